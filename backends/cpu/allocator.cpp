@@ -1,0 +1,108 @@
+#include "backends/cpu/allocator.hpp"
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "backends/arithmetic.hpp"
+#include "backends/cpu/cpu_backend.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool keeps_blocks = false;  // Reuse and rounding would hide errors from the sanitizer.
+#else
+constexpr bool keeps_blocks = true;
+#endif
+constexpr int64_t huge_page = int64_t{2} << 20;
+constexpr int64_t least_cache_limit = int64_t{64} << 20;
+
+/// Four sizes per doubling.
+int64_t size_class(int64_t bytes) {
+  const int64_t needed = bytes + readable_slack;
+  if (!keeps_blocks) return needed;
+  return round_up(needed, std::max<int64_t>(64, std::bit_floor(static_cast<uint64_t>(needed)) / 4));
+}
+
+void* fresh_block(int64_t size) {
+  const bool is_huge = size >= huge_page;
+  void* data = nullptr;
+  if (posix_memalign(&data, is_huge ? huge_page : 64, size) != 0) {
+    fail("out of memory: could not allocate {} bytes", size);
+  }
+#ifdef MADV_HUGEPAGE
+  if (is_huge) madvise(data, size / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+class BlockCache {
+ public:
+  void* take(int64_t size) {
+    const std::lock_guard lock(mutex_);
+    void* data = idle_[size];
+    if (data != nullptr) {
+      idle_[size] = next_of(data);
+      idle_bytes_ -= size;
+    } else {
+      // Shapes that keep changing would otherwise leave blocks of every size behind.
+      if (idle_bytes_ > std::max(least_cache_limit, 2 * peak_bytes_)) free_idle();
+      data = fresh_block(size);
+    }
+    live_bytes_ += size;
+    peak_bytes_ = std::max(peak_bytes_, live_bytes_);
+    return data;
+  }
+
+  void give(void* data, int64_t size) noexcept {
+    const std::lock_guard lock(mutex_);
+    void*& head = idle_.find(size)->second;
+    next_of(data) = head;
+    head = data;
+    idle_bytes_ += size;
+    live_bytes_ -= size;
+  }
+
+ private:
+  /// Idle blocks of one size form a list through their first word.
+  static void*& next_of(void* block) { return *static_cast<void**>(block); }
+
+  void free_idle() {
+    for (auto& entry : idle_) {
+      while (entry.second != nullptr) std::free(std::exchange(entry.second, next_of(entry.second)));
+    }
+    idle_bytes_ = 0;
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<int64_t, void*> idle_;
+  int64_t idle_bytes_ = 0;
+  int64_t live_bytes_ = 0;
+  int64_t peak_bytes_ = 0;
+};
+
+/// Never destroyed, so that a user's static tensors can outlive main.
+BlockCache& cache() {
+  static auto* const instance = new BlockCache;
+  return *instance;
+}
+
+}  // namespace
+
+void* allocate_block(int64_t bytes) {
+  return keeps_blocks ? cache().take(size_class(bytes)) : fresh_block(size_class(bytes));
+}
+
+void release_block(void* data, int64_t bytes) noexcept {
+  keeps_blocks ? cache().give(data, size_class(bytes)) : std::free(data);
+}
+
+void* CpuBackend::allocate(int64_t bytes) { return allocate_block(bytes); }
+void CpuBackend::release(void* data, int64_t bytes) noexcept { release_block(data, bytes); }
+
+}  // namespace tarn::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <tarn/error.hpp>
+#include <tarn/shape.hpp>
+
+/// Shapes and types appear in messages as `to_string` gives them.
+template <class T>
+requires std::same_as<T, tarn::Shape> || std::same_as<T, tarn::DType>
+struct fmt::formatter<T> {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+  auto format(const T& value, fmt::format_context& context) const {
+    auto out = context.out();
+    for (const char letter : tarn::to_string(value)) *out++ = letter;
+    return out;
+  }
+};
+
+namespace tarn {
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw Error(fmt::vformat(message, fmt::make_format_args(args...)));
+}
+
+/// Runs `work`, and puts `place` in front of any Error. A place that is costly to spell may be a function.
+template <class Place, class Work>
+decltype(auto) at_place(const Place& place, Work&& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if constexpr (std::is_invocable_v<Place>) {
+      fail("{}: {}", place(), error.what());
+    } else {
+      fail("{}: {}", place, error.what());
+    }
+  }
+}
+
+/// "a, b, c".
+inline std::string comma_separated(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) text.append(text.empty() ? "" : ", ").append(word);
+  return text;
+}
+
+}  // namespace tarn

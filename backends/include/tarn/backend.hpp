@@ -1,0 +1,137 @@
+#pragma once
+
+#include <tarn/geometry.hpp>
+
+#include <span>
+
+namespace tarn {
+
+/// A contiguous row-major array in a backend's memory. An optional operand that is absent has no data.
+template <class Void>
+struct BasicView {
+  Void* data = nullptr;
+  DType dtype = DType::float32;
+  const Shape* sizes = nullptr;
+
+  const Shape& shape() const { return *sizes; }
+  int64_t size() const { return sizes->size(); }
+  template <class T>
+  auto as() const {
+    return static_cast<std::conditional_t<std::is_const_v<Void>, const T*, T*>>(data);
+  }
+  explicit operator bool() const { return data != nullptr; }
+};
+using In = BasicView<const void>;
+using Out = BasicView<void>;
+
+// clang-format off
+enum class Unary {
+  negative, abs, sign, floor, round, relu,  // These also take integers.
+  sqrt, rsqrt, exp, expm1, log, log1p, tanh, sigmoid, softplus, erf, sin, cos
+};
+enum class Binary {
+  add, subtract, multiply, divide, floor_divide, mod, power, maximum, minimum,
+  keep_where_positive,  // a where b > 0, else 0: the gradient of ReLU.
+  equal, not_equal, less, less_equal  // These give bool.
+};
+// clang-format on
+enum class Reduction { sum, product, max, min };
+enum class Distribution { uniform, normal };
+
+constexpr bool is_comparison(Binary code) { return code >= Binary::equal; }
+
+/// One optimizer's arithmetic, as Keras defines it. The state is the weight and then these slots:
+/// sgd: [velocity]; adam: mean, square, [largest square]; rmsprop: square, [velocity], [mean]; adagrad: square.
+struct UpdateRule {
+  enum class Kind { sgd, adam, rmsprop, adagrad };
+  Kind kind = Kind::sgd;
+  double weight_decay = 0;
+  double momentum = 0;      ///< Adam's beta_1.
+  double square_decay = 0;  ///< Adam's beta_2 and RMSprop's rho.
+  double epsilon = 0;
+  bool nesterov = false;
+  bool amsgrad = false;
+  bool centered = false;
+};
+
+/// Memory and kernels for one device. Ops have checked shapes and types before a kernel runs, and no operand is empty.
+/// A kernel that is not overridden runs on `reference`. For float32 that is an error instead when TARN_NO_FALLBACK=1,
+/// and for any type when the memory is not the host's.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+  virtual std::string description() const = 0;
+
+  // Memory. The defaults serve host memory.
+  virtual bool uses_host_memory() const { return true; }
+  virtual void* allocate(int64_t bytes);
+  virtual void release(void* data, int64_t bytes) noexcept;
+  virtual void upload(const void* host, void* data, int64_t bytes);
+  virtual void download(const void* data, void* host, int64_t bytes);
+
+  // Moving elements of any type.
+  virtual void fill(double value, Out y);
+  /// Floats become integers by truncation, clamped to the range, with 0 for NaN.
+  virtual void cast(In x, Out y);
+  virtual void copy(const Shape& block, const Layout& from, const Layout& to, In x, Out y);
+  /// y[o, j, i] = x[o, indices[o, j, i], i]. The int64 indices may have size 1 on their first or last axis.
+  /// An index out of range is an error.
+  virtual void gather(In x, In indices, Out y);
+  /// The transpose of `gather`: y starts at zero, and repeated indices add up.
+  virtual void scatter_add(In x, In indices, Out y);
+
+  // Elementwise, with broadcasting. `maximum`, `minimum` and `relu` propagate NaN.
+  virtual void unary(Unary code, In x, Out y);
+  virtual void binary(Binary code, In a, In b, Out y);
+  virtual void select(In condition, In a, In b, Out y);
+
+  // Along the middle axis of a split.
+  virtual void reduce(Reduction code, AxisSplit split, In x, Out y);
+  /// The int64 position of the first max or min. NaN beats any number.
+  virtual void arg_reduce(Reduction code, AxisSplit split, In x, Out y);
+  /// Along the last axis.
+  virtual void softmax(bool take_log, In x, Out y);
+
+  virtual void matmul(const MatmulGeometry& geometry, In a, In b, Out y);
+  /// `bias` is optional, and `relu` applies after it.
+  virtual void conv(const ConvGeometry& geometry, bool relu, In x, In kernel, In bias, Out y);
+  virtual void conv_input_gradient(const ConvGeometry& geometry, In dy, In kernel, Out dx);
+  virtual void conv_filter_gradient(const ConvGeometry& geometry, In x, In dy, Out dkernel);
+
+  /// The optional int32 `indices` get the first largest cell of each window, counted over the flattened spatial axes.
+  /// NaN beats any number.
+  virtual void max_pool(const PoolGeometry& geometry, In x, Out y, Out indices);
+  /// Adds each upstream value to the cell that `max_pool` chose.
+  virtual void max_pool_gradient(const PoolGeometry& geometry, In dy, In indices, Out dx);
+  virtual void average_pool(const PoolGeometry& geometry, In x, Out y);
+  virtual void average_pool_gradient(const PoolGeometry& geometry, In dy, Out dx);
+  virtual void lp_pool(const PoolGeometry& geometry, double power, In x, Out y);
+  virtual void lp_pool_gradient(const PoolGeometry& geometry, double power, In x, In dy, Out dx);
+
+  // Batch normalization. The middle axis of the split is the channel, and all but x, dy, y and dx are per channel.
+  /// The variance is the biased one.
+  virtual void channel_moments(AxisSplit split, In x, Out mean, Out variance);
+  /// y = (x - mean) * inverse_deviation * gamma + beta.
+  virtual void batch_norm(AxisSplit split, In x, In mean, In inverse_deviation, In gamma, In beta, Out y);
+  /// The sums of dy and of dy * (x - mean).
+  virtual void batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered);
+  /// dx = a * dy + b * (x - mean) + c.
+  virtual void batch_norm_gradient(AxisSplit split, In dy, In x, In mean, In a, In b, In c, Out dx);
+
+  /// `key` is int64 {seed, step, first sample}. Element i is a function of seed, step and
+  /// first sample * sample_size + i alone, so a share of a batch gets the numbers it would get in the whole batch.
+  virtual void random(Distribution distribution, int64_t sample_size, In key, Out y);
+  /// `rates` is {learning rate, step size}; they differ only by Adam's bias correction. `next` may alias `state`.
+  virtual void optimizer_step(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
+                              std::span<const Out> next);
+
+ private:
+  Backend& fallback(std::string_view kernel, DType operand, DType other_operand = DType::boolean) const;
+};
+
+}  // namespace tarn

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <tarn/dtype.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tarn {
+
+class Backend;
+
+/// Where a tensor lives and whose kernels work on it: "cpu", "reference" or a registered backend.
+class Device {
+ public:
+  /// The default device.
+  Device();
+  Device(const std::string& name);
+  Device(const char* name) : Device(std::string(name)) {}
+
+  std::string name() const;
+  /// A line for people, with the instruction set in use.
+  std::string description() const;
+  Backend& backend() const { return *backend_; }
+
+  friend bool operator==(const Device&, const Device&) = default;
+
+ private:
+  Backend* backend_;
+};
+
+std::vector<Device> devices();
+/// The device of new tensors and weights; "cpu" at the start.
+void set_default_device(Device device);
+/// Makes a backend available under its name for the rest of the process.
+void register_backend(std::unique_ptr<Backend> backend);
+
+/// The threads that the cpu backend may use; at the start, OpenMP's default. OpenMP's own settings stay as they are.
+void set_thread_count(int count);
+int thread_count();
+
+}  // namespace tarn

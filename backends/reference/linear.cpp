@@ -1,0 +1,144 @@
+// Matrix products, and convolution as a product with the matrix of patches.
+
+#include <xtensor-blas/xblas.hpp>
+
+#include "backends/reference/arrays.hpp"
+
+namespace tarn::reference {
+namespace {
+
+using Matrix = xt::xtensor<double, 2>;
+
+Matrix product(const Matrix& a, const Matrix& b, bool transpose_a, bool transpose_b) {
+  Matrix result = zeros(a.shape(transpose_a ? 1 : 0), b.shape(transpose_b ? 0 : 1));
+  const auto how = [](bool transposed) { return transposed ? cxxblas::Trans : cxxblas::NoTrans; };
+  const auto count = [](size_t size) { return static_cast<xt::blas_index_t>(size); };
+  cxxblas::gemm(cxxblas::RowMajor, how(transpose_a), how(transpose_b), count(result.shape(0)), count(result.shape(1)),
+                count(a.shape(transpose_a ? 0 : 1)), 1.0, a.data(), count(a.shape(1)), b.data(), count(b.shape(1)), 0.0,
+                result.data(), count(result.shape(1)));
+  return result;
+}
+
+/// Where each entry of a matrix lies in a flat array; -1 stands for padding.
+using Places = xt::xtensor<int64_t, 2>;
+
+template <class Place>
+Places make_places(int64_t rows, int64_t columns, Place place) {
+  auto places = Places::from_shape({static_cast<size_t>(rows), static_cast<size_t>(columns)});
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) places(row, column) = place(row, column);
+  }
+  return places;
+}
+
+Matrix read(const double* flat, const Places& places) {
+  auto matrix = Matrix::from_shape(places.shape());
+  for (size_t i = 0; i < places.size(); ++i) matrix.flat(i) = places.flat(i) < 0 ? 0 : flat[places.flat(i)];
+  return matrix;
+}
+
+void add_to(double* flat, const Places& places, const Matrix& matrix) {
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (places.flat(i) >= 0) flat[places.flat(i)] += matrix.flat(i);
+  }
+}
+
+/// The input cell that a tap of an output reads, or -1.
+int64_t cell_under(const ConvGeometry& geometry, int64_t output, int64_t tap) {
+  int64_t cell = 0;
+  int64_t stride = 1;
+  for (int number = 2; number >= 0; --number) {
+    const ConvAxis& axis = geometry.axes[number];
+    const int64_t position = output % axis.output * axis.stride + tap % axis.kernel * axis.dilation - axis.pad;
+    if (position < 0 || position >= axis.input) return -1;
+    cell += position * stride;
+    stride *= axis.input;
+    output /= axis.output;
+    tap /= axis.kernel;
+  }
+  return cell;
+}
+
+/// For one sample and group, outputs = patches x weights.
+struct GroupProduct {
+  Places patches;
+  Places weights;
+  Places outputs;
+};
+
+/// Calls visit(places, offset in the input, offset in the kernel, offset in the output) for each sample and group.
+template <class Visit>
+void for_each_product(const ConvGeometry& g, Visit visit) {
+  const int64_t depth = g.taps() * g.group_channels();
+  const Places cells =
+      make_places(g.output_cells(), g.taps(), [&](int64_t o, int64_t t) { return cell_under(g, o, t); });
+  const auto by_filter = [&](int64_t row, int64_t filter) { return row * g.filters + filter; };
+  const auto by_patch = [&](int64_t output, int64_t entry) {
+    const int64_t cell = cells(output, entry / g.group_channels());
+    return cell < 0 ? -1 : cell * g.channels + entry % g.group_channels();
+  };
+  const GroupProduct places{make_places(g.output_cells(), depth, by_patch),
+                            make_places(depth, g.group_filters(), by_filter),
+                            make_places(g.output_cells(), g.group_filters(), by_filter)};
+  for (int64_t sample = 0; sample < g.sets * g.batch; ++sample) {
+    for (int64_t group = 0; group < g.groups; ++group) {
+      visit(places, sample * g.input_cells() * g.channels + group * g.group_channels(),
+            sample / g.batch * g.kernel_size() + group * g.group_filters(),
+            sample * g.output_cells() * g.filters + group * g.group_filters());
+    }
+  }
+}
+
+}  // namespace
+
+void ReferenceBackend::matmul(const MatmulGeometry& g, In a, In b, Out y) {
+  const int64_t bytes = size_of(a.dtype);
+  for (int64_t i = 0; i < g.batch; ++i) {
+    const In left{a.as<char>() + i * g.rows * g.depth * bytes, a.dtype};
+    const In right{b.as<char>() + i * g.depth * g.columns * bytes, b.dtype};
+    store(product(g.transpose_a ? load_as(left, g.depth, g.rows) : load_as(left, g.rows, g.depth),
+                  g.transpose_b ? load_as(right, g.columns, g.depth) : load_as(right, g.depth, g.columns),
+                  g.transpose_a, g.transpose_b),
+          Out{y.as<char>() + i * g.rows * g.columns * bytes, y.dtype});
+  }
+}
+
+void ReferenceBackend::conv(const ConvGeometry& geometry, bool relu, In x, In kernel, In bias, Out y) {
+  const auto input = load_as(x, x.size());
+  const auto weights = load_as(kernel, kernel.size());
+  auto output = zeros(geometry.sets, geometry.batch * geometry.output_cells(), geometry.filters);
+  for_each_product(geometry, [&](const GroupProduct& places, int64_t in, int64_t at, int64_t out) {
+    add_to(output.data() + out, places.outputs,
+           product(read(input.data() + in, places.patches), read(weights.data() + at, places.weights), false, false));
+  });
+  if (bias) output += load_as(bias, geometry.sets, 1, geometry.filters);
+  if (relu) {
+    for (double& value : output.storage()) value = evaluate(Unary::relu, value);
+  }
+  store(output, y);
+}
+
+void ReferenceBackend::conv_input_gradient(const ConvGeometry& geometry, In dy, In kernel, Out dx) {
+  const auto upstream = load_as(dy, dy.size());
+  const auto weights = load_as(kernel, kernel.size());
+  auto sums = zeros(dx.size());
+  for_each_product(geometry, [&](const GroupProduct& places, int64_t in, int64_t at, int64_t out) {
+    add_to(
+        sums.data() + in, places.patches,
+        product(read(upstream.data() + out, places.outputs), read(weights.data() + at, places.weights), false, true));
+  });
+  store(sums, dx);
+}
+
+void ReferenceBackend::conv_filter_gradient(const ConvGeometry& geometry, In x, In dy, Out dkernel) {
+  const auto input = load_as(x, x.size());
+  const auto upstream = load_as(dy, dy.size());
+  auto sums = zeros(dkernel.size());
+  for_each_product(geometry, [&](const GroupProduct& places, int64_t in, int64_t at, int64_t out) {
+    add_to(sums.data() + at, places.weights,
+           product(read(input.data() + in, places.patches), read(upstream.data() + out, places.outputs), true, false));
+  });
+  store(sums, dkernel);
+}
+
+}  // namespace tarn::reference

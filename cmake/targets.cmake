@@ -1,0 +1,41 @@
+find_program(TARN_CCACHE ccache)
+if(TARN_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TARN_CCACHE})
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+# The flags of tarn's own code. None of them reaches a user's target.
+function(tarn_configure target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${TARN_WARNINGS_AS_ERRORS}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # GCC 12 reports overlapping copies inside std::string's operator+ that cannot happen.
+    target_compile_options(${target} PRIVATE -Wno-restrict)
+  endif()
+  if(NOT target STREQUAL "tarn_backends")
+    # Only the kernels gain from -O3; the rest would just be larger and slower to compile.
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+  endif()
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+  if(TARN_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+  endif()
+endfunction()
+
+# A library tarn::<name>, whose public headers are in the include/ folder beside its CMakeLists.txt.
+function(tarn_library name)
+  add_library(tarn_${name} ${ARGN})
+  add_library(tarn::${name} ALIAS tarn_${name})
+  target_include_directories(tarn_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  target_compile_features(tarn_${name} PUBLIC cxx_std_20)
+  tarn_configure(tarn_${name})
+endfunction()
+
+function(tarn_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE tarn::tarn)
+  tarn_configure(${name})
+endfunction()
