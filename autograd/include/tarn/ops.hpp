@@ -1,0 +1,10 @@
+#pragma once
+
+#include <tarn/ops/conv.hpp>
+#include <tarn/ops/elementwise.hpp>
+#include <tarn/ops/matmul.hpp>
+#include <tarn/ops/norm.hpp>
+#include <tarn/ops/pooling.hpp>
+#include <tarn/ops/random.hpp>
+#include <tarn/ops/reduce.hpp>
+#include <tarn/ops/shape.hpp>

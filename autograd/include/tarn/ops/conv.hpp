@@ -1,0 +1,26 @@
+#pragma once
+
+// Convolution over 1 to 3 spatial axes. A kernel is (taps..., channels / groups, filters) in both data formats, and is
+// not flipped. Axes before the spatial and channel axes are batch axes.
+
+#include <tarn/tensor.hpp>
+#include <tarn/window.hpp>
+
+namespace tarn::ops {
+
+struct ConvOptions {
+  Sizes strides = 1;
+  Padding padding{};
+  DataFormat data_format{};
+  Sizes dilation_rate = 1;
+  int64_t groups = 1;
+};
+
+Tensor conv(const Tensor& x, const Tensor& kernel, const ConvOptions& options = {});
+/// The gradients of sum(conv(x, kernel) * upstream), given the shape of the operand they belong to.
+Tensor conv_input_gradient(const Tensor& upstream, const Tensor& kernel, const Shape& input_shape,
+                           const ConvOptions& options = {});
+Tensor conv_filter_gradient(const Tensor& x, const Tensor& upstream, const Shape& kernel_shape,
+                            const ConvOptions& options = {});
+
+}  // namespace tarn::ops

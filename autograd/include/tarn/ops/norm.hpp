@@ -1,0 +1,33 @@
+#pragma once
+
+#include <tarn/tensor.hpp>
+
+namespace tarn::ops {
+
+struct BatchNormOptions {
+  int64_t axis = -1;  ///< The channel axis. Statistics, gamma and beta have one entry per channel.
+  double epsilon = 1e-3;
+};
+
+struct Moments {
+  Tensor mean;
+  Tensor variance;  ///< Biased.
+};
+
+/// Over all axes but `axis`.
+Moments channel_moments(const Tensor& x, int64_t axis = -1);
+
+/// (x - mean) / sqrt(variance + epsilon) * gamma + beta. An absent gamma is 1 and an absent beta 0.
+Tensor batch_norm(const Tensor& x, const Moments& moments, const Tensor& gamma, const Tensor& beta,
+                  const BatchNormOptions& options = {});
+
+struct BatchNormResult {
+  Tensor output;
+  Moments moments;
+};
+
+/// The same with the moments of x itself.
+BatchNormResult batch_norm_training(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                                    const BatchNormOptions& options = {});
+
+}  // namespace tarn::ops

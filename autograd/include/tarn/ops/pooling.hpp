@@ -1,0 +1,78 @@
+#pragma once
+
+// Pooling over 1 to 3 spatial axes; docs/pooling.md has the rules. The layers take the same options as the ops.
+//
+// The number of spatial axes is `spatial_rank`, else the length of a per-axis size, else the input's rank less 2.
+// Axes before the spatial and channel axes are batch axes. `name` is the layer's name, or the op's in error messages.
+
+#include <tarn/tensor.hpp>
+#include <tarn/window.hpp>
+
+#include <optional>
+
+namespace tarn {
+
+struct MaxPoolOptions {
+  Sizes pool_size = 2;
+  Sizes strides{};  ///< Defaults to `pool_size`.
+  Padding padding{};
+  DataFormat data_format{};
+  bool ceil_mode = false;
+  Sizes dilation_rate = 1;
+  bool return_indices = false;  ///< For layers. Among the ops, call the one that ends in `_with_indices`.
+  int spatial_rank = 0;
+  std::string name{};
+};
+
+struct AveragePoolOptions {
+  Sizes pool_size = 2;
+  Sizes strides{};
+  Padding padding{};
+  DataFormat data_format{};
+  bool ceil_mode = false;
+  bool count_include_pad = false;
+  std::optional<int64_t> divisor_override{};
+  int spatial_rank = 0;
+  std::string name{};
+};
+
+struct LPPoolOptions {
+  double norm_type = 2;
+  Sizes pool_size = 2;
+  Sizes strides{};
+  Padding padding{};
+  DataFormat data_format{};
+  bool ceil_mode = false;
+  int spatial_rank = 0;
+  std::string name{};
+};
+
+struct AdaptivePoolOptions {
+  Sizes output_size{};  ///< `keep_size` leaves an axis as it is.
+  DataFormat data_format{};
+  bool return_indices = false;  ///< For max pooling layers.
+  int spatial_rank = 0;
+  std::string name{};
+};
+
+/// The int64 indices count over the flattened spatial axes of the input, as in PyTorch.
+struct Pooled {
+  Tensor values;
+  Tensor indices;
+};
+
+namespace ops {
+
+Tensor max_pool(const Tensor& x, const MaxPoolOptions& options = {});
+Pooled max_pool_with_indices(const Tensor& x, const MaxPoolOptions& options = {});
+Tensor min_pool(const Tensor& x, const MaxPoolOptions& options = {});
+Pooled min_pool_with_indices(const Tensor& x, const MaxPoolOptions& options = {});
+Tensor average_pool(const Tensor& x, const AveragePoolOptions& options = {});
+Tensor lp_pool(const Tensor& x, const LPPoolOptions& options = {});
+
+Tensor adaptive_max_pool(const Tensor& x, const AdaptivePoolOptions& options);
+Pooled adaptive_max_pool_with_indices(const Tensor& x, const AdaptivePoolOptions& options);
+Tensor adaptive_average_pool(const Tensor& x, const AdaptivePoolOptions& options);
+
+}  // namespace ops
+}  // namespace tarn

@@ -1,0 +1,24 @@
+#include <numeric>
+
+#include "autograd/ops/common.hpp"
+
+namespace tarn::ops {
+
+Tensor full(const Shape& shape, double value, DType dtype, Device device) {
+  return broadcast_to(Tensor::scalar(value, dtype, device), shape);
+}
+
+Tensor zeros(const Shape& shape, DType dtype, Device device) { return full(shape, 0, dtype, device); }
+Tensor ones(const Shape& shape, DType dtype, Device device) { return full(shape, 1, dtype, device); }
+Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device()); }
+Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.dtype(), x.device()); }
+
+Tensor arange(int64_t count, DType dtype, Device device) {
+  if (count == unknown) return zeros({unknown}, dtype, device);  // Only shape inference accepts this.
+  const auto fill = [count](void* data) {
+    std::iota(static_cast<int64_t*>(data), static_cast<int64_t*>(data) + count, 0);
+  };
+  return Tensor::generate({{count}, DType::int64}, fill, device).to(dtype);
+}
+
+}  // namespace tarn::ops

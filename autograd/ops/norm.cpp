@@ -1,0 +1,165 @@
+// Batch normalization. Statistics and their application are separate ops, forward and backward, so that the
+// statistics can be combined across processes in between. Tensors are (outer, channels, inner) or (channels).
+
+#include <tarn/ops/norm.hpp>
+
+#include "autograd/ops/common.hpp"
+
+namespace tarn {
+namespace {
+
+/// A per-channel tensor, shaped to broadcast over the data.
+Tensor column(const Tensor& values) { return ops::expand_dims(values, 1); }
+Tensor per_channel_sum(const Tensor& x) { return ops::sum(x, {0, 2}); }
+int64_t values_per_channel(const Tensor& x) { return x.shape()[0] * x.shape()[2]; }
+AxisSplit split_of(const In& x) { return split_at(x.shape(), 1, 2); }
+
+/// An op whose channels are independent, so that the mapped axis can join them.
+class PerChannelOp : public Op {
+ public:
+  Tensors batch(const Batch& call) const override {
+    Tensors inputs = call.all_stacked();
+    const Shape data = inputs[0].shape();
+    const int64_t channels = multiply_sizes(call.size, data[2]);
+    for (Tensor& input : inputs) {
+      input = input.rank() == 2 ? view_as(input, {channels})
+                                : view_as(ops::move_axis(input, 0, 1), {data[1], channels, data[3]});
+    }
+    Tensors outputs = tarn::apply(call.op, inputs);
+    for (Tensor& output : outputs) {
+      output = output.rank() == 1 ? view_as(output, {call.size, data[2]})
+                                  : ops::move_axis(view_as(output, {data[1], call.size, data[2], data[3]}), 1, 0);
+    }
+    return outputs;
+  }
+
+ protected:
+  /// Checks the per-channel inputs, and gives their spec.
+  static TensorSpec channel_spec(const Specs& in) {
+    TensorSpec spec{{in[0].shape[1]}, float_type(in)};
+    for (const TensorSpec& input : in) {
+      if (input.shape.rank() != 3) expect_shape("a per-channel tensor", input.shape, spec.shape);
+    }
+    return spec;
+  }
+};
+
+class ChannelMoments final : public PerChannelOp {
+ public:
+  std::string_view name() const override { return "channel_moments"; }
+  Specs infer(const Specs& in) const override { return Specs(2, channel_spec(in)); }
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    backend.channel_moments(split_of(in[0]), in[0], out[0], out[1]);
+  }
+  Tensors vjp(const Pullback& call) const override {
+    const Tensor& x = call.inputs[0];
+    const Tensor slope = column(call.upstream[0]) + column(2 * call.upstream[1]) * (x - column(call.outputs[0]));
+    return {slope / values_per_channel(x)};
+  }
+};
+
+/// (dy, x, mean) -> the sums of dy and of dy * (x - mean).
+class BatchNormSums final : public PerChannelOp {
+ public:
+  std::string_view name() const override { return "batch_norm_sums"; }
+  Specs infer(const Specs& in) const override { return Specs(2, channel_spec(in)); }
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    backend.batch_norm_sums(split_of(in[0]), in[0], in[1], in[2], out[0], out[1]);
+  }
+  Tensors vjp(const Pullback& call) const override {
+    const Tensors& in = call.inputs;
+    const Tensor& of_centered = call.upstream[1];
+    return {column(call.upstream[0]) + column(of_centered) * (in[1] - column(in[2])), column(of_centered) * in[0],
+            -(of_centered * call.outputs[0])};
+  }
+};
+
+/// (dy, x, mean, a, b, c) -> a * dy + b * (x - mean) + c.
+class BatchNormGradient final : public PerChannelOp {
+ public:
+  std::string_view name() const override { return "batch_norm_gradient"; }
+  Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    backend.batch_norm_gradient(split_of(in[0]), in[0], in[1], in[2], in[3], in[4], in[5], out[0]);
+  }
+  Tensors vjp(const Pullback& call) const override {
+    const Tensors& in = call.inputs;
+    const Tensor& g = call.upstream[0];
+    const Tensors sums = tarn::apply(std::make_shared<BatchNormSums>(), {g, in[1], in[2]});
+    return {column(in[3]) * g, column(in[4]) * g, -(in[4] * sums[0]), per_channel_sum(g * in[0]), sums[1], sums[0]};
+  }
+};
+
+/// Inputs: x, mean, inverse deviation, gamma, beta.
+class BatchNorm final : public PerChannelOp {
+ public:
+  /// With `own_statistics`, mean and deviation are those of x. The gradient through them is then folded into that of
+  /// x, which takes two passes over the data in place of five.
+  explicit BatchNorm(bool own_statistics) : own_statistics_(own_statistics) {}
+
+  std::string_view name() const override { return "batch_norm"; }
+  Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    backend.batch_norm(split_of(in[0]), in[0], in[1], in[2], in[3], in[4], out[0]);
+  }
+  Tensors vjp(const Pullback& call) const override {
+    const Tensor& x = call.inputs[0];
+    const Tensor& mean = call.inputs[1];
+    const Tensor& inverse = call.inputs[2];
+    const Tensor& gamma = call.inputs[3];
+    const Tensor& g = call.upstream[0];
+    const Tensor scale = gamma * inverse;
+    const Tensors sums = tarn::apply(std::make_shared<BatchNormSums>(), {g, x, mean});
+    Tensors gradients{{}, {}, {}, sums[1] * inverse, sums[0]};
+    if (!own_statistics_) {
+      if (call.wanted[0]) gradients[0] = g * column(scale);
+      if (call.wanted[1]) gradients[1] = -(sums[0] * scale);
+      if (call.wanted[2]) gradients[2] = sums[1] * gamma;
+    } else if (call.wanted[0]) {
+      const Tensor share = scale / -values_per_channel(x);
+      gradients[0] = apply_op<BatchNormGradient>({g, x, mean, scale, share * inverse * gradients[3], share * sums[0]});
+    }
+    return gradients;
+  }
+
+ private:
+  bool own_statistics_;
+};
+
+Tensor around_channels(const Tensor& x, int64_t axis) {
+  return view_around(as_float(x), at_place("batch_norm", [&] { return x.shape().resolve_axis(axis); }));
+}
+
+ops::Moments moments_of(const Tensor& data) {
+  const Tensors moments = tarn::apply(std::make_shared<ChannelMoments>(), {data});
+  return {moments[0], moments[1]};
+}
+
+Tensor normalize(const Tensor& data, const ops::Moments& moments, const Tensor& gamma, const Tensor& beta,
+                 double epsilon, bool own_statistics) {
+  return apply_op<BatchNorm>(
+      {data, moments.mean, ops::rsqrt(moments.variance + epsilon),
+       gamma.defined() ? gamma : ops::ones_like(moments.mean), beta.defined() ? beta : ops::zeros_like(moments.mean)},
+      own_statistics);
+}
+
+}  // namespace
+
+namespace ops {
+
+Moments channel_moments(const Tensor& x, int64_t axis) { return moments_of(around_channels(x, axis)); }
+
+Tensor batch_norm(const Tensor& x, const Moments& moments, const Tensor& gamma, const Tensor& beta,
+                  const BatchNormOptions& options) {
+  return view_as(normalize(around_channels(x, options.axis), moments, gamma, beta, options.epsilon, false), x.shape());
+}
+
+BatchNormResult batch_norm_training(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                                    const BatchNormOptions& options) {
+  const Tensor data = around_channels(x, options.axis);
+  const Moments moments = moments_of(data);
+  return {view_as(normalize(data, moments, gamma, beta, options.epsilon, true), x.shape()), moments};
+}
+
+}  // namespace ops
+}  // namespace tarn

@@ -1,0 +1,101 @@
+#include <tarn/ops/random.hpp>
+
+#include <atomic>
+#include <numeric>
+
+#include "autograd/ops/common.hpp"
+#include "backends/threefry.hpp"
+
+namespace tarn {
+namespace {
+
+std::atomic<int64_t> root_seed{0};
+std::atomic<int64_t> seeds_drawn{0};
+
+/// One tensor of `spec` for each key in (..., 3).
+class Draw final : public LeadingAxesOp {
+ public:
+  Draw(Distribution distribution, TensorSpec spec) : distribution_(distribution), spec_(std::move(spec)) {}
+
+  std::string_view name() const override { return "random"; }
+  Specs infer(const Specs& in) const override {
+    const Shape& keys = in[0].shape;
+    if (in[0].dtype != DType::int64 || keys.rank() == 0 || keys[-1] != 3) {
+      fail("the key is {} {}; expected int64 (3,), as a SeedGenerator gives", in[0].dtype, keys);
+    }
+    return {{join(keys.slice(0, keys.rank() - 1), spec_.shape), float_type({spec_})}};
+  }
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    const Shape key_shape{3};
+    const int64_t sample_size = spec_.shape.from(std::min(1, spec_.shape.rank())).size();
+    for (int64_t i = 0; i < in[0].size() / 3; ++i) {
+      backend.random(distribution_, sample_size, {in[0].as<int64_t>() + 3 * i, DType::int64, &key_shape},
+                     {out[0].as<char>() + i * spec_.shape.size() * size_of(spec_.dtype), spec_.dtype, &spec_.shape});
+    }
+  }
+
+ private:
+  Distribution distribution_;
+  TensorSpec spec_;
+};
+
+Tensor key_of(int64_t seed, int64_t step, int64_t first_sample, Device device) {
+  return {{3}, std::vector{seed, step, first_sample}, device};
+}
+
+Tensor scaled(const Tensor& x, double scale, double offset) {
+  return scale == 1 && offset == 0 ? x : x * scale + offset;
+}
+
+}  // namespace
+
+void set_random_seed(int64_t seed) {
+  root_seed = seed;
+  seeds_drawn = 0;
+}
+
+namespace random {
+
+int64_t next_seed() {
+  return static_cast<int64_t>(join_words(threefry(split_words(root_seed), split_words(seeds_drawn++))) >> 1);
+}
+
+SeedGenerator::SeedGenerator(std::optional<int64_t> seed)
+    : state_(key_of(seed ? *seed : next_seed(), 0, 0, {}), {.name = "seed_state"}) {}
+
+Tensor SeedGenerator::next(int64_t first_sample) const {
+  const Tensor key = state_;
+  state_.assign(key + key_of(0, 1, 0, key.device()));
+  return first_sample == 0 ? key : key + key_of(0, 0, first_sample, key.device());
+}
+
+Tensor Seed::key(Device device) const {
+  return key_.defined() ? key_ : key_of(number_ ? *number_ : next_seed(), 0, 0, device);
+}
+
+Tensor uniform(const Shape& shape, const UniformOptions& options) {
+  const Tensor key = options.seed.key(options.device);
+  return scaled(apply_op<Draw>({key}, Distribution::uniform, TensorSpec{shape, options.dtype}),
+                options.maxval - options.minval, options.minval);
+}
+
+Tensor normal(const Shape& shape, const NormalOptions& options) {
+  const Tensor key = options.seed.key(options.device);
+  return scaled(apply_op<Draw>({key}, Distribution::normal, TensorSpec{shape, options.dtype}), options.stddev,
+                options.mean);
+}
+
+Tensor permutation(int64_t count, const Seed& seed, Device device) {
+  const Tensor key = seed.key("cpu");
+  expect_shape("permutation: the key", key.shape(), {3});
+  const RandomStream stream(key.to_vector<int64_t>().data(), 0);
+  const auto shuffle = [&](void* data) {
+    auto* order = static_cast<int64_t*>(data);
+    std::iota(order, order + count, int64_t{0});
+    for (int64_t i = count - 1; i > 0; --i) std::swap(order[i], order[join_words(stream.bits(i)) % (i + 1)]);
+  };
+  return Tensor::generate({{count}, DType::int64}, shuffle, device);
+}
+
+}  // namespace random
+}  // namespace tarn

@@ -1,0 +1,52 @@
+#include "autograd/ops/common.hpp"
+
+namespace tarn {
+namespace {
+
+/// Along the last axis.
+class Softmax final : public LeadingAxesOp {
+ public:
+  explicit Softmax(bool take_log) : take_log_(take_log) {}
+
+  std::string_view name() const override { return take_log_ ? "log_softmax" : "softmax"; }
+  Specs infer(const Specs& in) const override { return in; }
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    backend.softmax(take_log_, in[0], out[0]);
+  }
+  Tensors vjp(const Pullback& call) const override {
+    const Tensor& y = call.outputs[0];
+    const Tensor& g = call.upstream[0];
+    return {take_log_ ? g - ops::exp(y) * ops::sum(g, -1, true) : y * (g - ops::sum(g * y, -1, true))};
+  }
+
+ private:
+  bool take_log_;
+};
+
+Tensor along_axis(bool take_log, const Tensor& logits, int64_t axis) {
+  at_place("softmax", [&] { logits.shape().resolve_axis(axis); });
+  return ops::move_axis(apply_op<Softmax>({ops::move_axis(as_float(logits), axis, -1)}, take_log), -1, axis);
+}
+
+}  // namespace
+
+namespace ops {
+
+Tensor softmax(const Tensor& logits, int64_t axis) { return along_axis(false, logits, axis); }
+Tensor log_softmax(const Tensor& logits, int64_t axis) { return along_axis(true, logits, axis); }
+
+Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& labels) {
+  return at_place("softmax_cross_entropy", [&] {
+    const Tensor scores = log_softmax(logits);
+    if (labels.rank() == logits.rank()) {
+      expect_shape("the label tensor", labels.shape(), logits.shape());
+      // A class that a logit of minus infinity rules out costs nothing unless it is asked for.
+      return -sum(where(equal(labels, 0), maximum(scores, std::numeric_limits<float>::lowest()), scores) * labels, -1);
+    }
+    expect_shape("the label tensor", labels.shape(), logits.shape().slice(0, logits.rank() - 1));
+    return -squeeze(take_along_axis(scores, expand_dims(labels.to(DType::int64), -1), -1), -1);
+  });
+}
+
+}  // namespace ops
+}  // namespace tarn
