@@ -1,0 +1,72 @@
+#include "layers/config/json_text.hpp"
+
+#include <iconv.h>
+
+#include <optional>
+
+#include "backends/fail.hpp"
+
+namespace tarn {
+namespace {
+
+/// Nothing if the bytes are not text in that encoding.
+std::optional<std::string> converted(std::string_view bytes, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
+  std::string text(3 * bytes.size(), '\0');
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  size_t in_left = bytes.size();
+  size_t out_left = text.size();
+  const bool succeeded = iconv(converter, &in, &in_left, &out, &out_left) != static_cast<size_t>(-1);
+  iconv_close(converter);
+  text.resize(text.size() - out_left);
+  return succeeded ? std::optional(text) : std::nullopt;
+}
+
+/// The position of the last character of the string or comment that starts at `start`.
+size_t end_of_passage(std::string_view text, size_t start) {
+  if (text[start] == '"') {
+    size_t i = start + 1;
+    while (i < text.size() && text[i] != '"') i += text[i] == '\\' ? 2 : 1;
+    return i;
+  }
+  const bool is_block = text.substr(start, 2) == "/*";
+  const size_t end = is_block ? text.find("*/", start + 2) : text.find_first_of("\r\n", start);
+  return end == std::string_view::npos ? text.size() : end + (is_block ? 1 : 0);
+}
+
+}  // namespace
+
+std::string as_utf8(std::string_view bytes) {
+  // JSON starts with an ASCII character, so a zero byte beside it gives UTF-16 away.
+  const bool is_little = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0);
+  const bool is_big = bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
+  std::optional<std::string> text = converted(bytes, is_little ? "UTF-16LE" : is_big ? "UTF-16BE" : "UTF-8");
+  if (!text && !is_little && !is_big) text = converted(bytes, "CP1252");
+  if (!text) fail("it is not text in UTF-8, UTF-16 or Windows-1252");
+  return text->starts_with("\xEF\xBB\xBF") ? text->substr(3) : *text;
+}
+
+void make_strict(std::string& text) {
+  size_t last = 0;  // The last character that was neither space nor comment.
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char letter = text[i];
+    if (letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n') continue;
+    if (letter == '/') {
+      i = end_of_passage(text, i);
+      continue;
+    }
+    if ((letter == ']' || letter == '}') && text[last] == ',') text[last] = ' ';
+    last = i;
+    if (letter == '"') i = end_of_passage(text, i);
+    if (letter == 'E') text[i] = 'e';
+    const std::string_view word = letter == 'N' ? "NaN" : "Infinity";
+    if ((letter == 'N' || letter == 'I') && text.compare(i, word.size(), word) == 0) {
+      text.replace(i, word.size(), letter == 'N' ? nan_token : infinity_token);
+      i += word.size() - 1;
+    }
+  }
+}
+
+}  // namespace tarn

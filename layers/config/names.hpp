@@ -1,0 +1,100 @@
+#pragma once
+
+// Names in configs: looking them up, suggesting them, and reporting those that are not understood.
+
+#include <tarn/config.hpp>
+
+#include <map>
+#include <mutex>
+
+#include "backends/fail.hpp"
+
+namespace tarn {
+
+/// Keras's rule, with its oddities: ReLU gives re_lu, and Conv2DTranspose conv2d_transpose.
+std::string snake_case(std::string_view name);
+/// "tarn>MinPooling2D" gives "MinPooling2D".
+std::string without_package(const std::string& name);
+/// The known word that `word` is most likely a slip for, or an empty string.
+std::string closest(std::string_view word, const std::vector<std::string>& known);
+/// " (did you mean 'x'?)", or an empty string.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+/// A value for an error message, cut short if it is long.
+std::string shown(const Config& value);
+/// Which of `choices` the option `key` holds; anything else is an error.
+int choice_of(std::string_view key, std::string_view value, const std::vector<std::string>& choices);
+
+/// A Keras object, given as a bare name, a function object or {"class_name": ..., "config": ...}.
+struct NamedConfig {
+  explicit NamedConfig(const Config& description);
+
+  std::string name;
+  Config options = Config::object();
+};
+
+/// The form in which Keras 3 saves an object of its own.
+Config keras_object(std::string_view module, std::string_view class_name, const Config& options);
+
+/// Collects this thread's warnings while it lives.
+class WarningScope {
+ public:
+  WarningScope();
+  WarningScope(const WarningScope&) = delete;
+  WarningScope& operator=(const WarningScope&) = delete;
+  /// Passes the messages on to the enclosing scope, behind `place` if that is set.
+  ~WarningScope();
+
+  std::vector<std::string> messages;
+  std::string place;
+
+ private:
+  WarningScope* outer_;
+};
+
+void warn(const std::string& message);
+
+/// Entries by name, safe to use from many threads.
+template <class Entry>
+class Catalog {
+ public:
+  /// `kind` is what errors call an entry.
+  Catalog(std::string kind, std::map<std::string, Entry> entries)
+      : kind_(std::move(kind)), entries_(std::move(entries)) {
+    for (const auto& entry : entries_) builtin_names_.push_back(entry.first);
+  }
+
+  /// A user's entry may replace an earlier one of theirs, but no built-in one.
+  void add(const std::string& name, Entry entry) {
+    for (const std::string& builtin : builtin_names_) {
+      if (builtin == name) fail("the {} name '{}' is built in; register yours under another", kind_, name);
+    }
+    const std::lock_guard lock(mutex_);
+    entries_.insert_or_assign(name, std::move(entry));
+  }
+
+  std::optional<Entry> find(const std::string& name) const {
+    const std::lock_guard lock(mutex_);
+    const auto entry = entries_.find(name);
+    return entry == entries_.end() ? std::nullopt : std::optional(entry->second);
+  }
+
+  Entry at(const std::string& name) const {
+    if (std::optional<Entry> entry = find(name)) return *entry;
+    fail("unknown {} '{}'{}", kind_, name, suggestion(name, names()));
+  }
+
+  std::vector<std::string> names() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::string> result;
+    for (const auto& entry : entries_) result.push_back(entry.first);
+    return result;
+  }
+
+ private:
+  std::string kind_;
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+  std::vector<std::string> builtin_names_;
+};
+
+}  // namespace tarn

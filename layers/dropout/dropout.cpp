@@ -1,0 +1,52 @@
+#include <tarn/layers/dropout.hpp>
+
+#include "layers/builtin.hpp"
+#include "layers/random_layer.hpp"
+
+namespace tarn {
+namespace {
+
+/// Zeros entries at random, by a mask of the shape that the subclass chooses, and scales up the rest.
+template <class Options>
+class DropoutBase : public RandomLayer<Options> {
+ protected:
+  virtual Shape mask_shape(const Shape& input) const = 0;
+
+  void validate() override {
+    RandomLayer<Options>::validate();
+    this->expect_within("rate", this->options_.rate, 0, 1);
+  }
+
+  Tensor forward(const Tensor& x, const CallOptions& call) const override {
+    const double rate = this->options_.rate;
+    const Shape mask = mask_shape(x.shape());
+    if (!call.training || rate == 0) return x;
+    const Tensor is_kept = ops::greater_equal(this->uniform(mask, call), rate);
+    return ops::where(is_kept, rate < 1 ? x / (1 - rate) : x, 0);
+  }
+};
+
+class DropoutImpl final : public DropoutBase<DropoutOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields.required("rate", o.rate);
+    fields("noise_shape", o.noise_shape);
+    fields("seed", o.seed);
+  }
+
+  Shape mask_shape(const Shape& input) const override {
+    Shape mask = options_.noise_shape.value_or(input);
+    for (int axis = -mask.rank(); axis < 0; ++axis) {
+      if (mask.rank() > input.rank() || (mask[axis] != 1 && !sizes_agree(mask[axis], input[axis]))) {
+        fail("noise_shape {} does not broadcast to the input's shape {}", mask, input);
+      }
+      if (mask[axis] == unknown) mask[axis] = input[axis];
+    }
+    return mask;
+  }
+};
+
+}  // namespace
+
+void add_dropout_layers(LayerTable& table) { add_builtin<DropoutImpl>(table, "Dropout"); }
+
+}  // namespace tarn

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <tarn/config.hpp>
+
+#include <functional>
+
+namespace tarn {
+
+/// Binds options to the keys of a config. One function that names each key serves both reading and writing, so the two
+/// cannot drift apart. When reading, a missing or null key leaves the option as it is.
+class Fields {
+ public:
+  /// For writing.
+  Fields() = default;
+  /// For reading.
+  explicit Fields(const Config& config);
+
+  template <class T>
+  void operator()(std::string_view key, T& value) {
+    if (!is_reading_) return config_.set(key, to_config(value));
+    read(key, false, [&](const Config& config) { from_config(config, value); });
+  }
+
+  template <class T>
+  void required(std::string_view key, T& value) {
+    if (!is_reading_) return config_.set(key, to_config(value));
+    read(key, true, [&](const Config& config) { from_config(config, value); });
+  }
+
+  /// A key that is written only when it differs from `usual`, for those that some versions of Keras lack.
+  template <class T>
+  void rare(std::string_view key, T& value, const Config& usual) {
+    if (is_reading_ || to_config(value) != usual) (*this)(key, value);
+  }
+
+  /// A key that Keras lacks. Writing it marks the config as tarn's own.
+  template <class T>
+  void extension(std::string_view key, T& value, const Config& usual) {
+    rare(key, value, usual);
+    if (!is_reading_ && config_.contains(key)) mark_as_extended();
+  }
+
+  void mark_as_extended() { is_extended_ = true; }
+  /// Reads `old_key` as `key`. Call it before `key` is read.
+  void renamed(std::string_view old_key, std::string_view key);
+  /// Keys that change no result.
+  void ignore(std::initializer_list<std::string_view> keys);
+  /// An option that tarn lacks: any value but null and `usual` is refused by name.
+  void unsupported(std::string_view key, const Config& usual);
+
+  /// Ends reading. An unread key close to a known one is an error with a suggestion, and another is a warning.
+  void finish() const;
+
+  bool is_reading() const { return is_reading_; }
+  bool is_extended() const { return is_extended_; }
+  const Config& config() const { return config_; }
+
+ private:
+  void read(std::string_view key, bool is_required, const std::function<void(const Config&)>& convert);
+
+  Config config_ = Config::object();
+  bool is_reading_ = false;
+  bool is_extended_ = false;
+  std::vector<std::string> known_;
+  std::vector<std::string> missing_;
+};
+
+}  // namespace tarn

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <tarn/fields.hpp>
+#include <tarn/layer.hpp>
+#include <tarn/op.hpp>
+#include <tarn/ops/random.hpp>
+#include <tarn/weight_options.hpp>
+
+namespace tarn {
+
+struct LayerState;
+
+struct WeightOptions {
+  std::string name{};
+  Shape shape{};
+  Initializer initializer = "glorot_uniform";
+  bool trainable = true;
+  Regularizer regularizer{};
+  Constraint constraint{};
+  std::optional<DType> dtype{};  ///< The layer's by default.
+};
+
+/// What a layer does. Derive from it, and wrap an instance in a Layer. Shapes are inferred by running `call` on
+/// placeholders, so `call` must use only ops, and cope with sizes that are `unknown`.
+class LayerImpl {
+ public:
+  /// Without a name, one is made from the class name, as in Keras.
+  explicit LayerImpl(const std::string& name = {});
+  LayerImpl(const LayerImpl&) = delete;
+  LayerImpl& operator=(const LayerImpl&) = delete;
+  virtual ~LayerImpl();
+
+  virtual std::string class_name() const = 0;
+  /// Makes the weights. It is called once, before the first `call`.
+  virtual void build(const Specs& /*inputs*/) {}
+  virtual Tensors call(const Tensors& inputs, const CallOptions& options) const = 0;
+  /// What its registered function needs to make it again, without `name`, `trainable` and `dtype`.
+  virtual Config get_config() const { return Config::object(); }
+
+  /// How Keras finds the class. An empty module marks a user's class.
+  struct Origin {
+    std::string module{};
+    Config registered_name{};
+  };
+  virtual Origin origin() const { return {"", class_name()}; }
+
+  LayerState& state() const { return *state_; }
+
+ protected:
+  Variable add_weight(const WeightOptions& options);
+  /// Makes an inner layer's weights part of this one's. Saved files keep them under `key`.
+  Layer add_layer(const std::string& key, const Layer& layer);
+  random::SeedGenerator add_seed_generator(std::optional<int64_t> seed);
+  bool trainable() const;
+  DType dtype() const;
+
+ private:
+  std::unique_ptr<LayerState> state_;
+};
+
+}  // namespace tarn

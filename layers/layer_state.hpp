@@ -1,0 +1,57 @@
+#pragma once
+
+#include <tarn/layer_impl.hpp>
+#include <tarn/symbol.hpp>
+
+#include <atomic>
+#include <mutex>
+
+namespace tarn {
+
+struct Weight {
+  Variable variable;
+  bool is_learned = true;  ///< Whether it is trainable when its layer is.
+  Regularizer regularizer{};
+};
+
+/// What every layer has.
+struct LayerState {
+  std::string name;
+  bool trainable = true;
+  DType dtype = DType::float32;
+  Device device;
+  Regularizer activity_regularizer;
+  std::vector<std::string> warnings;
+
+  std::mutex build_mutex;
+  std::atomic<bool> built{false};
+  Specs build_inputs;
+
+  /// The layer's own, in the order of Keras's files: the learned ones first.
+  std::vector<Weight> weights;
+  Variables seed_states;
+  /// Each inner layer with its key in saved files. A model's layers have empty keys, and are numbered by class.
+  std::vector<std::pair<std::string, Layer>> inner;
+};
+
+/// `layer` and all the layers within it, outermost first, each once.
+Layers layers_within(const Layer& layer);
+
+/// "layer 'conv2d' (Conv2D)".
+std::string place_of(const Layer& layer);
+
+/// The name that Keras would give the next unnamed object of a class: conv2d, conv2d_1, ...
+std::string next_name(const std::string& class_name);
+
+/// One call of a layer in a graph.
+struct LayerCall {
+  Layer layer;
+  mutable std::vector<Symbol> inputs;
+  Config arguments;
+  Specs outputs;
+
+  /// Takes a long chain apart in a loop, where recursion would overflow the stack.
+  ~LayerCall();
+};
+
+}  // namespace tarn
