@@ -1,0 +1,3 @@
+foreach(example first_model)
+  tarn_program(${example} ${example}.cpp)
+endforeach()

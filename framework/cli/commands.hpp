@@ -1,0 +1,86 @@
+#pragma once
+
+// The subcommands. Each prints its result to standard output, and returns the exit status.
+
+#include <tarn/tarn.hpp>
+
+#include "backends/fail.hpp"
+
+namespace tarn::cli {
+
+/// Every flag of every subcommand.
+struct Arguments {
+  std::string model;
+  std::vector<std::string> input_shapes;
+  std::optional<double> rescale;
+  std::string device = "cpu";
+  std::optional<int> threads;
+  int64_t seed = 0;
+  bool json = false;
+
+  std::vector<std::string> x;
+  std::vector<std::string> y;
+  std::string data;
+  std::vector<std::string> outputs;
+
+  int64_t epochs = 1;
+  int64_t batch_size = 32;
+  std::string optimizer;
+  std::optional<double> learning_rate;
+  std::vector<std::string> losses;
+  std::vector<std::string> metrics;
+  bool no_shuffle = false;
+  double validation_split = 0;
+
+  std::string mode = "train";
+  double seconds = 1;
+  bool profile = false;
+};
+
+/// Flags that do not go together, or that lack another: exit status 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+int bench(const Arguments& arguments);
+int devices(const Arguments& arguments);
+int evaluate(const Arguments& arguments);
+int predict(const Arguments& arguments);
+int summary(const Arguments& arguments);
+int train(const Arguments& arguments);
+
+/// A line on standard error.
+void tell(const std::string& message);
+inline void print_json(const Config& result) { fmt::print("{}\n", result.dump()); }
+
+/// The model on its device, with the flags applied and its warnings shown.
+Model open_model(const Arguments& arguments);
+/// Says so if the model's weights are random.
+void mention_fresh_weights(const Model& model, const Arguments& arguments);
+/// The input specs for a batch of that size; an error unless every size is known.
+Specs concrete_inputs(const Model& model, int64_t batch_size);
+
+/// Standard normal values, or zeros and ones for an input of integers.
+Tensors random_inputs(const Specs& inputs);
+
+struct LabelledData {
+  Tensors x;
+  Tensors y;
+  std::string source;  ///< The files, for error messages.
+};
+
+struct DataSplits {
+  std::optional<LabelledData> training;
+  std::optional<LabelledData> test;
+};
+
+Tensors load_arrays(const std::vector<std::string>& paths);
+DataSplits open_data(const Arguments& arguments);
+/// Fails unless there is one writable path for each of `count` results.
+void check_outputs(const Arguments& arguments, size_t count, std::string_view what);
+
+/// Compiles the model from the flags, its own settings and the labels, in that order, and says what it picked.
+void choose_settings(const Model& model, const Arguments& arguments, const Tensors& y, bool will_train);
+
+}  // namespace tarn::cli

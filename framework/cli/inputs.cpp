@@ -1,0 +1,112 @@
+// Opening the model and the data that the flags name.
+
+#include <charconv>
+
+#include "framework/cli/commands.hpp"
+#include "framework/data/files.hpp"
+#include "framework/model_impl.hpp"
+
+namespace tarn::cli {
+namespace {
+
+/// "28,28,1", also with brackets, spaces or x between the sizes, and None for a free one.
+Shape parse_shape(const std::string& text) {
+  constexpr std::string_view separators = ", x()[]";
+  Shape shape;
+  for (size_t start = text.find_first_not_of(separators); start != std::string::npos;) {
+    const std::string word = text.substr(start, text.find_first_of(separators, start) - start);
+    int64_t size = 0;
+    const bool is_number =
+        std::from_chars(word.data(), word.data() + word.size(), size).ptr == word.data() + word.size();
+    if (!(is_number && size > 0) && word != "None" && word != "null") {
+      throw UsageError(fmt::format("--input-shape {}: '{}' is not a size; expected sizes such as 28,28,1", text, word));
+    }
+    shape.push_back(is_number ? size : unknown);
+    start = text.find_first_not_of(separators, start + word.size());
+  }
+  return shape;
+}
+
+Model rescaled(const Model& model, double scale) {
+  int64_t count = 0;
+  const auto unused_name = [&] {
+    const Layers layers = model.layers();
+    for (;;) {
+      std::string name = count++ == 0 ? "rescaling" : fmt::format("rescaling_{}", count - 1);
+      if (std::none_of(layers.begin(), layers.end(), [&](const Layer& layer) { return layer.name() == name; }))
+        return name;
+    }
+  };
+  Model result =
+      model.model_impl().with_front_layers([&] { return Rescaling({.scale = scale, .name = unused_name()}); });
+  if (model.compile_options()) result.compile(*model.compile_options());
+  return result;
+}
+
+}  // namespace
+
+Model open_model(const Arguments& arguments) {
+  const Device device(arguments.device);
+  LoadOptions options;
+  for (const std::string& text : arguments.input_shapes) options.input_shapes.push_back(parse_shape(text));
+  Model model = load_model(arguments.model, options);
+  for (const std::string& warning : model.warnings()) tell(fmt::format("warning: {}: {}", arguments.model, warning));
+  if (arguments.rescale) model = rescaled(model, *arguments.rescale);
+  model.to(device);
+  return model;
+}
+
+void mention_fresh_weights(const Model& model, const Arguments& arguments) {
+  const Variables weights = model.weights();
+  if (weights.empty() || weights[0].version() > 0) return;
+  tell(fmt::format("warning: {} holds no weights, so the result comes from random ones", arguments.model));
+}
+
+Specs concrete_inputs(const Model& model, int64_t batch_size) {
+  Specs specs = model.input_specs();
+  if (specs.empty()) fail("the model has no input shape; give one with --input-shape, such as 28,28,1");
+  for (TensorSpec& spec : specs) {
+    if (!spec.shape.from(1).is_known())
+      fail("the input shape {} has free sizes; fix them with --input-shape", spec.shape);
+    spec.shape[0] = batch_size;
+  }
+  return specs;
+}
+
+Tensors random_inputs(const Specs& inputs) {
+  Tensors x;
+  for (const TensorSpec& spec : inputs) {
+    x.push_back((is_floating(spec.dtype) ? random::normal(spec.shape) : ops::round(random::uniform(spec.shape)))
+                    .to(spec.dtype));
+  }
+  return x;
+}
+
+Tensors load_arrays(const std::vector<std::string>& paths) {
+  Tensors arrays;
+  for (const std::string& path : paths) arrays.push_back(load_npy(path));
+  return arrays;
+}
+
+DataSplits open_data(const Arguments& arguments) {
+  if (!arguments.x.empty()) {
+    const std::string source =
+        fmt::format("x = {}, y = {}", comma_separated(arguments.x), comma_separated(arguments.y));
+    return {LabelledData{load_arrays(arguments.x), load_arrays(arguments.y), source}, {}};
+  }
+  if (arguments.data.empty()) throw UsageError("give the data as --x X.npy --y Y.npy, or as --data PATH");
+  const IdxData data = load_idx_folder(arguments.data);
+  DataSplits splits;
+  if (data.x_train.defined()) splits.training = {{data.x_train}, {data.y_train}, arguments.data};
+  if (data.x_test.defined()) splits.test = {{data.x_test}, {data.y_test}, arguments.data};
+  return splits;
+}
+
+void check_outputs(const Arguments& arguments, size_t count, std::string_view what) {
+  if (arguments.outputs.size() != count) {
+    fail("the model has {} {}, but --output was given {} times", count, what, arguments.outputs.size());
+  }
+  for (const std::string& path : arguments.outputs) check_writable(path);
+}
+
+}  // namespace tarn::cli

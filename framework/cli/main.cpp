@@ -1,0 +1,134 @@
+#include <CLI/CLI.hpp>
+
+#include "framework/cli/commands.hpp"
+
+namespace tarn::cli {
+namespace {
+
+using Command = int (*)(const Arguments&);
+
+class Parser {
+ public:
+  Parser() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", TARN_VERSION);
+
+    model_command("summary", summary, "Show layers, shapes and parameter counts", "tarn summary model.json");
+
+    model_command("train", train, "Fit a model", "tarn train model.json --data mnist/ --epochs 3 --batch-size 128");
+    data_options();
+    training_options();
+    current_->add_option("--epochs", arguments_.epochs, "Passes over the data")
+        ->check(at_least_one())
+        ->capture_default_str();
+    current_->add_flag("--no-shuffle", arguments_.no_shuffle, "Keep the samples in order");
+    current_
+        ->add_option("--validation-split", arguments_.validation_split,
+                     "Validate on this share of the samples, from the end")
+        ->check(CLI::Range(0.0, 1.0));
+
+    model_command("evaluate", evaluate, "Show the loss and metrics", "tarn evaluate model.keras --x x.npy --y y.npy");
+    data_options();
+
+    model_command("predict", predict, "Write predictions", "tarn predict model.keras --x x.npy --output y.npy");
+    list_option("--x", arguments_.x, "A .npy file for each input")->required();
+    list_option("--output", arguments_.outputs, "A .npy file for each output")->required();
+    batch_option();
+
+    model_command("bench", bench, "Time a step on random data", "tarn bench model.json --mode train --batch-size 128");
+    current_->add_option("--mode", arguments_.mode, "The step to time")
+        ->check(CLI::IsMember({"train", "predict"}))
+        ->capture_default_str();
+    current_->add_option("--seconds", arguments_.seconds, "How long to measure")
+        ->check(CLI::Range(0.0, 1e6))
+        ->capture_default_str();
+    current_->add_flag("--profile", arguments_.profile, "Also give the time of each op");
+    batch_option();
+    training_options();
+
+    command("devices", devices, "List the backends", "tarn devices");
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    if (arguments_.threads) set_thread_count(*arguments_.threads);
+    set_random_seed(arguments_.seed);
+    return chosen_(arguments_);
+  }
+
+ private:
+  static CLI::Validator at_least_one() { return CLI::Range(1, std::numeric_limits<int>::max()).description(""); }
+
+  void command(const char* name, Command function, const char* job, const std::string& example) {
+    current_ = app_.add_subcommand(name, job)->footer("Example: " + example);
+    current_->callback([this, function] { chosen_ = function; });
+    current_->add_flag("--json", arguments_.json, "Print the result as JSON");
+    current_->add_option("--threads", arguments_.threads, "Threads for the cpu device")->check(at_least_one());
+  }
+
+  void model_command(const char* name, Command function, const char* job, const std::string& example) {
+    command(name, function, job, example);
+    current_->add_option("MODEL", arguments_.model, "A Keras JSON config")->required();
+    current_->add_option("--device", arguments_.device, "A name from `tarn devices`")->capture_default_str();
+    current_->add_option("--seed", arguments_.seed, "For fresh weights, shuffling and dropout")->capture_default_str();
+    list_option("--input-shape", arguments_.input_shapes, "The shape of one sample, such as 28,28,1, for each input");
+    current_->add_option("--rescale", arguments_.rescale, "Put a layer in front that multiplies by this");
+  }
+
+  /// Takes one value each time it is given, so that it cannot swallow MODEL.
+  CLI::Option* list_option(const char* name, std::vector<std::string>& values, const char* job) {
+    return current_->add_option(name, values, job)->allow_extra_args(false);
+  }
+
+  void batch_option() {
+    current_->add_option("--batch-size", arguments_.batch_size, "Samples per step")
+        ->check(at_least_one())
+        ->capture_default_str();
+  }
+
+  void data_options() {
+    CLI::Option* x = list_option("--x", arguments_.x, "A .npy file for each input");
+    CLI::Option* y = list_option("--y", arguments_.y, "A .npy file of targets for each output");
+    x->needs(y);
+    y->needs(x);
+    current_->add_option("--data", arguments_.data, "A folder of IDX files")->excludes(x);
+    list_option("--loss", arguments_.losses, "A Keras name or JSON config, for all outputs or for each");
+    list_option("--metric", arguments_.metrics, "A Keras name or JSON config; replaces the model's metrics");
+    batch_option();
+  }
+
+  void training_options() {
+    current_->add_option("--optimizer", arguments_.optimizer, "sgd, adam, adamw, rmsprop, adagrad or a JSON config");
+    current_->add_option("--learning-rate", arguments_.learning_rate, "A constant rate");
+  }
+
+  CLI::App app_{"Train and run small neural networks from Keras files", "tarn"};
+  CLI::App* current_ = nullptr;
+  Arguments arguments_;
+  Command chosen_ = nullptr;
+};
+
+}  // namespace
+
+void tell(const std::string& message) { fmt::print(stderr, "tarn: {}\n", message); }
+
+}  // namespace tarn::cli
+
+int main(int argc, char** argv) {
+  using namespace tarn::cli;
+  try {
+    return Parser().run(argc, argv);
+  } catch (const UsageError& error) {
+    tell(error.what());
+    return 2;
+  } catch (const std::bad_alloc&) {
+    tell("error: out of memory");
+  } catch (const std::exception& error) {
+    tell(std::string("error: ") + error.what());
+  }
+  return 1;
+}

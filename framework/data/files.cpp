@@ -1,0 +1,147 @@
+#include "framework/data/files.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <atomic>
+#include <filesystem>
+
+#include "backends/fail.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string system_message() { return std::generic_category().message(errno); }
+
+[[noreturn]] void cut_off(std::string_view what, int64_t needed, int64_t found) {
+  fail("the file is cut off: {} needs {} bytes, but only {} are there", what, needed, found);
+}
+
+/// A file that takes the place of `path` at `commit`, and vanishes otherwise.
+class Replacement {
+ public:
+  explicit Replacement(const std::string& path) {
+    static std::atomic<int> count{0};
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (path.empty()) fail("cannot write: the path is empty");
+    if (fs::is_directory(status)) fail("cannot write: it is a folder");
+    // A device or a pipe, such as /dev/null, is written as it is, and a link keeps pointing where it did.
+    const bool is_special = fs::exists(status) && !fs::is_regular_file(status);
+    target_ = fs::is_regular_file(status) ? fs::canonical(path, error).string() : path;
+    if (!is_special) temporary_ = fmt::format("{}.{}-{}.tmp", target_, getpid(), count++);
+    descriptor_ = is_special ? open(path.c_str(), O_WRONLY | O_CLOEXEC)
+                             : open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    check(descriptor_ >= 0);
+    if (fs::is_regular_file(status)) fs::permissions(temporary_, status.permissions(), error);
+  }
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+  ~Replacement() {
+    close(descriptor_);
+    if (!temporary_.empty()) unlink(temporary_.c_str());
+  }
+
+  void append(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+      check(written >= 0 || errno == EINTR);
+      if (written > 0) bytes.remove_prefix(written);
+    }
+  }
+
+  void commit() {
+    if (temporary_.empty()) return;
+    check(fsync(descriptor_) == 0 && rename(temporary_.c_str(), target_.c_str()) == 0);
+    temporary_.clear();
+    const int folder = open(fs::absolute(target_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+    if (folder >= 0) fsync(folder), close(folder);
+  }
+
+ private:
+  static void check(bool succeeded) {
+    if (!succeeded) fail("cannot write: {}", system_message());
+  }
+
+  std::string target_;
+  std::string temporary_;
+  int descriptor_ = -1;
+};
+
+}  // namespace
+
+InputFile::InputFile(const std::string& path) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) fail("it is a folder; expected a file");
+  if (fs::is_regular_file(path, error)) stored_size_ = static_cast<int64_t>(fs::file_size(path, error));
+  file_ = gzopen(path.c_str(), "rbe");
+  if (file_ == nullptr) fail("cannot open: {}", system_message());
+  gzbuffer(file_, 1U << 17);
+}
+
+InputFile::~InputFile() { gzclose(file_); }
+
+int64_t InputFile::read_some(void* data, int64_t bytes) {
+  const auto count = static_cast<int64_t>(gzfread(data, 1, bytes, file_));
+  int code = Z_OK;
+  const std::string_view message = gzerror(file_, &code);
+  if (code != Z_OK && code != Z_BUF_ERROR)
+    fail("cannot read past byte {}: {}", position_ + count, message.substr(message.rfind(": ") + 2));
+  position_ += count;
+  return count;
+}
+
+void InputFile::read(void* data, int64_t bytes, std::string_view what) {
+  const int64_t count = read_some(data, bytes);
+  if (count < bytes) cut_off(what, bytes, count);
+}
+
+void InputFile::expect_room(int64_t bytes, std::string_view what) {
+  constexpr int64_t best_deflate_ratio = 1032;
+  if (stored_size_ < 0) return;
+  if (gzdirect(file_) != 0 && bytes > stored_size_ - position_) cut_off(what, bytes, stored_size_ - position_);
+  if (bytes / best_deflate_ratio > stored_size_) {
+    fail("the file is cut off: {} needs {} bytes, which {} gzipped bytes cannot hold", what, bytes, stored_size_);
+  }
+}
+
+void InputFile::expect_end(std::string_view what) {
+  char extra = 0;
+  if (read_some(&extra, 1) > 0)
+    fail("the file goes on past {}, so its header is wrong or it holds more than one array", what);
+  int code = Z_OK;
+  gzerror(file_, &code);
+  if (code == Z_BUF_ERROR) fail("the file is cut off: its gzip checksum is missing");
+}
+
+std::string read_start(const std::string& path, int64_t limit) {
+  constexpr int64_t piece = 1 << 16;
+  InputFile file(path);
+  std::string bytes;
+  for (int64_t count = piece; count == piece && std::ssize(bytes) < limit;) {
+    const int64_t start = std::ssize(bytes);
+    bytes.resize(start + std::min(piece, limit - start));
+    count = file.read_some(&bytes[start], std::ssize(bytes) - start);
+    bytes.resize(start + count);
+  }
+  return bytes;
+}
+
+void check_writable(const std::string& path) {
+  std::error_code error;
+  if (fs::is_fifo(path, error)) return;  // Opening and closing a pipe would end it for its reader.
+  at_place(path, [&] { const Replacement trial(path); });
+}
+
+void write_file(const std::string& path, const std::function<void(const ByteSink&)>& produce) {
+  at_place(path, [&] {
+    Replacement file(path);
+    produce([&](std::string_view bytes) { file.append(bytes); });
+    file.commit();
+  });
+}
+
+}  // namespace tarn

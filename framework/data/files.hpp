@@ -1,0 +1,49 @@
+#pragma once
+
+// Reading and writing whole files. Errors give the cause; the caller adds the path.
+
+#include <tarn/dtype.hpp>
+
+#include <functional>
+#include <string>
+
+struct gzFile_s;
+
+namespace tarn {
+
+/// A file that is read in order, and unpacked on the way if it is gzipped.
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  /// Fewer bytes than asked for only at the end.
+  int64_t read_some(void* data, int64_t bytes);
+  /// Too few bytes are an error about `what`.
+  void read(void* data, int64_t bytes, std::string_view what);
+  /// Fails, before the caller allocates them, if the rest of the file cannot hold that many bytes.
+  void expect_room(int64_t bytes, std::string_view what);
+  /// Also makes gzip check its checksum.
+  void expect_end(std::string_view what);
+
+ private:
+  gzFile_s* file_;
+  int64_t stored_size_ = -1;  ///< -1 for a pipe.
+  int64_t position_ = 0;
+};
+
+/// At most the first `limit` bytes.
+std::string read_start(const std::string& path, int64_t limit);
+
+/// Fails now if `write_file` could not make `path` later.
+void check_writable(const std::string& path);
+
+using ByteSink = std::function<void(std::string_view)>;
+
+/// Writes under a temporary name, syncs and renames, so that a crash or a full disk leaves any earlier file whole.
+/// Its errors name the path.
+void write_file(const std::string& path, const std::function<void(const ByteSink&)>& produce);
+
+}  // namespace tarn

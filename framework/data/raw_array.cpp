@@ -1,0 +1,77 @@
+#include "framework/data/raw_array.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "backends/arithmetic.hpp"
+
+namespace tarn {
+namespace {
+
+float from_half(uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const auto fraction = static_cast<float>(bits & 1023);
+  const float magnitude = exponent == 0   ? std::ldexp(fraction, -24)
+                          : exponent < 31 ? std::ldexp(fraction + 1024, exponent - 25)
+                          : fraction == 0 ? INFINITY
+                                          : NAN;
+  return bits >> 15 != 0 ? -magnitude : magnitude;
+}
+
+template <class Stored, class Held, class Convert>
+Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian, Convert convert) {
+  const std::string what = fmt::format("an array of shape {}", shape);
+  const int64_t count = shape.size();
+  const int64_t bytes = checked_multiply(count, sizeof(Stored));
+  file.expect_room(bytes, what);
+  const auto fill = [&](void* data) {
+    file.read(data, bytes, what);
+    // In place, from the end, because held elements are at least as wide as stored ones.
+    const bool swaps = is_big_endian != (std::endian::native == std::endian::big);
+    for (int64_t i = count - 1; i >= 0 && (!std::is_same_v<Stored, Held> || (swaps && sizeof(Stored) > 1)); --i) {
+      char* place = static_cast<char*>(data) + i * sizeof(Stored);
+      if (swaps) std::reverse(place, place + sizeof(Stored));
+      Stored stored{};
+      std::memcpy(&stored, place, sizeof(Stored));
+      const Held held = convert(stored);
+      std::memcpy(static_cast<Held*>(data) + i, &held, sizeof(Held));
+    }
+  };
+  Tensor tensor = Tensor::generate({shape, dtype_of<Held>}, fill, "cpu");
+  file.expect_end(what);
+  return tensor;
+}
+
+template <class Stored, class Held = Stored>
+Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian) {
+  return read_as<Stored, Held>(file, shape, is_big_endian, [](Stored value) {
+    if constexpr (std::is_same_v<Stored, uint64_t>) {
+      if (value > INT64_MAX) fail("the uint64 value {} does not fit int64", value);
+    }
+    return static_cast<Held>(value);
+  });
+}
+
+}  // namespace
+
+Tensor read_array(InputFile& file, const Shape& shape, StoredType type) {
+  const std::string code = type.kind + std::to_string(type.bytes);
+  const bool big = type.is_big_endian;
+  if (code == "b1") return read_as<uint8_t, bool>(file, shape, big);
+  if (code == "u1") return read_as<uint8_t>(file, shape, big);
+  if (code == "u2") return read_as<uint16_t, int32_t>(file, shape, big);
+  if (code == "u4") return read_as<uint32_t, int64_t>(file, shape, big);
+  if (code == "u8") return read_as<uint64_t, int64_t>(file, shape, big);
+  if (code == "i1") return read_as<int8_t, int32_t>(file, shape, big);
+  if (code == "i2") return read_as<int16_t, int32_t>(file, shape, big);
+  if (code == "i4") return read_as<int32_t>(file, shape, big);
+  if (code == "i8") return read_as<int64_t>(file, shape, big);
+  if (code == "f2") return read_as<uint16_t, float>(file, shape, big, from_half);
+  if (code == "f4") return read_as<float>(file, shape, big);
+  if (code == "f8") return read_as<double>(file, shape, big);
+  fail("its element type '{}' is not supported; expected bools, integers or floats of up to 8 bytes", code);
+}
+
+}  // namespace tarn

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <tarn/tensor.hpp>
+
+#include "framework/data/files.hpp"
+
+namespace tarn {
+
+/// How a file stores its elements.
+struct StoredType {
+  char kind = 'u';  ///< As NumPy names them: b, u, i or f.
+  int64_t bytes = 1;
+  bool is_big_endian = false;
+};
+
+/// The rest of `file` as a tensor on the cpu. A type that Tensor lacks becomes the next wider one.
+Tensor read_array(InputFile& file, const Shape& shape, StoredType type);
+
+}  // namespace tarn

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tarn/symbol.hpp>
+#include <tarn/training.hpp>
+
+namespace tarn {
+
+class ModelImpl;
+
+/// A handle to a layer that is made of layers, and can be trained.
+///
+/// Data is converted to the type and device of the model's inputs. A missing channel axis of size 1 is added, and flat
+/// rows are reshaped to the input's shape.
+class Model : public Layer {
+ public:
+  /// The model that `layer` is; an error if it is none.
+  explicit Model(const Layer& layer);
+
+  Layers layers() const;
+  Layer get_layer(const std::string& name) const;
+  /// Empty until the input shape is known.
+  std::vector<TensorSpec> input_specs() const;
+  std::vector<TensorSpec> output_specs() const;
+
+  /// Prints layers, shapes and parameter counts to standard output, or to `stream`.
+  void summary() const;
+  void summary(std::ostream& stream) const;
+  /// Keras 3's JSON, with the compile settings and without weights.
+  std::string to_json(int indent = -1) const;
+
+  void compile(const CompileOptions& options) const;
+  /// Nothing until `compile` is called or a file supplies the settings.
+  const std::optional<CompileOptions>& compile_options() const;
+
+  /// A loss that is not finite stops training with an Error, and leaves the weights as the step before left them.
+  History fit(const Arrays& x, const Arrays& y, const FitOptions& options = {}) const;
+  Logs train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight = {}) const;
+  Logs evaluate(const Arrays& x, const Arrays& y, const EvaluateOptions& options = {}) const;
+  /// Safe to call from many threads at once.
+  Tensor predict(const Tensor& x, const PredictOptions& options = {}) const;
+  Tensors predict(const Tensors& x, const PredictOptions& options = {}) const;
+
+  ModelImpl& model_impl() const;
+};
+
+/// Layers in a row. If the first is an Input, each is built and checked as it is added; otherwise at the first call.
+class Sequential : public Model {
+ public:
+  Sequential() : Sequential(Layers()) {}
+  Sequential(std::initializer_list<Layer> layers) : Sequential(Layers(layers)) {}
+  explicit Sequential(const Layers& layers, const std::string& name = {});
+
+  void add(const Layer& layer) const;
+};
+
+struct LoadOptions {
+  /// The shape of one sample for each input, for a config whose sizes are free or missing.
+  std::vector<Shape> input_shapes{};
+};
+
+/// A model with fresh weights, from a Keras config. Its `warnings()` tell what was not understood.
+Model model_from_json(std::string_view json, const LoadOptions& options = {});
+/// The same from a file.
+Model load_model(const std::string& path, const LoadOptions& options = {});
+
+}  // namespace tarn

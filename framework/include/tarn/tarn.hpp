@@ -1,0 +1,12 @@
+#pragma once
+
+// Everything but <tarn/xtensor.hpp>.
+
+#include <tarn/data.hpp>
+#include <tarn/grad.hpp>
+#include <tarn/layer_impl.hpp>
+#include <tarn/layers.hpp>
+#include <tarn/model.hpp>
+#include <tarn/ops.hpp>
+#include <tarn/tape.hpp>
+#include <tarn/vmap.hpp>

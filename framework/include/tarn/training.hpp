@@ -1,0 +1,102 @@
+#pragma once
+
+// The options and results of compile, fit, evaluate and predict.
+
+#include <tarn/error.hpp>
+#include <tarn/losses.hpp>
+#include <tarn/metrics.hpp>
+#include <tarn/optimizers.hpp>
+
+#include <map>
+
+namespace tarn {
+
+/// One tensor, or one for each input or output of a model. Samples run along the first axis.
+struct Arrays : Tensors {
+  Arrays() = default;
+  Arrays(const Tensor& tensor) : Tensors{tensor} {}
+  Arrays(std::initializer_list<Tensor> tensors) : Tensors(tensors) {}
+  Arrays(Tensors tensors) : Tensors(std::move(tensors)) {}
+};
+
+/// One loss for all outputs, or one for each.
+struct Losses : std::vector<Loss> {
+  Losses() = default;
+  Losses(const char* name) : vector{Loss(name)} {}
+  Losses(const std::string& name) : vector{Loss(name)} {}
+  Losses(const Loss& loss) : vector{loss} {}
+  Losses(std::initializer_list<Loss> losses) : vector(losses) {}
+};
+
+struct CompileOptions {
+  Optimizer optimizer = "rmsprop";
+  Losses loss{};
+  std::vector<double> loss_weights{};
+  std::vector<Metric> metrics{};
+  std::vector<Metric> weighted_metrics{};  ///< These see the sample and class weights; `metrics` do not.
+};
+
+struct ValidationData {
+  Arrays x{};
+  Arrays y{};
+  Arrays sample_weight{};
+};
+
+struct FitOptions {
+  int64_t epochs = 1;
+  int64_t batch_size = 32;
+  bool verbose = false;         ///< Shows progress on standard error.
+  double validation_split = 0;  ///< The share of samples, from the end and before any shuffling, to validate on.
+  ValidationData validation_data{};
+  bool shuffle = true;
+  std::map<int64_t, double> class_weight{};
+  Arrays sample_weight{};
+  int64_t initial_epoch = 0;
+};
+
+struct EvaluateOptions {
+  int64_t batch_size = 32;
+  Arrays sample_weight{};
+};
+
+struct PredictOptions {
+  int64_t batch_size = 32;
+};
+
+/// Values by name, in the order they were added.
+template <class Value>
+class NamedValues {
+ public:
+  bool contains(std::string_view name) const { return find(name) < entries_.size(); }
+  /// A missing name is an error that lists the others.
+  const Value& operator[](std::string_view name) const {
+    if (contains(name)) return entries_[find(name)].second;
+    std::string names;
+    for (const auto& entry : entries_) names.append(" '").append(entry.first).append("'");
+    throw Error("there is no value named '" + std::string(name) + "'; the names are" + names);
+  }
+  /// Adds the name if it is missing.
+  Value& entry(std::string_view name) {
+    if (!contains(name)) entries_.emplace_back(name, Value{});
+    return entries_[find(name)].second;
+  }
+
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  size_t find(std::string_view name) const {
+    size_t index = 0;
+    while (index < entries_.size() && entries_[index].first != name) ++index;
+    return index;
+  }
+
+  std::vector<std::pair<std::string, Value>> entries_;
+};
+
+/// "loss" and each metric. With several outputs, a name starts with its output's.
+using Logs = NamedValues<double>;
+/// One value per epoch, with "val_" before the names of validation results.
+using History = NamedValues<std::vector<double>>;
+
+}  // namespace tarn

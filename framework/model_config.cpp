@@ -1,0 +1,168 @@
+#include "framework/model_config.hpp"
+
+#include <tarn/fields.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include "framework/model_impl.hpp"
+#include "layers/config/names.hpp"
+#include "layers/core/input_layer.hpp"
+#include "layers/registry.hpp"
+
+namespace tarn {
+namespace {
+
+constexpr size_t most_layers = 100'000;
+
+bool describes_model(const Config& description) { return class_name_in(description) == "Sequential"; }
+
+/// Finds every class that tarn lacks before anything is built, so that one message can name them all.
+class Survey {
+ public:
+  void visit(const Config& description) {
+    if (++count_ > most_layers) fail("the model has more than {} layers, which is the limit", most_layers);
+    const Config& config = description["config"];
+    if (describes_model(description)) {
+      for (const Config& layer : at_place("key 'layers'", [&] { return config["layers"].items(); })) visit(layer);
+    } else if (!is_registered_layer(description)) {
+      note(class_name_in(description), config["name"]);
+      if (config["layer"]["class_name"].is_string()) visit(config["layer"]);
+    }
+  }
+
+  void report() const {
+    if (missing_.empty()) return;
+    fail("unsupported layer{}: {}. A layer of your own loads after register_layer()", missing_.size() > 1 ? "s" : "",
+         comma_separated(missing_));
+  }
+
+ private:
+  void note(const std::string& class_name, const Config& name) {
+    if (!classes_.insert(class_name).second) return;
+    missing_.push_back(class_name + (name.is_string() ? fmt::format(" '{}'", name.as_string()) : "") +
+                       suggestion(class_name, registered_layers()));
+  }
+
+  size_t count_ = 0;
+  std::set<std::string> classes_;
+  std::vector<std::string> missing_;
+};
+
+/// Gives unnamed layers the names that Keras would in a fresh process, so that a config always loads alike.
+Config::Items with_names(Config::Items layers) {
+  std::set<std::string> taken;
+  for (const Config& layer : layers) {
+    if (layer["config"]["name"].is_string()) taken.insert(layer["config"]["name"].as_string());
+  }
+  std::map<std::string, int64_t> counts;
+  for (Config& layer : layers) {
+    Config config = layer["config"];
+    if (!config["name"].is_null() || !(config.is_null() || config.is_object())) continue;
+    const std::string stem = snake_case(without_package(class_name_in(layer)));
+    std::string name = layer["name"].is_string() ? layer["name"].as_string() : stem;
+    while (!taken.insert(name).second) name = fmt::format("{}_{}", stem, ++counts[stem]);
+    config.set("name", name);
+    layer.set("config", config);
+  }
+  return layers;
+}
+
+/// The batch shape that a Sequential without an InputLayer declares, or null.
+Config declared_shape(const Config& description, const Config& first_layer) {
+  const Config& first = first_layer["config"];
+  if (first["input_shape"].is_list() || first_layer["class_name"] == "Dense") {
+    Config::Items sizes =
+        first["input_shape"].is_list() ? first["input_shape"].items() : Config::Items{first["input_dim"]};
+    sizes.insert(sizes.begin(), Config());
+    if (!sizes.back().is_null() || first["input_shape"].is_list()) return Config::list(sizes);
+  }
+  for (const Config& shape : {first["batch_input_shape"], description["config"]["build_input_shape"],
+                              description["build_config"]["input_shape"]}) {
+    if (!shape.is_null()) return shape;
+  }
+  return {};
+}
+
+Layer build_layer(const Config& description, const std::vector<Shape>& input_shapes = {});
+
+Layer with_sample_shape(const Layer& input, const Shape& shape) {
+  return InputLayer({join({unknown}, shape), input_spec(input).dtype, input.name()});
+}
+
+Model build_sequential(const Config& description, const std::string& name, const std::vector<Shape>& input_shapes) {
+  if (input_shapes.size() > 1) fail("{} input shapes were given, but the model has one input", input_shapes.size());
+  const Config::Items described = with_names(description["config"]["layers"].items());
+  Layers layers;
+  for (const Config& layer : described) layers.push_back(build_layer(layer));
+  if (!layers.empty() && !is_input_layer(layers[0])) {
+    const Config declared = declared_shape(description, described[0]);
+    Shape shape{unknown};
+    if (!declared.is_null()) {
+      at_place("the input shape", [&] { from_config(declared, shape); });
+    } else if (is_model(layers[0]) && layers[0].built()) {
+      shape = Model(layers[0]).input_specs()[0].shape;
+    }
+    if (shape.rank() > 1 || !declared.is_null() || !input_shapes.empty()) {
+      layers.insert(layers.begin(), InputLayer({shape, layers[0].dtype(), layers[0].name() + "_input"}));
+    }
+  }
+  if (!input_shapes.empty() && !layers.empty()) layers[0] = with_sample_shape(layers[0], input_shapes[0]);
+  return Sequential(layers, name);
+}
+
+Layer build_layer(const Config& description, const std::vector<Shape>& input_shapes) {
+  if (!describes_model(description)) return layer_from_config(description);
+  Config options = description["config"];
+  const CommonKeys common(options);
+  Fields fields(options);
+  fields.ignore({"layers", "build_input_shape"});
+  fields.finish();
+  Model model = build_sequential(description, common.name.empty() ? "sequential" : common.name, input_shapes);
+  common.apply_to(model);
+  return model;
+}
+
+}  // namespace
+
+Config describe_layer(const Layer& layer) {
+  Config description = serialize_layer(layer);
+  if (is_model(layer)) {
+    Config config = description["config"];
+    config.erase("dtype");  // Keras's models take their type from their layers.
+    description.set("config", config);
+  }
+  return description;
+}
+
+Config describe_model(const Model& model) {
+  Config description = describe_layer(model);
+  if (model.compile_options()) description.set("compile_config", describe_compile_settings(model));
+  return description;
+}
+
+Model model_from_config(const Config& document, const LoadOptions& options) {
+  if (!document["class_name"].is_string() || !describes_model(document)) {
+    fail("expected a Keras model, whose class_name is \"Sequential\", got {}", shown(document));
+  }
+  WarningScope warnings;
+  Fields outer(document);
+  outer.ignore({"class_name", "config", "module", "registered_name", "build_config", "compile_config", "keras_version",
+                "backend"});
+  outer.finish();
+  Survey survey;
+  survey.visit(document);
+  survey.report();
+  Model model(build_layer(document, options.input_shapes));
+  at_place("compile_config", [&] { compile_from_config(model, document["compile_config"]); });
+  model.impl().state().warnings = warnings.messages;
+  return model;
+}
+
+Model model_from_json(std::string_view json, const LoadOptions& options) {
+  return model_from_config(Config::parse(json), options);
+}
+
+std::string Model::to_json(int indent) const { return describe_model(*this).dump(indent); }
+
+}  // namespace tarn

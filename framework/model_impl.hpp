@@ -1,0 +1,42 @@
+#pragma once
+
+#include <tarn/model.hpp>
+
+#include <unordered_map>
+
+#include "layers/layer_state.hpp"
+
+namespace tarn {
+
+/// What Sequential and Functional share. Their layers, inputs included, are `state().inner`, in Keras's order.
+class ModelImpl : public LayerImpl {
+ public:
+  using LayerImpl::LayerImpl;
+
+  virtual Layers layers() const = 0;
+  /// These three are empty until the input shape is known.
+  virtual Layers input_layers() const = 0;
+  virtual Specs output_specs() const = 0;
+  virtual std::vector<std::string> output_names() const = 0;
+  /// For each of `layers()`, the outputs of its first call.
+  virtual std::vector<Specs> layer_outputs() const = 0;
+  /// A model of the same layers, with a new one from `make` behind each input.
+  virtual Model with_front_layers(const std::function<Layer()>& make) const = 0;
+
+  std::optional<CompileOptions> compiled;
+
+ protected:
+  /// Fails if another layer of this model has the same name.
+  void check_name(const Layer& layer) const;
+  void adopt(const Layer& layer);
+
+ private:
+  std::unordered_map<std::string, const LayerImpl*> by_name_;
+};
+
+inline bool is_model(const Layer& layer) { return dynamic_cast<const ModelImpl*>(&layer.impl()) != nullptr; }
+
+/// The input specs; an error that says what to do if they are not known yet.
+Specs known_inputs(const Model& model);
+
+}  // namespace tarn

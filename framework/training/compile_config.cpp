@@ -1,0 +1,110 @@
+// Compile settings to and from Keras's configs, which give them for all outputs, by position, or by name.
+
+#include <algorithm>
+
+#include "framework/model_config.hpp"
+#include "framework/model_impl.hpp"
+#include "framework/training/rules.hpp"
+
+namespace tarn {
+namespace {
+
+template <class Handle>
+Handle tolerating(std::string_view kind, const Config& config,
+                  Handle (*unavailable)(const Config&, const std::string&)) {
+  try {
+    return Handle(config);
+  } catch (const Error& error) {
+    const std::string reason = fmt::format("the model's {} cannot be used: {}", kind, error.what());
+    warn(reason);
+    return unavailable(config, fmt::format("{}; choose another {}", reason, kind));
+  }
+}
+
+bool is_by_name(const Config& config) { return config.is_object() && !config.contains("class_name"); }
+
+/// One entry per output from a list or an object, and otherwise the one value.
+Config::Items per_output(const Config& config, const std::vector<std::string>& names) {
+  if (!is_by_name(config))
+    return config.is_list() ? config.items() : config.is_null() ? Config::Items() : Config::Items{config};
+  if (names.size() <= 1 && config.members().size() == 1) return {config.members()[0].second};
+  Config::Items items(names.size());
+  for (const auto& [name, value] : config.members()) items[choice_of("an output's name", name, names)] = value;
+  return items;
+}
+
+std::vector<Metric> read_metrics(const Config& config, const std::vector<std::string>& names) {
+  const Config::Items entries = per_output(config, names);
+  const bool is_nested =
+      std::any_of(entries.begin(), entries.end(), [](const Config& entry) { return entry.is_list(); });
+  const bool is_per_output = names.size() > 1 && (is_nested || is_by_name(config) || entries.size() == names.size());
+  std::vector<Metric> metrics;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    for (const Config& entry : entries[i].is_list() ? entries[i].items() : Config::Items{entries[i]}) {
+      if (entry.is_null()) continue;
+      const Metric metric = tolerating("metric", entry, unavailable_metric);
+      metrics.push_back(is_per_output ? metric.for_output(i) : metric);
+    }
+  }
+  return metrics;
+}
+
+Config describe_metrics(const std::vector<Metric>& metrics, size_t outputs) {
+  if (metrics.empty()) return {};
+  Config::Items lists;
+  for (size_t output = 0; output < outputs; ++output) {
+    Config::Items list;
+    for (const Metric& metric : metrics) {
+      if (metric.output().value_or(output) == output) list.push_back(metric.config());
+    }
+    lists.push_back(Config::list(list));
+  }
+  return outputs == 1 ? lists[0] : Config::list(lists);
+}
+
+}  // namespace
+
+void compile_from_config(const Model& model, const Config& config) {
+  if (config.is_null() || config.members().empty()) return;
+  Config optimizer = "rmsprop";
+  Config loss;
+  Config loss_weights;
+  Config metrics;
+  Config weighted_metrics;
+  Fields fields(config);
+  fields.renamed("optimizer_config", "optimizer");
+  fields("optimizer", optimizer);
+  fields("loss", loss);
+  fields("loss_weights", loss_weights);
+  fields("metrics", metrics);
+  fields("weighted_metrics", weighted_metrics);
+  fields.ignore({"run_eagerly", "steps_per_execution", "jit_compile", "auto_scale_loss", "sample_weight_mode"});
+  fields.finish();
+
+  const std::vector<std::string> names = model.model_impl().output_names();
+  CompileOptions options{.optimizer = tolerating("optimizer", optimizer, unavailable_optimizer)};
+  for (const Config& entry : per_output(loss, names)) {
+    options.loss.push_back(entry.is_null() ? Loss() : tolerating("loss", entry, unavailable_loss));
+  }
+  for (const Config& entry : per_output(loss_weights, names))
+    options.loss_weights.push_back(entry.is_null() ? 1 : entry.as_number());
+  options.metrics = read_metrics(metrics, names);
+  options.weighted_metrics = read_metrics(weighted_metrics, names);
+  model.compile(options);
+}
+
+Config describe_compile_settings(const Model& model) {
+  const CompileOptions& options = *model.compile_options();
+  const size_t outputs = std::max<size_t>(1, model.output_specs().size());
+  Config::Items losses;
+  for (const Loss& loss : options.loss) losses.push_back(loss.config());
+  return Config::object({{"optimizer", options.optimizer.config()},
+                         {"loss", losses.size() > 1 ? Config::list(losses)
+                                  : losses.empty()  ? Config()
+                                                    : losses[0]},
+                         {"loss_weights", options.loss_weights.empty() ? Config() : to_config(options.loss_weights)},
+                         {"metrics", describe_metrics(options.metrics, outputs)},
+                         {"weighted_metrics", describe_metrics(options.weighted_metrics, outputs)}});
+}
+
+}  // namespace tarn

@@ -1,0 +1,178 @@
+// The Metric handle, and the metrics that are a weighted mean over samples.
+
+#include <cmath>
+
+#include "framework/training/rules.hpp"
+
+namespace tarn {
+namespace {
+
+using namespace ops;
+using Binder = std::function<void(Fields&, MetricRule&)>;
+
+void set_mean_of(MetricRule& rule, const LossFunction& per_sample) {
+  rule.measure = [per_sample](const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
+    const Tensor values = per_sample(y_true, y_pred).to(y_pred.dtype());
+    const Tensor weights = weights_for(values, sample_weight);
+    return stack({sum(values * weights), sum(weights)});
+  };
+  rule.result = [](const std::vector<double>& totals) { return totals[1] == 0 ? 0 : totals[0] / totals[1]; };
+}
+
+Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double threshold) {
+  return equal(dense_targets(y_true, y_pred), greater(y_pred, threshold));
+}
+
+Tensor one_hot_classes(const Tensor& y_true, const Tensor& y_pred) { return argmax(dense_targets(y_true, y_pred)); }
+Tensor numbered_classes(const Tensor& y_true, const Tensor& y_pred) { return class_targets(y_true, y_pred); }
+
+/// "accuracy" means whichever kind fits the shapes.
+Tensor any_matches(const Tensor& y_true, const Tensor& y_pred) {
+  if (y_pred.rank() < 2 || y_pred.shape()[-1] == 1) return binary_matches(y_true, y_pred, 0.5);
+  const bool is_one_hot = compatible(y_true.shape(), y_pred.shape());
+  return equal((is_one_hot ? one_hot_classes : numbered_classes)(y_true, y_pred), argmax(y_pred));
+}
+
+Binder class_accuracy(const LossFunction& classes) {
+  return [classes](Fields& /*fields*/, MetricRule& rule) {
+    set_mean_of(rule, [classes](const Tensor& y_true, const Tensor& y_pred) {
+      return equal(classes(y_true, y_pred), argmax(y_pred));
+    });
+  };
+}
+
+/// A class counts if fewer than k others score higher, so ties at the edge are all in.
+Binder top_k_accuracy(const LossFunction& classes) {
+  return [classes](Fields& fields, MetricRule& rule) {
+    int64_t k = 5;
+    fields("k", k);
+    fields.unsupported("from_sorted_ids", false);
+    if (k < 1) fail("k must be at least 1, got {}", k);
+    set_mean_of(rule, [=](const Tensor& y_true, const Tensor& y_pred) {
+      const Tensor own = take_along_axis(y_pred, expand_dims(classes(y_true, y_pred), -1), -1);
+      return less(sum(greater(y_pred, own).to(y_pred.dtype()), -1), k);
+    });
+  };
+}
+
+void bind_binary_accuracy(Fields& fields, MetricRule& rule) {
+  double threshold = 0.5;
+  fields("threshold", threshold);
+  set_mean_of(rule,
+              [=](const Tensor& y_true, const Tensor& y_pred) { return binary_matches(y_true, y_pred, threshold); });
+}
+
+void bind_root_mean_square(Fields& /*fields*/, MetricRule& rule) {
+  set_mean_of(rule, Loss("mse").rule().values);
+  rule.result = [mean = rule.result](const std::vector<double>& totals) { return std::sqrt(mean(totals)); };
+}
+
+Binder plain_mean(const LossFunction& per_sample) {
+  return [per_sample](Fields& /*fields*/, MetricRule& rule) { set_mean_of(rule, per_sample); };
+}
+
+const Catalog<Binder>& catalog() {
+  static const Catalog<Binder> metrics("metric",
+                                       {{"accuracy", plain_mean(any_matches)},
+                                        {"acc", plain_mean(any_matches)},
+                                        {"auc", bind_auc},
+                                        {"binary_accuracy", bind_binary_accuracy},
+                                        {"categorical_accuracy", class_accuracy(one_hot_classes)},
+                                        {"precision", bind_precision},
+                                        {"recall", bind_recall},
+                                        {"root_mean_squared_error", bind_root_mean_square},
+                                        {"sparse_categorical_accuracy", class_accuracy(numbered_classes)},
+                                        {"sparse_top_k_categorical_accuracy", top_k_accuracy(numbered_classes)},
+                                        {"top_k_categorical_accuracy", top_k_accuracy(one_hot_classes)}});
+  return metrics;
+}
+
+void bind_by_name(const std::string& name, bool is_class, const Config& options, MetricRule& rule) {
+  if (is_loss_name(name)) return set_mean_of(rule, Loss(keras_object("", name, options)).rule().values);
+  Fields fields(options);
+  if (is_class && name == "Accuracy") {
+    // Keras's class of this name asks for exact equality.
+    set_mean_of(
+        rule, [](const Tensor& y_true, const Tensor& y_pred) { return equal(dense_targets(y_true, y_pred), y_pred); });
+  } else {
+    catalog().at(snake_case(name))(fields, rule);
+  }
+  fields.finish();
+}
+
+Metric with_options(const char* class_name, const std::string& name, Config::Members options) {
+  options.emplace_back("name", name.empty() ? snake_case(class_name) : name);
+  return Metric(keras_object("keras.metrics", class_name, Config::object(std::move(options))));
+}
+
+Metric at_threshold(const char* class_name, const ThresholdOptions& o) {
+  return with_options(
+      class_name, o.name,
+      {{"thresholds", to_config(o.thresholds)}, {"top_k", to_config(o.top_k)}, {"class_id", to_config(o.class_id)}});
+}
+
+}  // namespace
+
+Metric::Metric(const Config& config) {
+  const NamedConfig named(config);
+  // Keras wraps a function that it is given, and saves the wrapper.
+  const bool is_wrapper = named.name == "MeanMetricWrapper";
+  const std::string name = is_wrapper ? NamedConfig(named.options["fn"]).name : named.name;
+  const bool is_class = !is_wrapper && config["config"].is_object();
+  auto rule = std::make_shared<MetricRule>();
+  rule->name = named.options["name"].is_string() ? named.options["name"].as_string()
+               : is_class                        ? snake_case(name)
+                                                 : name;
+  rule->config = is_class ? keras_object("keras.metrics", name, named.options) : Config(name);
+  Config options = named.options;
+  for (const char* key : {"name", "fn", "dtype"}) options.erase(key);
+  bind_by_name(name, is_class, options, *rule);
+  rule_ = rule;
+}
+
+Tensor Metric::measure(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
+  return at_place([&] { return fmt::format("metric '{}'", name()); },
+                  [&] { return rule_->measure(y_true, y_pred, sample_weight); });
+}
+
+double Metric::result(const std::vector<double>& totals) const { return totals.empty() ? 0 : rule_->result(totals); }
+
+double Metric::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
+  return result(measure(y_true, y_pred, sample_weight).to_vector<double>());
+}
+
+const std::string& Metric::name() const { return rule_->name; }
+const Config& Metric::config() const { return rule_->config; }
+
+Metric Metric::for_output(size_t index) const {
+  Metric bound = *this;
+  bound.output_ = index;
+  return bound;
+}
+
+Metric unavailable_metric(const Config& config, const std::string& reason) {
+  const auto refuse = [reason](const Tensor& /*y_true*/, const Tensor& /*y_pred*/,
+                               const Tensor& /*weights*/) -> Tensor { fail("{}", reason); };
+  return Metric(std::make_shared<const MetricRule>(MetricRule{config, NamedConfig(config).name, refuse}));
+}
+
+Metric TopKCategoricalAccuracy(const TopKOptions& options) {
+  return with_options("TopKCategoricalAccuracy", options.name, {{"k", options.k}});
+}
+
+Metric SparseTopKCategoricalAccuracy(const TopKOptions& options) {
+  return with_options("SparseTopKCategoricalAccuracy", options.name, {{"k", options.k}});
+}
+
+Metric Precision(const ThresholdOptions& options) { return at_threshold("Precision", options); }
+Metric Recall(const ThresholdOptions& options) { return at_threshold("Recall", options); }
+
+Metric AUC(const AUCOptions& o) {
+  return with_options("AUC", o.name,
+                      {{"num_thresholds", o.num_thresholds},
+                       {"curve", o.curve},
+                       {"summation_method", o.summation_method},
+                       {"from_logits", o.from_logits}});
+}
+
+}  // namespace tarn

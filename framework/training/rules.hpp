@@ -1,0 +1,50 @@
+#pragma once
+
+// What is behind the Loss, Metric and Optimizer handles.
+
+#include <tarn/fields.hpp>
+#include <tarn/training.hpp>
+
+#include "autograd/ops/common.hpp"
+#include "layers/config/names.hpp"
+
+namespace tarn {
+
+struct LossRule {
+  enum Reduction { sum_over_batch_size, mean, sum, mean_with_sample_weight, none };
+
+  Config config;
+  LossFunction values{};
+  int reduction = sum_over_batch_size;
+  std::optional<int64_t> class_axis{};  ///< Set if the targets are class numbers along this axis of the predictions.
+  std::optional<int64_t> ignore_class{};
+};
+
+struct MetricRule {
+  Config config;
+  std::string name{};
+  /// From (y_true, y_pred, sample weights or no tensor) to a vector of sums.
+  std::function<Tensor(const Tensor&, const Tensor&, const Tensor&)> measure{};
+  std::function<double(const std::vector<double>&)> result{};
+};
+
+/// Stand-ins for what a file names and tarn lacks. They keep the config for saving, and fail with `reason` when used.
+Loss unavailable_loss(const Config& config, const std::string& reason);
+Metric unavailable_metric(const Config& config, const std::string& reason);
+Optimizer unavailable_optimizer(const Config& config, const std::string& reason);
+
+bool is_loss_name(const std::string& name);
+
+/// y_true in the shape and type of y_pred. It may lack a last axis of size 1.
+Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred);
+/// y_true as int64, in the shape of y_pred without `axis`. It may have that axis with size 1.
+Tensor class_targets(const Tensor& y_true, const Tensor& y_pred, int64_t axis = -1);
+/// Weights for the leading axes of `values`, in its shape and type; ones if there are none.
+Tensor weights_for(const Tensor& values, const Tensor& sample_weight);
+
+/// Metrics read from counts of true and false positives.
+void bind_precision(Fields& fields, MetricRule& rule);
+void bind_recall(Fields& fields, MetricRule& rule);
+void bind_auc(Fields& fields, MetricRule& rule);
+
+}  // namespace tarn
