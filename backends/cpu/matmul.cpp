@@ -37,8 +37,9 @@ void for_each_block(const MatmulGeometry& g, const Work& work) {
   });
 }
 
+/// BLAS wins on large products, and where too few rows would share the cost of transposing b.
 bool suits_blas(const MatmulGeometry& g) {
-  return std::min({g.rows, g.columns, g.depth}) >= 512 &&
+  return (std::min({g.rows, g.columns, g.depth}) >= 512 || (g.transpose_b && g.rows < 16)) &&
          std::max({g.rows, g.columns, g.depth}) <= std::numeric_limits<xt::blas_index_t>::max();
 }
 

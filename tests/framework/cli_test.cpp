@@ -1,0 +1,75 @@
+#include "tests/support/support.hpp"
+
+using namespace tarn;
+using namespace tarn::testing;
+
+namespace {
+
+/// A folder with a model of three classes, and data for it.
+struct Workspace : TemporaryFolder {
+  Workspace() {
+    write("model.json", sequential_json("5", R"({"class_name": "Dense", "config": {"units": 3}})"));
+    const Tensor x = noise({60, 5}, 1);
+    save_npy(path("x.npy"), x);
+    save_npy(path("y.npy"), ops::argmax(ops::slice_axis(x, 1, {0, 3})));
+  }
+
+  CommandResult run(const std::string& arguments) const { return run_tarn(*this, arguments); }
+  Config json(const std::string& arguments) const {
+    const CommandResult result = run(arguments + " --json");
+    REQUIRE_MESSAGE(result.status == 0, result.err);
+    return Config::parse(result.out);
+  }
+};
+
+bool holds(const std::string& text, const char* part) { return text.find(part) != std::string::npos; }
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Workspace, "summary gives the demo model's counts") {
+  const Config result = json("summary " TARN_SOURCE_DIR "/examples/models/fashion.json");
+  CHECK_EQ(result["total_params"].as_integer(), 9 * (16 + 16 * 32 + 32 * 64) + 4 * (16 + 32 + 64) + 577 * 10);
+  CHECK_EQ(result["output_shapes"].dump(), "[[null, 10]]");
+  CHECK_EQ(json("summary model.json --input-shape None,7")["output_shapes"].dump(), "[[null, null, 3]]");
+}
+
+TEST_CASE_FIXTURE(Workspace, "train says what it picks, learns, and repeats exactly") {
+  const std::string command =
+      "train model.json --x x.npy --y y.npy --epochs 30 --learning-rate 0.1 --validation-split 0.2";
+  const CommandResult result = run(command);
+  CHECK(holds(result.err, "using the loss sparse_categorical_crossentropy, from logits"));
+  CHECK(holds(result.err, "Epoch 30/30  loss "));
+  const Config history = json(command)["history"];
+  CHECK_GT(history["accuracy"].items().back().as_number(), 0.9);
+  CHECK_EQ(history["val_accuracy"].items().size(), 30);
+  CHECK(json(command)["history"] == history);
+  CHECK(json(command + " --seed 1")["history"] != history);
+}
+
+TEST_CASE_FIXTURE(Workspace, "predict and evaluate agree, and say that the weights are random") {
+  CHECK(holds(run("predict model.json --x x.npy --output out.npy --rescale 3").err, "holds no weights"));
+  const Tensor losses = ops::softmax_cross_entropy(load_npy(path("out.npy")), load_npy(path("y.npy")));
+  const Config result = json("evaluate model.json --x x.npy --y y.npy --rescale 3 --device reference");
+  CHECK_EQ(result["loss"].as_number(), doctest::Approx(ops::mean(losses).item<double>()));
+}
+
+TEST_CASE_FIXTURE(Workspace, "bench and devices report") {
+  CHECK_GT(json("bench model.json --mode train --seconds 0")["median_ms"].as_number(), 0);
+  CHECK(holds(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul (32, 5)"));
+  CHECK(holds(run("devices --threads 3").out, "3 threads"));
+}
+
+TEST_CASE_FIXTURE(Workspace, "bad input exits with 1 and bad usage with 2") {
+  write("broken.json", "{\"class_name\": ");
+  const CommandResult broken = run("summary broken.json");
+  CHECK_EQ(broken.status, 1);
+  CHECK(holds(broken.err, "broken.json: malformed JSON at line 1"));
+  const CommandResult swapped = run("train model.json --x y.npy --y x.npy");
+  CHECK_EQ(swapped.status, 1);
+  CHECK(holds(swapped.err, "x = y.npy, y = x.npy: x has shape (60,), but the model expects (None, 5)"));
+  CHECK_EQ(run("predict model.json --x x.npy --output missing/out.npy").status, 1);
+  for (const char* usage : {"", "train model.json", "train model.json --x x.npy", "bench model.json --batch-size 0",
+                            "summary model.json --input-shape a"}) {
+    CHECK_EQ(run(usage).status, 2);
+  }
+}

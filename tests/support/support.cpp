@@ -1,0 +1,77 @@
+#include "tests/support/support.hpp"
+
+#include <sys/wait.h>
+
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "backends/fail.hpp"
+
+namespace tarn::testing {
+
+Tensor floats(const Shape& shape, const std::vector<float>& values) { return {shape, values}; }
+Tensor integers(const Shape& shape, const std::vector<int64_t>& values) { return {shape, values}; }
+Tensor noise(const Shape& shape, int64_t seed) { return random::normal(shape, {.seed = seed}); }
+
+std::string difference(const Tensor& got, const Tensor& expected, double tolerance) {
+  if (got.shape() != expected.shape())
+    return fmt::format("the shape is {}; expected {}", got.shape(), expected.shape());
+  const std::vector<double> actual = got.to_vector<double>();
+  const std::vector<double> wanted = expected.to_vector<double>();
+  double scale = 1;
+  for (const double value : wanted) scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const bool is_same = actual[i] == wanted[i] || (std::isnan(actual[i]) && std::isnan(wanted[i]));
+    if (is_same || std::abs(actual[i] - wanted[i]) <= tolerance * scale) continue;
+    return fmt::format("element {} of {} is {}; expected {}", i, got.shape(), actual[i], wanted[i]);
+  }
+  return "";
+}
+
+std::string missing_from_error(const std::function<void()>& action, const std::vector<std::string>& words) {
+  try {
+    action();
+  } catch (const Error& error) {
+    for (const std::string& word : words) {
+      if (std::string(error.what()).find(word) == std::string::npos)
+        return fmt::format("no \"{}\" in: {}", word, error.what());
+    }
+    return "";
+  }
+  return "nothing was thrown";
+}
+
+TemporaryFolder::TemporaryFolder() : path_((std::filesystem::temp_directory_path() / "tarn-test-XXXXXX").string()) {
+  if (mkdtemp(path_.data()) == nullptr) fail("cannot make {}", path_);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string TemporaryFolder::write(const std::string& name, const std::string& bytes) const {
+  std::ofstream(path(name), std::ios::binary) << bytes;
+  return path(name);
+}
+
+std::string contents_of(const std::string& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments) {
+  const int status =
+      std::system(fmt::format("cd '{}' && '{}' {} >stdout 2>stderr", folder.path(), TARN_PROGRAM, arguments).c_str());
+  return {WEXITSTATUS(status), contents_of(folder.path("stdout")), contents_of(folder.path("stderr"))};
+}
+
+std::string sequential_json(const std::string& shape, const std::string& layers, const std::string& more) {
+  return R"({"class_name": "Sequential", "config": {"layers": [{"class_name": "InputLayer", "config": {"batch_shape": [null, )" +
+         shape + "]}}, " + layers + "]}" + more + "}";
+}
+
+}  // namespace tarn::testing

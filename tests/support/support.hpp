@@ -1,0 +1,56 @@
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <tarn/tarn.hpp>
+
+#include <ostream>
+
+namespace tarn::testing {
+
+Tensor floats(const Shape& shape, const std::vector<float>& values);
+Tensor integers(const Shape& shape, const std::vector<int64_t>& values);
+/// Standard normal float32 values.
+Tensor noise(const Shape& shape, int64_t seed);
+
+/// Empty if the two agree within `tolerance` times the largest expected magnitude, or 1 if that is larger.
+/// Otherwise it names the first element that differs.
+std::string difference(const Tensor& got, const Tensor& expected, double tolerance = 1e-6);
+/// Empty if `action` throws an Error whose message holds each of `words`.
+std::string missing_from_error(const std::function<void()>& action, const std::vector<std::string>& words);
+
+#define CHECK_CLOSE(...) CHECK_EQ(::tarn::testing::difference(__VA_ARGS__), std::string())
+#define CHECK_ERROR(expression, ...) \
+  CHECK_EQ(::tarn::testing::missing_from_error([&] { static_cast<void>(expression); }, {__VA_ARGS__}), std::string())
+
+/// A folder that is removed with all it holds.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  std::string path(const std::string& name = "") const { return path_ + "/" + name; }
+  /// Returns the file's path.
+  std::string write(const std::string& name, const std::string& bytes) const;
+
+ private:
+  std::string path_;
+};
+
+std::string contents_of(const std::string& path);
+
+struct CommandResult {
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+/// Runs the tarn program in `folder`.
+CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments);
+
+/// A Sequential's JSON, from the shape of one sample and its layers as JSON.
+std::string sequential_json(const std::string& shape, const std::string& layers, const std::string& more = "");
+
+}  // namespace tarn::testing
