@@ -120,6 +120,7 @@ void add_activation_layers(LayerTable& table);
 void add_batch_normalization_layers(LayerTable& table);
 void add_conv_layers(LayerTable& table);
 void add_core_layers(LayerTable& table);
+void add_derived_pooling_layers(LayerTable& table);
 void add_dropout_layers(LayerTable& table);
 void add_pooling_layers(LayerTable& table);
 void add_reshaping_layers(LayerTable& table);

@@ -7,11 +7,16 @@
 #include "autograd/dispatch.hpp"
 #include "autograd/tensor_data.hpp"
 #include "backends/arithmetic.hpp"
+#include "layers/call_scope.hpp"
 #include "layers/config/names.hpp"
 #include "layers/layer_state.hpp"
 
 namespace tarn {
 namespace {
+
+DType compute_type(const LayerState& state) {
+  return CallScope::current() != nullptr ? CallScope::current()->dtype.value_or(state.dtype) : state.dtype;
+}
 
 void ensure_built(LayerImpl& impl, const Tensors& inputs) {
   LayerState& state = impl.state();
@@ -71,7 +76,7 @@ std::string next_name(const std::string& class_name) {
 LayerImpl::LayerImpl(const std::string& name) : state_(std::make_unique<LayerState>()) { state_->name = name; }
 LayerImpl::~LayerImpl() = default;
 bool LayerImpl::trainable() const { return state_->trainable; }
-DType LayerImpl::dtype() const { return state_->dtype; }
+DType LayerImpl::dtype() const { return compute_type(*state_); }
 
 Variable LayerImpl::add_weight(const WeightOptions& options) {
   const auto initialize = [initializer = options.initializer, shape = options.shape, seed = random::next_seed()] {
@@ -79,7 +84,7 @@ Variable LayerImpl::add_weight(const WeightOptions& options) {
   };
   VariableOptions settings{state_->name + "/" + options.name, options.trainable && trainable()};
   if (options.constraint) settings.constraint = options.constraint;
-  Variable variable({options.shape, options.dtype.value_or(dtype())}, initialize, settings);
+  Variable variable({options.shape, options.dtype.value_or(state_->dtype)}, initialize, settings);
   variable.to(state_->device);
   std::vector<Weight>& weights = state_->weights;
   const auto place = std::partition_point(weights.begin(), weights.end(),
@@ -90,7 +95,7 @@ Variable LayerImpl::add_weight(const WeightOptions& options) {
 
 Layer LayerImpl::add_layer(const std::string& key, const Layer& layer) {
   layer.to(state_->device);
-  layer.to(dtype());
+  layer.to(state_->dtype);
   if (!trainable()) layer.set_trainable(false);
   state_->inner.emplace_back(key, layer);
   return layer;
@@ -112,7 +117,9 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
   const auto run = [&] {
     if (inputs.empty()) fail("it was given no input");
     Tensors converted = inputs;
-    for (Tensor& input : converted) input = is_floating(input.dtype()) ? input.to(dtype()) : input;
+    for (Tensor& input : converted) input = is_floating(input.dtype()) ? input.to(compute_type(impl_->state())) : input;
+    const CallScope* scope = CallScope::current();
+    if (scope != nullptr && scope->observer) scope->observer(*this, converted, options);
     ensure_built(*impl_, converted);
     Tensors outputs = impl_->call(converted, options);
     const Regularizer& regularizer = impl_->state().activity_regularizer;

@@ -7,8 +7,9 @@ namespace {
 
 LayerTable builtin_layers() {
   LayerTable table;
-  for (const auto add : {add_activation_layers, add_batch_normalization_layers, add_conv_layers, add_core_layers,
-                         add_dropout_layers, add_pooling_layers, add_reshaping_layers, add_scaling_layers}) {
+  for (const auto add :
+       {add_activation_layers, add_batch_normalization_layers, add_conv_layers, add_core_layers,
+        add_derived_pooling_layers, add_dropout_layers, add_pooling_layers, add_reshaping_layers, add_scaling_layers}) {
     add(table);
   }
   return table;

@@ -21,10 +21,15 @@ function(tarn_tests folder)
 endfunction()
 
 tarn_tests(backends backend_test.cpp geometry_test.cpp)
-tarn_tests(autograd op_cases.cpp op_table_test.cpp op_values_test.cpp tape_test.cpp tensor_test.cpp xtensor_test.cpp)
-tarn_tests(layers config_test.cpp layer_test.cpp)
+tarn_tests(autograd gradcheck_test.cpp op_cases.cpp op_table_test.cpp op_values_test.cpp tape_test.cpp tensor_test.cpp
+  xtensor_test.cpp)
+tarn_tests(layers config_test.cpp layer_test.cpp pooling_test.cpp)
 tarn_tests(framework cli_test.cpp data_test.cpp model_test.cpp optimizer_test.cpp training_test.cpp)
 
 target_link_libraries(autograd_tests PRIVATE hwy::hwy xtensor)
 target_link_libraries(framework_tests PRIVATE ZLIB::ZLIB)
 add_dependencies(framework_tests tarn_cli)
+
+if(TARN_BUILD_EXAMPLES)
+  add_test(NAME examples/check_pooling_gradients COMMAND check_pooling_gradients)
+endif()

@@ -38,6 +38,22 @@ struct PoolSpec {
 
 PoolSpec sliding_spec(SpatialAxes axes, const std::vector<Slide>& slides);
 
+template <class Options>
+PoolSpec windowed_spec(const Shape& x, const Options& o, const Sizes& dilation = 1) {
+  const SpatialAxes axes = SpatialAxes::of(
+      x, o.data_format, o.spatial_rank,
+      {o.pool_size.listed_axes(), o.strides.listed_axes(), o.padding.listed_axes(), dilation.listed_axes()});
+  return sliding_spec(axes,
+                      make_slides(axes.rank, "pool_size", o.pool_size, o.strides, dilation, o.padding, o.ceil_mode));
+}
+
+inline Pooled with_wide_indices(const Tensors& pooled) { return {pooled[0], pooled[1].to(DType::int64)}; }
+
+inline void refuse_indices(bool return_indices) {
+  if (return_indices)
+    fail("return_indices is for max pooling layers; among the ops, use one that ends in _with_indices");
+}
+
 /// The values, and their int32 indices if asked.
 Tensors pool_max(const Tensor& x, const PoolSpec& spec, bool with_indices);
 /// The values alone.

@@ -8,15 +8,6 @@
 namespace tarn {
 namespace {
 
-template <class Options>
-PoolSpec windowed(const Tensor& x, const Options& o, const Sizes& dilation = 1) {
-  const SpatialAxes axes = SpatialAxes::of(
-      x.shape(), o.data_format, o.spatial_rank,
-      {o.pool_size.listed_axes(), o.strides.listed_axes(), o.padding.listed_axes(), dilation.listed_axes()});
-  return sliding_spec(axes,
-                      make_slides(axes.rank, "pool_size", o.pool_size, o.strides, dilation, o.padding, o.ceil_mode));
-}
-
 PoolSpec adaptive(const Tensor& x, const AdaptivePoolOptions& o) {
   PoolSpec spec{SpatialAxes::of(x.shape(), o.data_format, o.spatial_rank, {o.output_size.listed_axes()}), {}};
   for (const int64_t size : o.output_size.expanded(spec.axes.rank, "output_size")) {
@@ -26,13 +17,6 @@ PoolSpec adaptive(const Tensor& x, const AdaptivePoolOptions& o) {
   return spec;
 }
 
-Pooled with_wide_indices(const Tensors& pooled) { return {pooled[0], pooled[1].to(DType::int64)}; }
-
-void refuse_indices(bool return_indices) {
-  if (return_indices)
-    fail("return_indices is for max pooling layers; among the ops, use one that ends in _with_indices");
-}
-
 }  // namespace
 
 namespace ops {
@@ -40,13 +24,13 @@ namespace ops {
 Tensor max_pool(const Tensor& x, const MaxPoolOptions& options) {
   return pooling_call("max_pool", options, [&] {
     refuse_indices(options.return_indices);
-    return pool_max(x, windowed(x, options, options.dilation_rate));
+    return pool_max(x, windowed_spec(x.shape(), options, options.dilation_rate));
   });
 }
 
 Pooled max_pool_with_indices(const Tensor& x, const MaxPoolOptions& options) {
   return pooling_call("max_pool", options, [&] {
-    return with_wide_indices(pool_max(x, windowed(x, options, options.dilation_rate), true));
+    return with_wide_indices(pool_max(x, windowed_spec(x.shape(), options, options.dilation_rate), true));
   });
 }
 
@@ -62,7 +46,7 @@ Pooled min_pool_with_indices(const Tensor& x, const MaxPoolOptions& options) {
 
 Tensor average_pool(const Tensor& x, const AveragePoolOptions& options) {
   return pooling_call("average_pool", options, [&] {
-    PoolSpec spec = windowed(x, options);
+    PoolSpec spec = windowed_spec(x.shape(), options);
     for (WindowRule& rule : spec.rules) {
       rule.count_include_pad = options.count_include_pad;
       rule.fixed_divisor = options.divisor_override ? 1 : 0;
@@ -76,7 +60,7 @@ Tensor average_pool(const Tensor& x, const AveragePoolOptions& options) {
 Tensor lp_pool(const Tensor& x, const LPPoolOptions& options) {
   return pooling_call("lp_pool", options, [&] {
     if (!(options.norm_type > 0)) fail("norm_type must be above 0, got {}", options.norm_type);
-    const PoolSpec spec = windowed(x, options);
+    const PoolSpec spec = windowed_spec(x.shape(), options);
     return std::isinf(options.norm_type) ? pool_max(abs(x), spec) : pool_lp(x, spec, options.norm_type);
   });
 }

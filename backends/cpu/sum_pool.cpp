@@ -29,8 +29,13 @@ struct SumRow {
 
 /// total = the sum of the rows of `sample`, each times weight(row).
 template <class Weight>
-HWY_INLINE void sum_rows(const float* sample, const std::vector<int64_t>& rows, int64_t length, const Weight& weight,
-                         float* total) {
+void sum_rows(const float* sample, std::span<const int64_t> rows, int64_t length, const Weight& weight, float* total) {
+  if (std::ssize(rows) > 4 * longest_chain) {
+    const Scratch<float> second(length + lanes);
+    sum_rows(sample, rows.first(rows.size() / 2), length, weight, total);
+    sum_rows(sample, rows.subspan(rows.size() / 2), length, weight, second.data());
+    return fill_vectors(total, 0, length, [&](int64_t i) { return load(total + i) + load(&second[i]); });
+  }
   in_row_groups(std::ssize(rows), [&](int64_t first, auto size, auto is_first) {
     const float* sources[size];
     Vec weights[size];

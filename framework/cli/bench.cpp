@@ -64,10 +64,16 @@ Tensor random_targets(const Model& model, size_t index, const Shape& output) {
 }
 
 Step make_step(const Model& model, const Arguments& arguments) {
-  const Specs inputs = concrete_inputs(model, arguments.batch_size);
-  const Tensors x = random_inputs(inputs);
+  const Tensors x = random_inputs(model, arguments.batch_size);
   if (arguments.mode == "predict") return [=] { model.predict(x, {.batch_size = arguments.batch_size}); };
   Tensors y;
+  if (arguments.mode == "gradient") {
+    for (const TensorSpec& output : float_outputs(model, x))
+      y.push_back(random::normal(output.shape, {.device = model.device()}));
+    return [=] { input_gradients(model, x, y); };
+  }
+  Specs inputs;
+  for (const Tensor& input : x) inputs.push_back(input.spec());
   for (const TensorSpec& output : model.compute_output_specs(inputs))
     y.push_back(random_targets(model, y.size(), output.shape));
   choose_settings(model, arguments, y, true);

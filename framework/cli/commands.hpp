@@ -20,6 +20,7 @@ struct Arguments {
 
   std::vector<std::string> x;
   std::vector<std::string> y;
+  std::vector<std::string> upstream;
   std::string data;
   std::vector<std::string> outputs;
 
@@ -46,6 +47,8 @@ class UsageError : public Error {
 int bench(const Arguments& arguments);
 int devices(const Arguments& arguments);
 int evaluate(const Arguments& arguments);
+int gradcheck(const Arguments& arguments);
+int gradient(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int summary(const Arguments& arguments);
 int train(const Arguments& arguments);
@@ -58,11 +61,13 @@ inline void print_json(const Config& result) { fmt::print("{}\n", result.dump())
 Model open_model(const Arguments& arguments);
 /// Says so if the model's weights are random.
 void mention_fresh_weights(const Model& model, const Arguments& arguments);
-/// The input specs for a batch of that size; an error unless every size is known.
-Specs concrete_inputs(const Model& model, int64_t batch_size);
+/// Standard normal values, or zeros and ones where they serve as indices. Every input size must be known.
+Tensors random_inputs(const Model& model, int64_t batch_size);
 
-/// Standard normal values, or zeros and ones for an input of integers.
-Tensors random_inputs(const Specs& inputs);
+/// The outputs that have gradients, for these inputs.
+Specs float_outputs(const Model& model, const Tensors& x);
+/// The gradient for each input, from one upstream per float output, or else of each sample's top class.
+Tensors input_gradients(const Model& model, const Tensors& x, const Tensors& upstream);
 
 struct LabelledData {
   Tensors x;

@@ -62,21 +62,16 @@ void mention_fresh_weights(const Model& model, const Arguments& arguments) {
   tell(fmt::format("warning: {} holds no weights, so the result comes from random ones", arguments.model));
 }
 
-Specs concrete_inputs(const Model& model, int64_t batch_size) {
-  Specs specs = model.input_specs();
-  if (specs.empty()) fail("the model has no input shape; give one with --input-shape, such as 28,28,1");
-  for (TensorSpec& spec : specs) {
-    if (!spec.shape.from(1).is_known())
-      fail("the input shape {} has free sizes; fix them with --input-shape", spec.shape);
-    spec.shape[0] = batch_size;
-  }
-  return specs;
-}
-
-Tensors random_inputs(const Specs& inputs) {
+Tensors random_inputs(const Model& model, int64_t batch_size) {
+  if (!model.built()) fail("the model has no input shape; give one with --input-shape, such as 28,28,1");
+  const Layers all = layers_within(model);
+  const bool looks_up =
+      std::any_of(all.begin(), all.end(), [](const Layer& layer) { return layer.class_name() == "Embedding"; });
   Tensors x;
-  for (const TensorSpec& spec : inputs) {
-    x.push_back((is_floating(spec.dtype) ? random::normal(spec.shape) : ops::round(random::uniform(spec.shape)))
+  for (const TensorSpec& spec : model.input_specs()) {
+    const Shape shape = spec.shape.with(0, batch_size);
+    if (!shape.is_known()) fail("the input shape {} has free sizes; fix them with --input-shape", spec.shape);
+    x.push_back((is_floating(spec.dtype) && !looks_up ? random::normal(shape) : ops::round(random::uniform(shape)))
                     .to(spec.dtype));
   }
   return x;

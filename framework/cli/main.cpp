@@ -35,9 +35,19 @@ class Parser {
     list_option("--output", arguments_.outputs, "A .npy file for each output")->required();
     batch_option();
 
+    model_command("gradient", gradient, "Write the gradient with respect to the input",
+                  "tarn gradient model.keras --x x.npy --output saliency.png");
+    list_option("--x", arguments_.x, "A .npy file for each input")->required();
+    list_option("--upstream", arguments_.upstream, "A .npy file for each output; by default the top class counts");
+    list_option("--output", arguments_.outputs, "A .npy file for each input, or a .png for a saliency map")->required();
+    batch_option();
+
+    model_command("gradcheck", gradcheck, "Check the gradients of each layer and of the whole model",
+                  "tarn gradcheck model.json");
+
     model_command("bench", bench, "Time a step on random data", "tarn bench model.json --mode train --batch-size 128");
     current_->add_option("--mode", arguments_.mode, "The step to time")
-        ->check(CLI::IsMember({"train", "predict"}))
+        ->check(CLI::IsMember({"train", "predict", "gradient"}))
         ->capture_default_str();
     current_->add_option("--seconds", arguments_.seconds, "How long to measure")
         ->check(CLI::Range(0.0, 1e6))

@@ -12,6 +12,11 @@ namespace {
   fail("expected {}, got {}", kind, shown(value));
 }
 
+void append_numbers(const Config& config, std::vector<double>& values) {
+  if (!config.is_list()) return values.push_back(config.as_number());
+  for (const Config& item : config.items()) append_numbers(item, values);
+}
+
 }  // namespace
 
 Config Config::list(Items items) {
@@ -124,6 +129,13 @@ void from_config(const Config& config, Sizes& value) {
   value = sizes;
 }
 
+void from_config(const Config& config, Numbers& value) {
+  const Config& plain = config["config"].contains("value") ? config["config"]["value"] : config;  // A saved array.
+  value = {};
+  append_numbers(plain, value.values);
+  value.is_list = plain.is_list();
+}
+
 void from_config(const Config& config, Padding& value) {
   if (config.is_string()) {
     value = snake_case(config.as_string());  // TensorFlow users write "SAME".
@@ -153,6 +165,10 @@ Config to_config(const Sizes& value) {
   Config::Items sizes;
   for (const int64_t size : value.values()) sizes.push_back(size == keep_size ? Config() : size);
   return value.listed_axes() > 0 ? Config::list(sizes) : value.empty() ? Config() : sizes[0];
+}
+
+Config to_config(const Numbers& value) {
+  return value.is_list ? to_config(value.values) : value.values.empty() ? Config() : value.values[0];
 }
 
 Config to_config(const Padding& value) {

@@ -27,23 +27,7 @@ class RescalingImpl final : public Builtin<RescalingOptions> {
   }
 };
 
-void append_numbers(const Config& config, std::vector<double>& values) {
-  if (config.is_object()) return append_numbers(config["config"]["value"], values);  // A saved array.
-  if (!config.is_list()) return values.push_back(config.as_number());
-  for (const Config& item : config.items()) append_numbers(item, values);
-}
-
 }  // namespace
-
-void from_config(const Config& config, Numbers& value) {
-  value = {};
-  append_numbers(config, value.values);
-  value.is_list = (config.is_object() ? config["config"]["value"] : config).is_list();
-}
-
-Config to_config(const Numbers& value) {
-  return value.is_list ? to_config(value.values) : value.values.empty() ? Config() : value.values[0];
-}
 
 void add_scaling_layers(LayerTable& table) { add_builtin<RescalingImpl>(table, "Rescaling"); }
 

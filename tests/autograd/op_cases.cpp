@@ -207,7 +207,24 @@ void add_products(Cases& cases) {
                    }});
 }
 
+Tensor fractional(const Tensor& x, const FractionalPoolOptions& options) { return fractional_max_pool(x, options); }
+Tensor window_product(const Tensor& x, const ReduceWindowOptions& options) {
+  return reduce_window(tanh(x), 1, multiply, options);
+}
+
+Tensor pool_and_unpool(const Tensor& x, const UnpoolOptions& o) {
+  const Pooled pooled =
+      max_pool_with_indices(x, {.pool_size = o.pool_size, .strides = o.strides, .data_format = o.data_format});
+  UnpoolOptions sized = o;
+  const int first = o.data_format.channels_first() ? 2 : 1;
+  sized.output_size = x.shape().slice(first, first + x.rank() - 2).sizes();
+  return max_unpool(pooled.values, pooled.indices, sized);
+}
+
 void add_pooling(Cases& cases) {
+  cases.push_back({"fold", {{2, 12, 9}}, [](Args x) {
+                     return fold(x[0], {.output_size = {4, 5}, .kernel_size = {2, 3}});
+                   }});
   // Channel counts on both sides of each vector width, long windows, and one input large enough for threads.
   for (const Shape& shape : std::vector<Shape>{{2, 41, 3},
                                                {2, 9, 37, 1},
@@ -244,6 +261,15 @@ void add_pooling(Cases& cases) {
       add("adaptive indices among ties", adaptive_indices, AdaptivePoolOptions{.output_size = 2});
       add("adaptive_average_pool", adaptive_average_pool, AdaptivePoolOptions{.output_size = 2});
       add("adaptive_average_pool to more", adaptive_average_pool, AdaptivePoolOptions{.output_size = 8});
+      add("global_max_pool", global_max_pool, GlobalPoolOptions{});
+      add("global_average_pool", global_average_pool, GlobalPoolOptions{.keepdims = true});
+      add("spatial_pyramid_pool", spatial_pyramid_pool, PyramidPoolOptions{.levels = {3, 1}});
+      add("fractional_max_pool", fractional, FractionalPoolOptions{.output_ratio = 0.7});
+      add("fractional_max_pool at random", fractional, FractionalPoolOptions{.output_ratio = 0.7, .seed = 1});
+      if (shape.size() > 1000) continue;
+      add("max_unpool", pool_and_unpool, UnpoolOptions{.pool_size = 3, .strides = 2});
+      add("reduce_window", window_product, ReduceWindowOptions{.padding = "same"});
+      add("unfold", unfold, UnfoldOptions{.kernel_size = 2, .dilation = 2, .padding = 1, .stride = 2});
     }
   }
 }

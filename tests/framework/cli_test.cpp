@@ -53,7 +53,28 @@ TEST_CASE_FIXTURE(Workspace, "predict and evaluate agree, and say that the weigh
   CHECK_EQ(result["loss"].as_number(), doctest::Approx(ops::mean(losses).item<double>()));
 }
 
+TEST_CASE_FIXTURE(Workspace, "gradient writes the input's gradient, or draws it") {
+  write("pool.json", sequential_json("4, 1", R"({"class_name": "MaxPooling1D"}, {"class_name": "Flatten"})"));
+  save_npy(path("x.npy"), floats({2, 4}, {1, 2, 4, 3, 9, 0, 0, 1}));
+  save_npy(path("g.npy"), floats({2, 2}, {5, 6, 7, 8}));
+  json("gradient pool.json --x x.npy --upstream g.npy --output dx.npy --batch-size 1");
+  CHECK_CLOSE(load_npy(path("dx.npy")), floats({2, 4, 1}, {0, 5, 6, 0, 7, 0, 0, 8}));
+  json("gradient pool.json --x x.npy --output dx.npy");
+  CHECK_CLOSE(load_npy(path("dx.npy")), floats({2, 4, 1}, {0, 0, 1, 0, 1, 0, 0, 0}));
+  json("gradient pool.json --x x.npy --output dx.png");
+  CHECK(contents_of(path("dx.png")).starts_with("\x89PNG"));
+  CHECK(holds(run("gradient pool.json --x x.npy --upstream x.npy --output dx.npy").err, "(2, 4); expected (2, 2)"));
+}
+
+TEST_CASE_FIXTURE(Workspace, "gradcheck reports each layer and the model") {
+  const Config result = json("gradcheck model.json --rescale 2");
+  CHECK(result["passed"].as_bool());
+  CHECK_EQ(result["layers"].items().size(), 2);
+  CHECK_EQ(result["model"]["tensors"].items().size(), 3);
+}
+
 TEST_CASE_FIXTURE(Workspace, "bench and devices report") {
+  CHECK_GT(json("bench model.json --mode gradient --seconds 0")["median_ms"].as_number(), 0);
   CHECK_GT(json("bench model.json --mode train --seconds 0")["median_ms"].as_number(), 0);
   CHECK(holds(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul (32, 5)"));
   CHECK(holds(run("devices --threads 3").out, "3 threads"));

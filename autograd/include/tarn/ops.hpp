@@ -4,6 +4,7 @@
 #include <tarn/ops/elementwise.hpp>
 #include <tarn/ops/matmul.hpp>
 #include <tarn/ops/norm.hpp>
+#include <tarn/ops/patches.hpp>
 #include <tarn/ops/pooling.hpp>
 #include <tarn/ops/random.hpp>
 #include <tarn/ops/reduce.hpp>

@@ -9,6 +9,9 @@ namespace tarn {
 Tensor load_npy(const std::string& path);
 void save_npy(const std::string& path, const Tensor& tensor);
 
+/// Values from 0 to 255, as (H, W), (H, W, C), or (N, H, W, C) for a sheet of N pictures. C is 1 to 4.
+void save_png(const std::string& path, const Tensor& images);
+
 /// One file in the format of MNIST, gzipped or not.
 Tensor load_idx(const std::string& path);
 

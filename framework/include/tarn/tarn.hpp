@@ -4,6 +4,7 @@
 
 #include <tarn/data.hpp>
 #include <tarn/grad.hpp>
+#include <tarn/layer_gradcheck.hpp>
 #include <tarn/layer_impl.hpp>
 #include <tarn/layers.hpp>
 #include <tarn/model.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tarn/numbers.hpp>
 #include <tarn/shape.hpp>
 #include <tarn/window.hpp>
 
@@ -72,6 +73,7 @@ void from_config(const Config& config, std::string& value);
 void from_config(const Config& config, DType& value);
 void from_config(const Config& config, Shape& value);
 void from_config(const Config& config, Sizes& value);
+void from_config(const Config& config, Numbers& value);  ///< Nested lists are flattened.
 void from_config(const Config& config, Padding& value);
 void from_config(const Config& config, DataFormat& value);
 inline void from_config(const Config& config, Config& value) { value = config; }
@@ -83,6 +85,7 @@ Config to_config(std::floating_point auto value) { return value; }
 Config to_config(DType value);
 Config to_config(const Shape& value);
 Config to_config(const Sizes& value);
+Config to_config(const Numbers& value);
 Config to_config(const Padding& value);
 Config to_config(const DataFormat& value);
 

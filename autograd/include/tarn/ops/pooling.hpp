@@ -5,6 +5,7 @@
 // The number of spatial axes is `spatial_rank`, else the length of a per-axis size, else the input's rank less 2.
 // Axes before the spatial and channel axes are batch axes. `name` is the layer's name, or the op's in error messages.
 
+#include <tarn/numbers.hpp>
 #include <tarn/tensor.hpp>
 #include <tarn/window.hpp>
 
@@ -55,6 +56,42 @@ struct AdaptivePoolOptions {
   std::string name{};
 };
 
+struct GlobalPoolOptions {
+  DataFormat data_format{};
+  bool keepdims = false;
+  int spatial_rank = 0;
+  std::string name{};
+};
+
+struct FractionalPoolOptions {
+  Sizes pool_size = 2;
+  Sizes output_size{};
+  Numbers output_ratio{};  ///< In place of `output_size`, which is then floor(input size * ratio).
+  DataFormat data_format{};
+  std::optional<int64_t> seed{};  ///< Starts a layer's stream. An op draws its offsets from it, if it is given none.
+  bool return_indices = false;    ///< For layers.
+  int spatial_rank = 0;
+  std::string name{};
+};
+
+struct PyramidPoolOptions {
+  std::vector<int64_t> levels{1, 2, 4};
+  std::string mode = "max";  ///< Or "average".
+  DataFormat data_format{};
+  int spatial_rank = 0;
+  std::string name{};
+};
+
+struct UnpoolOptions {
+  Sizes pool_size = 2;
+  Sizes strides{};
+  Padding padding{};
+  DataFormat data_format{};
+  Sizes output_size{};  ///< The spatial sizes. By default the windows' span less the padding, or for "same" m * stride.
+  int spatial_rank = 0;
+  std::string name{};
+};
+
 /// The int64 indices count over the flattened spatial axes of the input, as in PyTorch.
 struct Pooled {
   Tensor values;
@@ -73,6 +110,21 @@ Tensor lp_pool(const Tensor& x, const LPPoolOptions& options = {});
 Tensor adaptive_max_pool(const Tensor& x, const AdaptivePoolOptions& options);
 Pooled adaptive_max_pool_with_indices(const Tensor& x, const AdaptivePoolOptions& options);
 Tensor adaptive_average_pool(const Tensor& x, const AdaptivePoolOptions& options);
+
+/// Ties share the gradient evenly.
+Tensor global_max_pool(const Tensor& x, const GlobalPoolOptions& options = {});
+Tensor global_average_pool(const Tensor& x, const GlobalPoolOptions& options = {});
+
+/// `offsets` is (batch axes..., spatial rank), in [0, 1). Without them or a seed, each is 1/2.
+Tensor fractional_max_pool(const Tensor& x, const FractionalPoolOptions& options, const Tensor& offsets = {});
+Pooled fractional_max_pool_with_indices(const Tensor& x, const FractionalPoolOptions& options,
+                                        const Tensor& offsets = {});
+
+/// The adaptive pools of each level, flattened channels-last and joined: (batch axes..., features).
+Tensor spatial_pyramid_pool(const Tensor& x, const PyramidPoolOptions& options = {});
+
+/// Puts each value at its index in a tensor of zeros. Repeated indices add up.
+Tensor max_unpool(const Tensor& values, const Tensor& indices, const UnpoolOptions& options = {});
 
 }  // namespace ops
 }  // namespace tarn

@@ -3,6 +3,7 @@
 // The options are those of the pooling ops.
 
 #include <tarn/layer.hpp>
+#include <tarn/ops/patches.hpp>
 #include <tarn/ops/pooling.hpp>
 
 namespace tarn {
@@ -30,5 +31,34 @@ using AdaptiveMaxPooling3D = BuiltinLayer<"AdaptiveMaxPooling3D", AdaptivePoolOp
 using AdaptiveAveragePooling1D = BuiltinLayer<"AdaptiveAveragePooling1D", AdaptivePoolOptions>;
 using AdaptiveAveragePooling2D = BuiltinLayer<"AdaptiveAveragePooling2D", AdaptivePoolOptions>;
 using AdaptiveAveragePooling3D = BuiltinLayer<"AdaptiveAveragePooling3D", AdaptivePoolOptions>;
+
+using GlobalMaxPooling1D = BuiltinLayer<"GlobalMaxPooling1D", GlobalPoolOptions>;
+using GlobalMaxPooling2D = BuiltinLayer<"GlobalMaxPooling2D", GlobalPoolOptions>;
+using GlobalMaxPooling3D = BuiltinLayer<"GlobalMaxPooling3D", GlobalPoolOptions>;
+
+using GlobalAveragePooling1D = BuiltinLayer<"GlobalAveragePooling1D", GlobalPoolOptions>;
+using GlobalAveragePooling2D = BuiltinLayer<"GlobalAveragePooling2D", GlobalPoolOptions>;
+using GlobalAveragePooling3D = BuiltinLayer<"GlobalAveragePooling3D", GlobalPoolOptions>;
+
+using FractionalMaxPooling1D = BuiltinLayer<"FractionalMaxPooling1D", FractionalPoolOptions>;
+using FractionalMaxPooling2D = BuiltinLayer<"FractionalMaxPooling2D", FractionalPoolOptions>;
+using FractionalMaxPooling3D = BuiltinLayer<"FractionalMaxPooling3D", FractionalPoolOptions>;
+
+using SpatialPyramidPooling1D = BuiltinLayer<"SpatialPyramidPooling1D", PyramidPoolOptions>;
+using SpatialPyramidPooling2D = BuiltinLayer<"SpatialPyramidPooling2D", PyramidPoolOptions>;
+using SpatialPyramidPooling3D = BuiltinLayer<"SpatialPyramidPooling3D", PyramidPoolOptions>;
+
+/// Their inputs are values and indices.
+using MaxUnpooling1D = BuiltinLayer<"MaxUnpooling1D", UnpoolOptions>;
+using MaxUnpooling2D = BuiltinLayer<"MaxUnpooling2D", UnpoolOptions>;
+using MaxUnpooling3D = BuiltinLayer<"MaxUnpooling3D", UnpoolOptions>;
+
+using Unfold1D = BuiltinLayer<"Unfold1D", UnfoldOptions>;
+using Unfold2D = BuiltinLayer<"Unfold2D", UnfoldOptions>;
+using Unfold3D = BuiltinLayer<"Unfold3D", UnfoldOptions>;
+
+using Fold1D = BuiltinLayer<"Fold1D", FoldOptions>;
+using Fold2D = BuiltinLayer<"Fold2D", FoldOptions>;
+using Fold3D = BuiltinLayer<"Fold3D", FoldOptions>;
 
 }  // namespace tarn

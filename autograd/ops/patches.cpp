@@ -1,0 +1,154 @@
+#include <tarn/ops/patches.hpp>
+
+#include "autograd/ops/common.hpp"
+#include "autograd/ops/pool_ops.hpp"
+
+namespace tarn {
+namespace {
+
+/// Sliding windows over an image that has been padded so far that all of them fit.
+struct PaddedWindows {
+  SpatialAxes axes;
+  std::vector<Slide> slides;
+  std::vector<Margins> margins{};
+  Shape padded{};
+  Shape counts{};
+  Shape taps{};
+
+  PaddedWindows(SpatialAxes spatial_axes, std::vector<Slide> given, const Shape& sizes)
+      : axes(spatial_axes), slides(std::move(given)) {
+    for (int axis = 0; axis < axes.rank; ++axis) {
+      const Slide& slide = slides[axis];
+      const int64_t count =
+          at_place(fmt::format("spatial axis {}", axis), [&] { return slide.output_size(sizes[axis]); });
+      Margins added = count == unknown ? Margins() : slide.margins(sizes[axis]);
+      if (count != unknown) {
+        added.after = std::max(added.after, (count - 1) * slide.stride + slide.extent() - added.before - sizes[axis]);
+      }
+      margins.push_back(added);
+      padded.push_back(add_sizes(sizes[axis], added.before + added.after));
+      counts.push_back(count);
+      taps.push_back(slide.size);
+    }
+  }
+
+  Tensor pad(const Tensor& x) const {
+    std::vector<Margins> all(x.rank());
+    std::copy(margins.begin(), margins.end(), all.end() + axes.spatial(0));
+    return ops::pad(x, all);
+  }
+
+  Tensor crop(const Tensor& x) const {
+    std::vector<Slice> ranges(x.rank());
+    for (int axis = 0; axis < axes.rank; ++axis) {
+      ranges.end()[axes.spatial(axis)] = {margins[axis].before, padded[axis] - margins[axis].after};
+    }
+    return ops::slice(x, ranges);
+  }
+
+  /// One tap of every window, from a padded tensor.
+  Tensor tap_of(const Tensor& x, int64_t tap) const {
+    std::vector<Slice> ranges(x.rank());
+    for (int axis = axes.rank - 1; axis >= 0; tap /= taps[axis--]) {
+      const int64_t start = tap % taps[axis] * slides[axis].dilation;
+      ranges.end()[axes.spatial(axis)] = {start, start + (counts[axis] - 1) * slides[axis].stride + 1,
+                                          slides[axis].stride};
+    }
+    return ops::slice(x, ranges);
+  }
+
+  /// The flat padded cell of each (tap, window), or with channels last of each (window, tap).
+  Tensor cells(Device device) const {
+    const Shape image = axes.channels_first ? join({1}, padded) : join(padded, {1});
+    const Tensor numbers = view_as(ops::arange(padded.size(), DType::int64, device), image);
+    Tensors rows;
+    for (int64_t tap = 0; tap < taps.size(); ++tap) rows.push_back(view_as(tap_of(numbers, tap), {counts.size()}));
+    return view_as(ops::stack(rows, axes.channels_first ? 0 : 1), {multiply_sizes(taps.size(), counts.size())});
+  }
+
+  Shape columns_shape(const Shape& batch, int64_t channels) const {
+    const int64_t patch = multiply_sizes(channels, taps.size());
+    return join(batch, axes.channels_first ? Shape{patch, counts.size()} : Shape{counts.size(), patch});
+  }
+};
+
+template <class Options>
+std::vector<Slide> patch_slides(int rank, const Options& o) {
+  o.dilation.positive(rank, "dilation");
+  return make_slides(rank, "kernel_size", o.kernel_size, o.stride.positive(rank, "stride"), o.dilation, o.padding);
+}
+
+}  // namespace
+
+namespace ops {
+
+Tensor reduce_window(const Tensor& x, const Operand& initial,
+                     const std::function<Tensor(const Tensor&, const Tensor&)>& combine,
+                     const ReduceWindowOptions& options) {
+  return pooling_call("reduce_window", options, [&] {
+    const PoolSpec spec = windowed_spec(x.shape(), options, options.dilation_rate);
+    const Shape output = spec.output_shape(x.shape());
+    std::vector<Slide> slides;
+    for (const WindowRule& rule : spec.rules) slides.push_back(rule.slide);
+    const Shape sizes = spec.axes.spatial_sizes(x.shape());
+    const PaddedWindows windows(spec.axes, slides, sizes);
+    const Tensors operands = Operand::unify(x, initial);
+    const Tensor padded = windows.pad(operands[0]);
+    const Tensor is_input =
+        windows.pad(ones(spec.axes.channels_first ? sizes : join(sizes, {1}), DType::boolean, x.device()));
+
+    Tensor total = broadcast_to(operands[1], output);
+    for (int64_t tap = 0; tap < windows.taps.size(); ++tap) {
+      const Tensor cell = windows.tap_of(padded, tap);
+      // In padding, `combine` sees the total twice and not a zero, at which its gradient might not be finite.
+      const Tensor counts = windows.padded == sizes ? Tensor() : windows.tap_of(is_input, tap);
+      const Tensor next = combine(total, counts.defined() ? where(counts, cell, total) : cell);
+      expect_shape("the result of combine", next.shape(), output);
+      total = counts.defined() ? where(counts, next, total) : next;
+    }
+    return total;
+  });
+}
+
+Tensor unfold(const Tensor& x, const UnfoldOptions& options) {
+  return pooling_call("unfold", options, [&] {
+    const SpatialAxes axes = SpatialAxes::of(x.shape(), options.data_format, options.spatial_rank,
+                                             {options.kernel_size.listed_axes(), options.stride.listed_axes(),
+                                              options.padding.listed_axes(), options.dilation.listed_axes()});
+    const PaddedWindows windows(axes, patch_slides(axes.rank, options), axes.spatial_sizes(x.shape()));
+    return view_as(take(axes.flattened(windows.pad(x)), windows.cells(x.device()), axes.flat_axis()),
+                   windows.columns_shape(axes.batch_sizes(x.shape()), x.shape()[axes.channel()]));
+  });
+}
+
+Tensor fold(const Tensor& columns, const FoldOptions& options) {
+  return pooling_call("fold", options, [&] {
+    int rank = options.spatial_rank;
+    for (const int listed :
+         {options.output_size.listed_axes(), options.kernel_size.listed_axes(), options.stride.listed_axes(),
+          options.padding.listed_axes(), options.dilation.listed_axes(), 2}) {
+      rank = rank != 0 ? rank : listed;
+    }
+    const SpatialAxes axes{rank, options.data_format.channels_first()};
+    const std::vector<Slide> slides = patch_slides(rank, options);
+    const PaddedWindows windows(axes, slides, options.output_size.positive(rank, "output_size"));
+
+    const SpatialAxes flat{1, axes.channels_first};
+    const int64_t taps = windows.taps.size();
+    const int64_t patch = columns.rank() < 2 ? 1 : columns.shape()[flat.channel()];
+    if (columns.rank() < 2 || (patch != unknown && patch % taps != 0) ||
+        !sizes_agree(columns.shape()[flat.spatial(0)], windows.counts.size())) {
+      fail("the input has shape {}; expected {} windows, each a multiple of {} taps long", columns.shape(),
+           windows.counts.size(), taps);
+    }
+    const Shape per_channel = columns.shape().with(flat.channel(), patch == unknown ? unknown : patch / taps);
+    const Tensor cells = windows.cells(columns.device());
+    const Tensor values = view_as(as_float(columns), flat.with_spatial(per_channel, cells.shape()));
+    const Shape index_shape = flat.with_spatial(std::vector<int64_t>(values.rank(), 1), cells.shape());
+    const Tensor sums = scatter_add(values, view_as(cells, index_shape), flat.flat_axis(), windows.padded.size());
+    return windows.crop(view_as(sums, flat.with_spatial(per_channel, windows.padded)));
+  });
+}
+
+}  // namespace ops
+}  // namespace tarn

@@ -1,0 +1,107 @@
+#include <iostream>
+#include <set>
+
+#include "framework/cli/commands.hpp"
+#include "framework/model_impl.hpp"
+#include "framework/text.hpp"
+#include "layers/call_scope.hpp"
+#include "layers/core/input_layer.hpp"
+
+namespace tarn::cli {
+namespace {
+
+struct Call {
+  Layer layer;
+  Tensors inputs;
+  Config arguments;
+};
+
+/// The first call of each layer that has a gradient, with the values that reach it, and then the whole model's.
+std::vector<Call> calls_in(const Model& model, const Tensors& x) {
+  std::vector<Call> calls;
+  std::set<const LayerImpl*> seen;
+  CallScope scope;
+  scope.observer = [&](const Layer& layer, const Tensors& inputs, const CallOptions& options) {
+    const bool has_gradient = is_floating(inputs[0].dtype()) || !layer.trainable_weights().empty();
+    if (is_model(layer) || is_input_layer(layer) || !has_gradient || !seen.insert(&layer.impl()).second) return;
+    calls.push_back({layer, inputs, options.arguments});
+  };
+  const Substitution unchanged({}, {}, model.device(), model.dtype());
+  model.call(x, {.training = true});
+  calls.push_back({model, x, {}});
+  return calls;
+}
+
+Config describe(const WorstElement& worst) {
+  return Config::object({{"index", to_config(worst.index)},
+                         {"value", worst.value},
+                         {"expected", worst.expected},
+                         {"share_of_tolerance", worst.share_of_tolerance}});
+}
+
+Config describe(const Layer& layer, const GradcheckReport& report) {
+  Config::Items tensors;
+  for (const TensorCheck& check : report.tensors) {
+    tensors.push_back(Config::object({{"name", check.name},
+                                      {"passed", check.passed()},
+                                      {"probes", check.probes},
+                                      {"non_smooth", check.non_smooth},
+                                      {"differences", describe(check.differences)},
+                                      {"float32", describe(check.float32)}}));
+  }
+  return Config::object({{"name", layer.name()},
+                         {"class_name", layer.class_name()},
+                         {"passed", report.passed()},
+                         {"non_smooth", report.non_smooth()},
+                         {"tensors", Config::list(tensors)}});
+}
+
+std::vector<std::string> row_of(const Layer& layer, const GradcheckReport& report) {
+  int64_t probes = 0;
+  double differences = 0;
+  double float32 = 0;
+  for (const TensorCheck& check : report.tensors) {
+    probes += check.probes;
+    differences = std::max(differences, check.differences.share_of_tolerance);
+    float32 = std::max(float32, check.float32.share_of_tolerance);
+  }
+  return {layer.name(),
+          layer.class_name(),
+          report.passed() ? "ok" : "FAILED",
+          std::to_string(probes),
+          std::to_string(report.non_smooth()),
+          fmt::format("{:.2f}%", 100 * differences),
+          fmt::format("{:.2f}%", 100 * float32)};
+}
+
+}  // namespace
+
+int gradcheck(const Arguments& arguments) {
+  constexpr int64_t batch_size = 3;
+  const Model model = open_model(arguments);
+  Tensors x = random_inputs(model, batch_size);
+  for (Tensor& input : x) input = input.to(model.device());
+
+  bool passed = true;
+  Config::Items entries;
+  std::vector<std::vector<std::string>> rows{
+      {"Layer", "Type", "Result", "Probes", "Non-smooth", "Differences", "Float32"}};
+  for (const Call& call : calls_in(model, x)) {
+    const GradcheckReport report = check_call(call.layer, call.inputs, call.arguments, {.seed = arguments.seed});
+    passed = passed && report.passed();
+    entries.push_back(describe(call.layer, report));
+    rows.push_back(row_of(call.layer, report));
+    if (!report.passed()) std::cerr << place_of(call.layer) << ": " << report << '\n';
+  }
+  if (arguments.json) {
+    const Config whole = entries.back();
+    entries.pop_back();
+    print_json(Config::object({{"passed", passed}, {"layers", Config::list(entries)}, {"model", whole}}));
+  } else {
+    fmt::print("{}The last two columns give the worst error as a share of the error allowed.\ngradcheck {}\n",
+               table_text(rows, 3), passed ? "passed" : "FAILED");
+  }
+  return passed ? 0 : 1;
+}
+
+}  // namespace tarn::cli

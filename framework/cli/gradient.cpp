@@ -1,0 +1,98 @@
+#include <algorithm>
+
+#include "autograd/ops/common.hpp"
+#include "framework/cli/commands.hpp"
+#include "framework/training/samples.hpp"
+
+namespace tarn::cli {
+namespace {
+
+/// Keras's default unless a layer says otherwise.
+bool is_channels_first(const Model& model) {
+  for (const Layer& layer : model.layers()) {
+    const Config format = layer.get_config()["data_format"];
+    if (format.is_string()) return format == "channels_first";
+  }
+  return false;
+}
+
+/// The largest magnitude over channels and depth, from black through red and yellow to white at each sample's peak.
+Tensor saliency_map(const Tensor& gradient, bool channels_first) {
+  Tensor strength = ops::abs(gradient.to("cpu"));
+  if (strength.rank() > 2) strength = ops::max(strength, channels_first ? 1 : -1);
+  while (strength.rank() > 3) strength = ops::max(strength, 1);
+  while (strength.rank() < 3) strength = ops::expand_dims(strength, 1);
+  strength = strength / ops::maximum(ops::max(strength, {1, 2}, true), 1e-30);
+
+  const Shape shape = strength.shape();
+  const int64_t zoom = std::max<int64_t>(1, (shape[0] > 64 ? 32 : 128) / std::max(shape[1], shape[2]));
+  const int64_t vertical = shape[1] == 1 ? std::max<int64_t>(zoom, 16) : zoom;
+  const Tensor blocks = ops::broadcast_to(ops::reshape(strength, {shape[0], shape[1], 1, shape[2], 1}),
+                                          {shape[0], shape[1], vertical, shape[2], zoom});
+  const Tensor levels = ops::reshape(blocks, {shape[0], shape[1] * vertical, shape[2] * zoom, 1});
+  return 255 * ops::clip(3 * levels - ops::arange(3, DType::float32, "cpu"), 0, 1);
+}
+
+void check_upstream(const Tensors& upstream, const Specs& outputs) {
+  if (upstream.empty()) return;
+  if (upstream.size() != outputs.size()) {
+    fail("the model has {} float outputs, but --upstream was given {} times", outputs.size(), upstream.size());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) expect_shape("the upstream", upstream[i].shape(), outputs[i].shape);
+}
+
+}  // namespace
+
+Specs float_outputs(const Model& model, const Tensors& x) {
+  Specs inputs;
+  for (const Tensor& input : x) inputs.push_back(input.spec());
+  Specs outputs = model.compute_output_specs(inputs);
+  std::erase_if(outputs, [](const TensorSpec& output) { return !is_floating(output.dtype); });
+  return outputs;
+}
+
+Tensors input_gradients(const Model& model, const Tensors& x, const Tensors& upstream) {
+  GradientTape tape({.persistent = false, .watch_accessed_variables = false});
+  const Specs specs = model.input_specs();
+  Tensors inputs;
+  for (size_t i = 0; i < x.size(); ++i) {
+    if (!is_floating(specs[i].dtype)) fail("input {} of the model is {}, which has no gradient", i, specs[i].dtype);
+    inputs.push_back(x[i].to(model.device()).to(specs[i].dtype));
+    tape.watch(inputs.back());
+  }
+  Tensors outputs = model.call(inputs);
+  std::erase_if(outputs, [](const Tensor& output) { return !is_floating(output.dtype()); });
+  if (!upstream.empty()) return tape.gradients(outputs, inputs, upstream);
+  const Tensor scores = outputs.at(0).rank() > 1 ? outputs[0] : ops::expand_dims(outputs[0], -1);
+  return tape.gradient(ops::take_along_axis(scores, ops::expand_dims(ops::argmax(scores), -1), -1), inputs);
+}
+
+int gradient(const Arguments& arguments) {
+  const Model model = open_model(arguments);
+  const std::string source = comma_separated(arguments.x);
+  Samples samples{load_arrays(arguments.x), load_arrays(arguments.upstream)};
+  samples.x = at_place(source, [&] { return fitted_inputs(model, samples.x); });
+  const Specs outputs = at_place(source, [&] { return float_outputs(model, samples.x); });
+  at_place(comma_separated(arguments.upstream), [&] { check_upstream(samples.y, outputs); });
+  check_outputs(arguments, samples.x.size(), "inputs");
+  mention_fresh_weights(model, arguments);
+
+  std::vector<Tensors> parts(samples.x.size());
+  for (int64_t first = 0; first == 0 || first < samples.count(); first += arguments.batch_size) {
+    const Samples batch = samples.rows(first, first + arguments.batch_size);
+    const Tensors gradients = at_place(source, [&] { return input_gradients(model, batch.x, batch.y); });
+    for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(gradients[i].to("cpu"));
+  }
+  Config::Items shapes;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::string& path = arguments.outputs[i];
+    const Tensor result = ops::concatenate(parts[i]);
+    const bool is_picture = path.ends_with(".png") || path.ends_with(".PNG");
+    is_picture ? save_png(path, saliency_map(result, is_channels_first(model))) : save_npy(path, result);
+    shapes.push_back(to_config(result.shape()));
+  }
+  if (arguments.json) print_json(Config::object({{"gradient_shapes", Config::list(shapes)}}));
+  return 0;
+}
+
+}  // namespace tarn::cli

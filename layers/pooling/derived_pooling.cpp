@@ -1,0 +1,111 @@
+// Global, fractional and pyramid pooling, unpooling, unfolding and folding.
+
+#include "layers/pooling/pooling_base.hpp"
+#include "layers/random_layer.hpp"
+
+namespace tarn {
+namespace {
+
+class GlobalPooling final : public PoolingBase<GlobalPoolOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields("data_format", o.data_format);
+    fields("keepdims", o.keepdims);
+  }
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    return (class_starts_with("GlobalMax") ? ops::global_max_pool : ops::global_average_pool)(checked(x), options_);
+  }
+};
+
+class FractionalPooling final : public PoolingBase<FractionalPoolOptions, RandomLayer> {
+  void describe(Fields& fields, Options& o) const override {
+    fields("pool_size", o.pool_size);
+    fields("output_size", o.output_size);
+    fields("output_ratio", o.output_ratio);
+    fields("data_format", o.data_format);
+    fields("seed", o.seed);
+    fields("return_indices", o.return_indices);
+    fields.mark_as_extended();
+  }
+
+  Tensors call(const Tensors& inputs, const CallOptions& call) const override {
+    const Tensor x = only_input(inputs);
+    const Tensor offsets = call.training ? uniform({x.shape()[0], spatial_rank()}, call) : Tensor();
+    Options options = options_;
+    options.seed.reset();
+    if (!options.return_indices) return {ops::fractional_max_pool(x, options, offsets)};
+    return both_outputs(ops::fractional_max_pool_with_indices(x, options, offsets));
+  }
+};
+
+class PyramidPooling final : public PoolingBase<PyramidPoolOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields("levels", o.levels);
+    fields("mode", o.mode);
+    fields("data_format", o.data_format);
+    fields.mark_as_extended();
+  }
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    return ops::spatial_pyramid_pool(checked(x), options_);
+  }
+};
+
+class Unpooling final : public PoolingBase<UnpoolOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields("pool_size", o.pool_size);
+    fields("strides", o.strides);
+    fields("padding", o.padding);
+    fields("data_format", o.data_format);
+    fields("output_size", o.output_size);
+    fields.mark_as_extended();
+  }
+
+  Tensors probe_inputs(const Shape& shape) const override { return Tensors(2, TensorData::placeholder({shape})); }
+
+  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override {
+    if (inputs.size() != 2) fail("it takes two inputs, values and indices, got {}", inputs.size());
+    return {ops::max_unpool(checked(inputs[0]), inputs[1].to(DType::int64), options_)};
+  }
+};
+
+template <class Options>
+void describe_patches(Fields& fields, Options& o) {
+  fields.required("kernel_size", o.kernel_size);
+  fields("dilation", o.dilation);
+  fields("padding", o.padding);
+  fields("stride", o.stride);
+  fields("data_format", o.data_format);
+  fields.mark_as_extended();
+}
+
+class Unfolding final : public PoolingBase<UnfoldOptions> {
+  void describe(Fields& fields, Options& o) const override { describe_patches(fields, o); }
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    return ops::unfold(checked(x), options_);
+  }
+};
+
+class Folding final : public PoolingBase<FoldOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields.required("output_size", o.output_size);
+    describe_patches(fields, o);
+  }
+  Tensors probe_inputs(const Shape& shape) const override { return {TensorData::placeholder({shape.slice(0, 3)})}; }
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    if (x.rank() != 3) fail("the input has shape {}; expected 3 axes, as unfolding gives", x.shape());
+    return ops::fold(x.to(dtype()), options_);
+  }
+};
+
+}  // namespace
+
+void add_derived_pooling_layers(LayerTable& table) {
+  add_ranks<GlobalPooling>(table, "GlobalMaxPooling");
+  add_ranks<GlobalPooling>(table, "GlobalAveragePooling");
+  add_ranks<FractionalPooling>(table, "FractionalMaxPooling");
+  add_ranks<PyramidPooling>(table, "SpatialPyramidPooling");
+  add_ranks<Unpooling>(table, "MaxUnpooling");
+  add_ranks<Unfolding>(table, "Unfold");
+  add_ranks<Folding>(table, "Fold");
+}
+
+}  // namespace tarn
