@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "framework/model_impl.hpp"
 #include "layers/config/names.hpp"
 #include "layers/core/input_layer.hpp"
@@ -16,6 +18,17 @@ void ModelImpl::adopt(const Layer& layer) {
   if (by_name_.emplace(layer.name(), &layer.impl()).second) state().inner.emplace_back("", layer);
 }
 
+std::vector<std::string> ModelImpl::output_names() const {
+  std::vector<std::string> names;
+  std::map<std::string, int> counts;
+  for (const Symbol& output : outputs()) {
+    const std::string& name = output.layer().name();
+    const int number = counts[name]++;
+    names.push_back(number == 0 ? name : fmt::format("{}_{}", name, number));
+  }
+  return names;
+}
+
 Specs known_inputs(const Model& model) {
   Specs specs = model.input_specs();
   if (specs.empty()) fail("model '{}' has no input shape yet; start it with an Input, or give the shape", model.name());
@@ -28,7 +41,8 @@ Model::Model(const Layer& layer) : Layer(layer) {
 
 ModelImpl& Model::model_impl() const { return static_cast<ModelImpl&>(impl()); }
 Layers Model::layers() const { return model_impl().layers(); }
-Specs Model::output_specs() const { return model_impl().output_specs(); }
+Symbols Model::inputs() const { return model_impl().inputs(); }
+Symbols Model::outputs() const { return model_impl().outputs(); }
 const std::optional<CompileOptions>& Model::compile_options() const { return model_impl().compiled; }
 
 Layer Model::get_layer(const std::string& name) const {
@@ -40,9 +54,22 @@ Layer Model::get_layer(const std::string& name) const {
   fail("model '{}' has no layer named '{}'{}", this->name(), name, suggestion(name, names));
 }
 
+Symbol Model::output_of(const std::string& layer_name) const {
+  known_inputs(*this);
+  const Layers all = layers();
+  return model_impl().layer_outputs().at(std::find(all.begin(), all.end(), get_layer(layer_name)) - all.begin()).at(0);
+}
+
 Specs Model::input_specs() const {
   Specs specs;
-  for (const Layer& layer : model_impl().input_layers()) specs.push_back(input_spec(layer));
+  for (const Symbol& input : inputs()) specs.push_back(input_spec(input.layer()));
+  return specs;
+}
+
+Specs Model::output_specs() const {
+  Specs specs;
+  for (const Symbol& output : outputs())
+    specs.push_back({output.shape(), is_floating(output.spec().dtype) ? output.layer().dtype() : output.spec().dtype});
   return specs;
 }
 

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "framework/model_impl.hpp"
+#include "framework/graph.hpp"
+#include "framework/older_configs.hpp"
 #include "layers/config/names.hpp"
 #include "layers/core/input_layer.hpp"
 #include "layers/registry.hpp"
@@ -15,12 +16,23 @@ namespace {
 
 constexpr size_t most_layers = 100'000;
 
-bool describes_model(const Config& description) { return class_name_in(description) == "Sequential"; }
+bool describes_model(const Config& description) {
+  return class_name_in(description) == "Sequential" || class_name_in(description) == "Functional";
+}
+
+std::optional<Layer> replacement_for(const Config& description, const LoadOptions& options) {
+  const Config& name = description["config"]["name"];
+  const auto found = name.is_string() ? options.replacements.find(name.as_string()) : options.replacements.end();
+  return found == options.replacements.end() ? std::nullopt : std::optional(found->second);
+}
 
 /// Finds every class that tarn lacks before anything is built, so that one message can name them all.
 class Survey {
  public:
+  explicit Survey(const LoadOptions& options) : options_(options) {}
+
   void visit(const Config& description) {
+    if (replacement_for(description, options_)) return;
     if (++count_ > most_layers) fail("the model has more than {} layers, which is the limit", most_layers);
     const Config& config = description["config"];
     if (describes_model(description)) {
@@ -33,8 +45,11 @@ class Survey {
 
   void report() const {
     if (missing_.empty()) return;
-    fail("unsupported layer{}: {}. A layer of your own loads after register_layer()", missing_.size() > 1 ? "s" : "",
-         comma_separated(missing_));
+    fail("unsupported layer{}: {}. In C++, a layer of your own loads after register_layer(){}",
+         missing_.size() > 1 ? "s" : "", comma_separated(missing_),
+         classes_.contains("Lambda")
+             ? ". A Lambda's code is never run; give a layer for its name in LoadOptions::replacements"
+             : "");
   }
 
  private:
@@ -44,6 +59,7 @@ class Survey {
                        suggestion(class_name, registered_layers()));
   }
 
+  const LoadOptions& options_;
   size_t count_ = 0;
   std::set<std::string> classes_;
   std::vector<std::string> missing_;
@@ -84,17 +100,40 @@ Config declared_shape(const Config& description, const Config& first_layer) {
   return {};
 }
 
-Layer build_layer(const Config& description, const std::vector<Shape>& input_shapes = {});
+Layer build_layer(const Config& description, const LoadOptions& options);
+
+Layers build_layers(const Config::Items& described, const LoadOptions& options) {
+  const LoadOptions inner{.replacements = options.replacements};
+  Layers layers;
+  for (const Config& layer : described) layers.push_back(build_layer(layer, inner));
+  return layers;
+}
 
 Layer with_sample_shape(const Layer& input, const Shape& shape) {
   return InputLayer({join({unknown}, shape), input_spec(input).dtype, input.name()});
 }
 
-Model build_sequential(const Config& description, const std::string& name, const std::vector<Shape>& input_shapes) {
+Model build_functional(const Config& description, const std::string& name, const LoadOptions& options) {
+  const Config& config = description["config"];
+  Layers layers = build_layers(with_names(config["layers"].items()), options);
+  const std::vector<std::string> names =
+      options.input_shapes.empty() ? std::vector<std::string>() : input_names(config);
+  if (options.input_shapes.size() != names.size()) {
+    fail("{} input shapes were given, but the model has {} inputs", options.input_shapes.size(), names.size());
+  }
+  for (Layer& layer : layers) {
+    const auto place = std::find(names.begin(), names.end(), layer.name());
+    if (place != names.end() && is_input_layer(layer))
+      layer = with_sample_shape(layer, options.input_shapes[place - names.begin()]);
+  }
+  return make_functional(read_graph(config, layers), name);
+}
+
+Model build_sequential(const Config& description, const std::string& name, const LoadOptions& options) {
+  const std::vector<Shape>& input_shapes = options.input_shapes;
   if (input_shapes.size() > 1) fail("{} input shapes were given, but the model has one input", input_shapes.size());
   const Config::Items described = with_names(description["config"]["layers"].items());
-  Layers layers;
-  for (const Config& layer : described) layers.push_back(build_layer(layer));
+  Layers layers = build_layers(described, options);
   if (!layers.empty() && !is_input_layer(layers[0])) {
     const Config declared = declared_shape(description, described[0]);
     Shape shape{unknown};
@@ -111,14 +150,17 @@ Model build_sequential(const Config& description, const std::string& name, const
   return Sequential(layers, name);
 }
 
-Layer build_layer(const Config& description, const std::vector<Shape>& input_shapes) {
+Layer build_layer(const Config& description, const LoadOptions& options) {
+  if (const std::optional<Layer> replacement = replacement_for(description, options)) return *replacement;
   if (!describes_model(description)) return layer_from_config(description);
-  Config options = description["config"];
-  const CommonKeys common(options);
-  Fields fields(options);
-  fields.ignore({"layers", "build_input_shape"});
+  Config keys = description["config"];
+  const CommonKeys common(keys);
+  Fields fields(keys);
+  fields.ignore({"layers", "build_input_shape", "input_layers", "output_layers"});
   fields.finish();
-  Model model = build_sequential(description, common.name.empty() ? "sequential" : common.name, input_shapes);
+  const bool is_sequential = class_name_in(description) == "Sequential";
+  const std::string name = common.name.empty() ? snake_case(class_name_in(description)) : common.name;
+  Model model = (is_sequential ? build_sequential : build_functional)(description, name, options);
   common.apply_to(model);
   return model;
 }
@@ -141,19 +183,25 @@ Config describe_model(const Model& model) {
   return description;
 }
 
-Model model_from_config(const Config& document, const LoadOptions& options) {
-  if (!document["class_name"].is_string() || !describes_model(document)) {
-    fail("expected a Keras model, whose class_name is \"Sequential\", got {}", shown(document));
+Model model_from_config(const Config& saved, const LoadOptions& options, const std::string& keras_version) {
+  const Config document = in_keras3_form(saved, keras_version);
+  if (!document["class_name"].is_string())
+    fail("expected a Keras model, with a class_name and a config, got {}", shown(document));
+  if (!describes_model(document)) {
+    fail(
+        "the model's class_name is '{}'; expected Sequential or Functional, since a subclassed model's code is not in "
+        "its file",
+        class_name_in(document));
   }
   WarningScope warnings;
   Fields outer(document);
   outer.ignore({"class_name", "config", "module", "registered_name", "build_config", "compile_config", "keras_version",
                 "backend"});
   outer.finish();
-  Survey survey;
+  Survey survey(options);
   survey.visit(document);
   survey.report();
-  Model model(build_layer(document, options.input_shapes));
+  Model model(build_layer(document, options));
   at_place("compile_config", [&] { compile_from_config(model, document["compile_config"]); });
   model.impl().state().warnings = warnings.messages;
   return model;

@@ -14,12 +14,12 @@ class ModelImpl : public LayerImpl {
   using LayerImpl::LayerImpl;
 
   virtual Layers layers() const = 0;
-  /// These three are empty until the input shape is known.
-  virtual Layers input_layers() const = 0;
-  virtual Specs output_specs() const = 0;
-  virtual std::vector<std::string> output_names() const = 0;
+  /// These four are empty until the input shape is known.
+  virtual Symbols inputs() const = 0;
+  virtual Symbols outputs() const = 0;
+  virtual std::vector<std::string> output_names() const;
   /// For each of `layers()`, the outputs of its first call.
-  virtual std::vector<Specs> layer_outputs() const = 0;
+  virtual std::vector<Symbols> layer_outputs() const = 0;
   /// A model of the same layers, with a new one from `make` behind each input.
   virtual Model with_front_layers(const std::function<Layer()>& make) const = 0;
 

@@ -19,14 +19,15 @@ class SequentialImpl final : public ModelImpl {
       if (&part.impl() == this) fail("model '{}' cannot contain itself", state().name);
     }
     if (is_input_layer(layer)) {
-      if (input_ || !layers_.empty()) fail("input '{}' must be the first layer of a Sequential", layer.name());
+      if (!stages_.empty() || !layers_.empty())
+        fail("input '{}' must be the first layer of a Sequential", layer.name());
       state().dtype = layer.dtype();
-      outputs_ = {{input_spec(layer)}};
-      input_ = layer;
+      stages_ = {{start_graph(layer)}};
       state().built = true;
     } else {
-      if (input_) outputs_.push_back(layer.compute_output_specs(outputs_.back()));
+      if (!stages_.empty()) stages_.push_back(layer.connect(stages_.back()));
       layers_.push_back(layer);
+      state().dtype = std::max(state().dtype, layer.dtype());
     }
     adopt(layer);
   }
@@ -34,52 +35,47 @@ class SequentialImpl final : public ModelImpl {
   void build(const Specs& inputs) override {
     if (inputs.size() != 1) fail("a Sequential takes one input, got {}", inputs.size());
     const InputLayer input({inputs[0].shape.with(0, unknown), dtype(), state().name + "_input"});
-    std::vector<Specs> outputs{{input_spec(input)}};
-    for (const Layer& layer : layers_) outputs.push_back(layer.compute_output_specs(outputs.back()));
+    std::vector<Symbols> stages{{start_graph(input)}};
+    for (const Layer& layer : layers_) stages.push_back(layer.connect(stages.back()));
     adopt(input);
-    outputs_ = outputs;
-    input_ = input;
+    stages_ = stages;
   }
 
-  Tensors call(const Tensors& inputs, const CallOptions& options) const override {
+  Tensors call(const Tensors& given, const CallOptions& options) const override {
     CallOptions inner = options;
     inner.arguments = {};
-    Tensors values = input_->call(inputs, inner);
+    Tensors values = inputs()[0].layer().call(given, inner);
     for (const Layer& layer : layers_) values = layer.call(values, inner);
     return values;
   }
 
   Config get_config() const override {
     Config::Items described;
-    if (input_) described.push_back(describe_layer(*input_));
-    for (const Layer& layer : layers_) described.push_back(describe_layer(layer));
+    for (const Layer& layer : with_input(layers_)) described.push_back(describe_layer(layer));
     return Config::object({{"layers", Config::list(described)}});
   }
 
   Layers layers() const override { return layers_; }
-  Layers input_layers() const override { return input_ ? Layers{*input_} : Layers(); }
-  Specs output_specs() const override { return input_ ? outputs_.back() : Specs(); }
-  std::vector<Specs> layer_outputs() const override { return {outputs_.begin() + (input_ ? 1 : 0), outputs_.end()}; }
-
-  std::vector<std::string> output_names() const override {
-    std::vector<std::string> names;
-    for (size_t i = 0; i < output_specs().size(); ++i) {
-      names.push_back((layers_.empty() ? *input_ : layers_.back()).name() + (i == 0 ? "" : fmt::format("_{}", i)));
-    }
-    return names;
+  Symbols inputs() const override { return stages_.empty() ? Symbols() : stages_.front(); }
+  Symbols outputs() const override { return stages_.empty() ? Symbols() : stages_.back(); }
+  std::vector<Symbols> layer_outputs() const override {
+    return {stages_.begin() + (stages_.empty() ? 0 : 1), stages_.end()};
   }
 
   Model with_front_layers(const std::function<Layer()>& make) const override {
-    Layers all = input_layers();
-    all.push_back(make());
-    all.insert(all.end(), layers_.begin(), layers_.end());
-    return Sequential(all, state().name);
+    Layers all = layers_;
+    all.insert(all.begin(), make());
+    return Sequential(with_input(all), state().name);
   }
 
  private:
-  std::optional<Layer> input_;
+  Layers with_input(Layers layers) const {
+    if (!stages_.empty()) layers.insert(layers.begin(), inputs()[0].layer());
+    return layers;
+  }
+
   Layers layers_;
-  std::vector<Specs> outputs_;  ///< Of the input and then of each layer, once the input is known.
+  std::vector<Symbols> stages_;  ///< The input and then each layer's outputs, once the input is known.
 };
 
 }  // namespace

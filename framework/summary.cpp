@@ -11,11 +11,11 @@ void Model::summary() const { summary(std::cout); }
 void Model::summary(std::ostream& stream) const {
   known_inputs(*this);
   const Layers all = layers();
-  const std::vector<Specs> outputs = model_impl().layer_outputs();
+  const std::vector<Symbols> outputs = model_impl().layer_outputs();
   std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output shape", "Params"}};
   for (size_t i = 0; i < all.size(); ++i) {
     std::vector<std::string> shapes;
-    for (const TensorSpec& output : outputs[i]) shapes.push_back(to_string(output.shape));
+    for (const Symbol& output : outputs[i]) shapes.push_back(to_string(output.shape()));
     rows.push_back({all[i].name(), all[i].class_name(), comma_separated(shapes), with_commas(all[i].count_params())});
   }
   const int64_t total = count_params();

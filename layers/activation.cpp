@@ -83,7 +83,12 @@ ActivationFunction::ActivationFunction(const std::string& name) : name_(name) {
 void register_activation(const std::string& name, Function function) { catalog().add(name, std::move(function)); }
 
 void from_config(const Config& config, ActivationFunction& value) { value = NamedConfig(config).name; }
-Config to_config(const ActivationFunction& value) { return value.name(); }
+Config to_config(const ActivationFunction& value) {
+  // Keras looks a bare string up among its own activations only.
+  if (catalog().is_builtin(value.name()) && !value.name().starts_with("tarn>")) return value.name();
+  return Config::object(
+      {{"module", "builtins"}, {"class_name", "function"}, {"config", value.name()}, {"registered_name", "function"}});
+}
 
 Tensor squash(Squashing kind, const Tensor& logits) {
   Tensor probabilities = kind == Squashing::softmax ? softmax(logits) : sigmoid(logits);

@@ -47,6 +47,10 @@ void describe_weight(Fields& fields, const std::string& name, Initializer& initi
   fields.rare(name + "_constraint", constraint, nullptr);
 }
 
+void describe_format(Fields& fields, DataFormat& format, int rank) {
+  rank == 1 ? fields.extension("data_format", format, "channels_last") : fields("data_format", format);
+}
+
 void describe_padding(Fields& fields, Padding& padding) {
   fields("padding", padding);
   if (padding.mode() == Padding::Mode::listed) fields.mark_as_extended();

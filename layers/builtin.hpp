@@ -116,14 +116,23 @@ void describe_weight(Fields& fields, const std::string& name, Initializer& initi
 /// "padding", marked as tarn's own when it lists cells, which Keras's layers cannot.
 void describe_padding(Fields& fields, Padding& padding);
 
+/// "data_format", for the layers whose 1D form has none in Keras.
+void describe_format(Fields& fields, DataFormat& format, int rank);
+
 void add_activation_layers(LayerTable& table);
+void add_augmentation_layers(LayerTable& table);
 void add_batch_normalization_layers(LayerTable& table);
 void add_conv_layers(LayerTable& table);
 void add_core_layers(LayerTable& table);
+void add_depthwise_conv_layers(LayerTable& table);
 void add_derived_pooling_layers(LayerTable& table);
 void add_dropout_layers(LayerTable& table);
+void add_merging_layers(LayerTable& table);
 void add_pooling_layers(LayerTable& table);
 void add_reshaping_layers(LayerTable& table);
+void add_resizing_layers(LayerTable& table);
+void add_sample_normalization_layers(LayerTable& table);
 void add_scaling_layers(LayerTable& table);
+void add_transposed_conv_layers(LayerTable& table);
 
 }  // namespace tarn

@@ -1,6 +1,7 @@
 #include "layers/registry.hpp"
 
 #include "layers/builtin.hpp"
+#include "layers/operation/operation.hpp"
 
 namespace tarn {
 namespace {
@@ -8,8 +9,10 @@ namespace {
 LayerTable builtin_layers() {
   LayerTable table;
   for (const auto add :
-       {add_activation_layers, add_batch_normalization_layers, add_conv_layers, add_core_layers,
-        add_derived_pooling_layers, add_dropout_layers, add_pooling_layers, add_reshaping_layers, add_scaling_layers}) {
+       {add_activation_layers, add_augmentation_layers, add_batch_normalization_layers, add_conv_layers,
+        add_core_layers, add_depthwise_conv_layers, add_derived_pooling_layers, add_dropout_layers, add_merging_layers,
+        add_pooling_layers, add_reshaping_layers, add_resizing_layers, add_sample_normalization_layers,
+        add_scaling_layers, add_transposed_conv_layers}) {
     add(table);
   }
   return table;
@@ -35,6 +38,11 @@ std::string without_aliases(std::string name) {
 
 std::optional<LayerEntry> entry_for(const Config& description) {
   const std::string class_name = class_name_in(description);
+  // An operator may have the class name of a layer, as Add has.
+  if (describes_operation(description)) {
+    return is_known_operation(class_name) ? std::optional(LayerEntry{std::bind_front(make_operation, class_name)})
+                                          : std::nullopt;
+  }
   const Config& registered = description["registered_name"];
   const std::string full_name = registered.is_string() ? registered.as_string() : class_name;
   // Another package's class may share a built-in's name, and must not be taken for it.
@@ -104,8 +112,9 @@ Layer layer_from_config(const Config& description) {
     outer.finish();
     const Config original = options;
     const CommonKeys common(options);
-    // An input's shape and type are its own options.
-    Layer layer = entry->from_config(class_name == "InputLayer" ? original : options);
+    // The dtype of an input or a cast is an option of its own.
+    const bool owns_dtype = class_name == "InputLayer" || (class_name == "Cast" && describes_operation(description));
+    Layer layer = entry->from_config(owns_dtype ? original : options);
     common.apply_to(layer);
     layer.impl().state().warnings = warnings.messages;
     return layer;
@@ -116,6 +125,8 @@ Config serialize_layer(const Layer& layer) {
   const LayerImpl::Origin origin = layer.impl().origin();
   Config config = layer.get_config();
   if (layer.class_name() == "InputLayer") config.erase("trainable");  // Keras's InputLayer refuses it.
+  if (is_operation(layer)) config.erase("trainable"), config.erase("dtype");
+  if (is_operation(layer) && layer.class_name() == "Cast") config.set("dtype", layer.impl().get_config()["dtype"]);
   return Config::object({{"module", origin.module.empty() ? Config() : origin.module},
                          {"class_name", without_package(layer.class_name())},
                          {"config", config},

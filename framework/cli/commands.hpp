@@ -11,6 +11,8 @@ namespace tarn::cli {
 /// Every flag of every subcommand.
 struct Arguments {
   std::string model;
+  std::string weights;
+  std::string output;  ///< A model; `outputs` are arrays.
   std::vector<std::string> input_shapes;
   std::optional<double> rescale;
   std::string device = "cpu";
@@ -47,6 +49,7 @@ class UsageError : public Error {
 int bench(const Arguments& arguments);
 int devices(const Arguments& arguments);
 int evaluate(const Arguments& arguments);
+int export_model(const Arguments& arguments);
 int gradcheck(const Arguments& arguments);
 int gradient(const Arguments& arguments);
 int predict(const Arguments& arguments);
@@ -59,6 +62,10 @@ inline void print_json(const Config& result) { fmt::print("{}\n", result.dump())
 
 /// The model on its device, with the flags applied and its warnings shown.
 Model open_model(const Arguments& arguments);
+/// Fails unless `write_model` could write there.
+void check_model_output(const std::string& path);
+/// In the format that the name's ending asks for.
+void write_model(const Model& model, const std::string& path);
 /// Says so if the model's weights are random.
 void mention_fresh_weights(const Model& model, const Arguments& arguments);
 /// Standard normal values, or zeros and ones where they serve as indices. Every input size must be known.

@@ -50,6 +50,7 @@ Model open_model(const Arguments& arguments) {
   LoadOptions options;
   for (const std::string& text : arguments.input_shapes) options.input_shapes.push_back(parse_shape(text));
   Model model = load_model(arguments.model, options);
+  if (!arguments.weights.empty()) model.load_weights(arguments.weights);
   for (const std::string& warning : model.warnings()) tell(fmt::format("warning: {}: {}", arguments.model, warning));
   if (arguments.rescale) model = rescaled(model, *arguments.rescale);
   model.to(device);

@@ -21,6 +21,7 @@ class Parser {
     current_->add_option("--epochs", arguments_.epochs, "Passes over the data")
         ->check(at_least_one())
         ->capture_default_str();
+    current_->add_option("--output", arguments_.output, "A .keras file for the trained model");
     current_->add_flag("--no-shuffle", arguments_.no_shuffle, "Keep the samples in order");
     current_
         ->add_option("--validation-split", arguments_.validation_split,
@@ -56,6 +57,10 @@ class Parser {
     batch_option();
     training_options();
 
+    model_command("export", export_model, "Convert a model",
+                  "tarn export model.json --weights weights.h5 --output model.keras");
+    current_->add_option("--output", arguments_.output, "A .keras, .weights.h5 or .json file")->required();
+
     command("devices", devices, "List the backends", "tarn devices");
   }
 
@@ -82,7 +87,9 @@ class Parser {
 
   void model_command(const char* name, Command function, const char* job, const std::string& example) {
     command(name, function, job, example);
-    current_->add_option("MODEL", arguments_.model, "A Keras JSON config")->required();
+    current_->add_option("MODEL", arguments_.model, "A Keras JSON config, a .keras archive or a legacy .h5 file")
+        ->required();
+    current_->add_option("--weights", arguments_.weights, "A .weights.h5, .h5 or .keras file to take the weights from");
     current_->add_option("--device", arguments_.device, "A name from `tarn devices`")->capture_default_str();
     current_->add_option("--seed", arguments_.seed, "For fresh weights, shuffling and dropout")->capture_default_str();
     list_option("--input-shape", arguments_.input_shapes, "The shape of one sample, such as 28,28,1, for each input");

@@ -4,9 +4,9 @@
 namespace tarn::cli {
 namespace {
 
-Config shapes_of(const Specs& specs) {
+Config shapes_of(const Symbols& symbols) {
   Config::Items shapes;
-  for (const TensorSpec& spec : specs) shapes.push_back(to_config(spec.shape));
+  for (const Symbol& symbol : symbols) shapes.push_back(to_config(symbol.shape()));
   return Config::list(shapes);
 }
 
@@ -21,7 +21,7 @@ int summary(const Arguments& arguments) {
     return 0;
   }
   const Layers layers = model.layers();
-  const std::vector<Specs> outputs = model.model_impl().layer_outputs();
+  const std::vector<Symbols> outputs = model.model_impl().layer_outputs();
   Config::Items rows;
   for (size_t i = 0; i < layers.size(); ++i) {
     rows.push_back(Config::object({{"name", layers[i].name()},
@@ -31,8 +31,8 @@ int summary(const Arguments& arguments) {
   }
   print_json(Config::object({{"name", model.name()},
                              {"total_params", model.count_params()},
-                             {"input_shapes", shapes_of(model.input_specs())},
-                             {"output_shapes", shapes_of(model.output_specs())},
+                             {"input_shapes", shapes_of(model.inputs())},
+                             {"output_shapes", shapes_of(model.outputs())},
                              {"layers", Config::list(rows)}}));
   return 0;
 }

@@ -5,6 +5,9 @@
 namespace tarn::cli {
 
 int train(const Arguments& arguments) {
+  if (!arguments.output.empty()) check_model_output(arguments.output);
+  if (arguments.output.ends_with(".json"))
+    throw UsageError("--output: a .json file would lose the trained weights; use .keras");
   const Model model = open_model(arguments);
   const DataSplits data = open_data(arguments);
   if (!data.training) fail("{}: the folder has test files, but no training files", arguments.data);
@@ -21,6 +24,11 @@ int train(const Arguments& arguments) {
     choose_settings(model, arguments, data.training->y, true);
     return model.fit(x, data.training->y, options);
   });
+
+  if (!arguments.output.empty()) {
+    write_model(model, arguments.output);
+    tell("saved " + arguments.output);
+  }
 
   Config lists = Config::object();
   Logs last;

@@ -8,8 +8,6 @@
 #include "backends/arithmetic.hpp"
 
 namespace tarn {
-namespace {
-
 float from_half(uint16_t bits) {
   const int exponent = bits >> 10 & 31;
   const auto fraction = static_cast<float>(bits & 1023);
@@ -19,6 +17,8 @@ float from_half(uint16_t bits) {
                                           : NAN;
   return bits >> 15 != 0 ? -magnitude : magnitude;
 }
+
+namespace {
 
 template <class Stored, class Held, class Convert>
 Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian, Convert convert) {

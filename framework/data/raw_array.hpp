@@ -13,6 +13,9 @@ struct StoredType {
   bool is_big_endian = false;
 };
 
+/// From the bits of an IEEE half.
+float from_half(uint16_t bits);
+
 /// The rest of `file` as a tensor on the cpu. A type that Tensor lacks becomes the next wider one.
 Tensor read_array(InputFile& file, const Shape& shape, StoredType type);
 

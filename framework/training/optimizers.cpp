@@ -81,8 +81,10 @@ Tensors clipped(const OptimizerSettings& settings, Tensors gradients) {
 Optimizer::Optimizer(const Config& config)
     : state_(std::make_shared<OptimizerState>(OptimizerSettings::from_config(config))) {}
 
+bool Optimizer::is_supported() const { return state_->unavailable_reason.empty(); }
+
 OptimizerState& Optimizer::state() const {
-  if (!state_->unavailable_reason.empty()) fail("{}", state_->unavailable_reason);
+  if (!is_supported()) fail("{}", state_->unavailable_reason);
   return *state_;
 }
 
@@ -136,7 +138,7 @@ Variables Optimizer::variables(const Variables& trainable) const {
 }
 
 Config Optimizer::config() const {
-  if (!state_->unavailable_reason.empty()) return state_->unavailable_config;
+  if (!is_supported()) return state_->unavailable_config;
   OptimizerSettings settings = state_->settings;
   const bool is_changed = !settings.learning_rate.is_schedule() && settings.learning_rate.at(0) != learning_rate();
   if (is_changed) settings.learning_rate = learning_rate();

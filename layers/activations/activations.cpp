@@ -1,6 +1,7 @@
 #include <tarn/layers/activations.hpp>
 
 #include "layers/builtin.hpp"
+#include "layers/logits.hpp"
 
 namespace tarn {
 namespace {
@@ -33,9 +34,69 @@ class ReLUImpl final : public Builtin<ReLUOptions> {
   }
 };
 
+class LeakyReLUImpl final : public Builtin<LeakyReLUOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields.renamed("alpha", "negative_slope");
+    fields("negative_slope", o.negative_slope);
+  }
+  void validate() override { expect_within("negative_slope", options_.negative_slope, 0, infinity); }
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    return ops::where(ops::less(x, 0), options_.negative_slope * x, x);
+  }
+};
+
+class PReLUImpl final : public Builtin<PReLUOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    describe_weight(fields, "alpha", o.alpha_initializer, o.alpha_regularizer, o.alpha_constraint);
+    fields("shared_axes", o.shared_axes);
+  }
+
+  void build(const Specs& inputs) override {
+    const Options& o = options_;
+    const std::vector<bool> is_shared = Axes(o.shared_axes.values()).mask(inputs[0].shape);
+    Shape shape;
+    for (int axis = 1; axis < inputs[0].shape.rank(); ++axis)
+      shape.push_back(is_shared[axis] ? 1 : known_size(inputs[0].shape, axis));
+    alpha_ = add_weight({"alpha", shape, o.alpha_initializer, true, o.alpha_regularizer, o.alpha_constraint});
+  }
+
+  Tensor forward(const Tensor& input, const CallOptions& /*options*/) const override {
+    const Tensor x = input.to(dtype());
+    return ops::relu(x) - alpha_ * ops::relu(-x);
+  }
+
+  Variable alpha_;
+};
+
+class ELUImpl final : public Builtin<ELUOptions> {
+  void describe(Fields& fields, Options& o) const override { fields("alpha", o.alpha); }
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    const Tensor y = unit_elu_(x);
+    return options_.alpha == 1 ? y : ops::where(ops::greater(x, 0), y, options_.alpha * y);
+  }
+
+  ActivationFunction unit_elu_ = "elu";
+};
+
+class SoftmaxImpl final : public Builtin<SoftmaxOptions> {
+  void describe(Fields& fields, Options& o) const override { fields("axis", o.axis); }
+
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    const std::vector<int64_t>& axes = options_.axis.values();
+    if (axes.size() == 1)
+      return x.shape().resolve_axis(axes[0]) == x.rank() - 1 ? squash(Squashing::softmax, x) : ops::softmax(x, axes[0]);
+    const Tensor powers = ops::exp(x - stop_gradient(ops::max(x, axes, true)));
+    return powers / ops::sum(powers, axes, true);
+  }
+};
+
 }  // namespace
 
 void add_activation_layers(LayerTable& table) {
+  add_builtin<LeakyReLUImpl>(table, "LeakyReLU");
+  add_builtin<PReLUImpl>(table, "PReLU");
+  add_builtin<ELUImpl>(table, "ELU");
+  add_builtin<SoftmaxImpl>(table, "Softmax");
   add_builtin<ActivationImpl>(table, "Activation");
   add_builtin<ReLUImpl>(table, "ReLU");
 }

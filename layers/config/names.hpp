@@ -4,6 +4,7 @@
 
 #include <tarn/config.hpp>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -65,11 +66,13 @@ class Catalog {
 
   /// A user's entry may replace an earlier one of theirs, but no built-in one.
   void add(const std::string& name, Entry entry) {
-    for (const std::string& builtin : builtin_names_) {
-      if (builtin == name) fail("the {} name '{}' is built in; register yours under another", kind_, name);
-    }
+    if (is_builtin(name)) fail("the {} name '{}' is built in; register yours under another", kind_, name);
     const std::lock_guard lock(mutex_);
     entries_.insert_or_assign(name, std::move(entry));
+  }
+
+  bool is_builtin(const std::string& name) const {
+    return std::binary_search(builtin_names_.begin(), builtin_names_.end(), name);
   }
 
   std::optional<Entry> find(const std::string& name) const {

@@ -83,6 +83,42 @@ class DenseImpl final : public Builtin<DenseOptions> {
   Variable bias_;
 };
 
+class EmbeddingImpl final : public Builtin<EmbeddingOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields.required("input_dim", o.input_dim);
+    fields.required("output_dim", o.output_dim);
+    describe_weight(fields, "embeddings", o.embeddings_initializer, o.embeddings_regularizer, o.embeddings_constraint);
+    fields.ignore({"input_length", "lora_alpha", "sparse"});
+    fields.unsupported("mask_zero", false);
+    for (const char* key : {"weights", "lora_rank", "quantization_config"}) fields.unsupported(key, nullptr);
+  }
+
+  void validate() override {
+    expect_positive("input_dim", options_.input_dim);
+    expect_positive("output_dim", options_.output_dim);
+  }
+
+  void build(const Specs& /*inputs*/) override {
+    const Options& o = options_;
+    table_ = add_weight({"embeddings",
+                         {o.input_dim, o.output_dim},
+                         o.embeddings_initializer,
+                         true,
+                         o.embeddings_regularizer,
+                         o.embeddings_constraint});
+  }
+
+  Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
+    return ops::take(table_, x.to(DType::int64));
+  }
+
+  Variable table_;
+};
+
+class IdentityImpl final : public Builtin<NameOptions> {
+  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override { return inputs; }
+};
+
 }  // namespace
 
 TensorSpec input_spec(const Layer& input_layer) { return dynamic_cast<const InputImpl&>(input_layer.impl()).spec(); }
@@ -90,6 +126,8 @@ TensorSpec input_spec(const Layer& input_layer) { return dynamic_cast<const Inpu
 void add_core_layers(LayerTable& table) {
   add_builtin<InputImpl>(table, "InputLayer");
   add_builtin<DenseImpl>(table, "Dense");
+  add_builtin<EmbeddingImpl>(table, "Embedding");
+  add_builtin<IdentityImpl>(table, "Identity");
 }
 
 }  // namespace tarn

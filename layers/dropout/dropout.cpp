@@ -17,7 +17,8 @@ class DropoutBase : public RandomLayer<Options> {
     this->expect_within("rate", this->options_.rate, 0, 1);
   }
 
-  Tensor forward(const Tensor& x, const CallOptions& call) const override {
+  Tensor forward(const Tensor& input, const CallOptions& call) const override {
+    Tensor x = input.to(this->dtype());
     const double rate = this->options_.rate;
     const Shape mask = mask_shape(x.shape());
     if (!call.training || rate == 0) return x;
@@ -45,8 +46,45 @@ class DropoutImpl final : public DropoutBase<DropoutOptions> {
   }
 };
 
+class SpatialDropoutImpl final : public DropoutBase<SpatialDropoutOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields.required("rate", o.rate);
+    describe_format(fields, o.data_format, spatial_rank());
+    fields("seed", o.seed);
+    fields.ignore({"noise_shape"});  // Keras derives it, and some versions save it.
+  }
+
+  Shape mask_shape(const Shape& input) const override {
+    expect_spatial(input);
+    const int channels = options_.data_format.channels_first() ? 1 : -1;
+    return Shape(std::vector<int64_t>(input.rank(), 1)).with(0, input[0]).with(channels, input[channels]);
+  }
+};
+
+class GaussianNoiseImpl final : public RandomLayer<GaussianNoiseOptions> {
+  void describe(Fields& fields, Options& o) const override {
+    fields.required("stddev", o.stddev);
+    fields("seed", o.seed);
+  }
+
+  void validate() override {
+    RandomLayer::validate();
+    expect_within("stddev", options_.stddev, 0, std::numeric_limits<double>::infinity());
+  }
+
+  Tensor forward(const Tensor& input, const CallOptions& call) const override {
+    Tensor x = input.to(dtype());
+    if (!call.training) return x;
+    return x + random::normal(x.shape(), {.stddev = options_.stddev, .dtype = dtype(), .seed = next_key(call)});
+  }
+};
+
 }  // namespace
 
-void add_dropout_layers(LayerTable& table) { add_builtin<DropoutImpl>(table, "Dropout"); }
+void add_dropout_layers(LayerTable& table) {
+  add_builtin<DropoutImpl>(table, "Dropout");
+  add_ranks<SpatialDropoutImpl>(table, "SpatialDropout");
+  add_builtin<GaussianNoiseImpl>(table, "GaussianNoise");
+}
 
 }  // namespace tarn

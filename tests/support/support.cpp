@@ -63,6 +63,22 @@ std::string contents_of(const std::string& path) {
   return bytes.str();
 }
 
+std::string source_path(const std::string& name) {
+  const char* root = std::getenv("TARN_TEST_FILES");
+  return fmt::format("{}/{}", root != nullptr ? root : TARN_SOURCE_DIR, name);
+}
+
+Device tested_device() {
+  constexpr int skipped = 77;
+  const char* name = std::getenv("TARN_TEST_DEVICE");
+  try {
+    return name != nullptr ? name : "cpu";
+  } catch (const Error& error) {
+    fmt::print("skipped: {}\n", error.what());
+    std::exit(skipped);
+  }
+}
+
 CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments) {
   const int status =
       std::system(fmt::format("cd '{}' && '{}' {} >stdout 2>stderr", folder.path(), TARN_PROGRAM, arguments).c_str());

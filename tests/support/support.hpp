@@ -41,6 +41,12 @@ class TemporaryFolder {
 
 std::string contents_of(const std::string& path);
 
+/// A file of the source tree, or of the copy of it that TARN_TEST_FILES names.
+std::string source_path(const std::string& name);
+
+/// "cpu", or the device that TARN_TEST_DEVICE names. If that one cannot be opened, the test exits as skipped.
+Device tested_device();
+
 struct CommandResult {
   int status = 0;
   std::string out;

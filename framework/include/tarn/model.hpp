@@ -7,6 +7,13 @@ namespace tarn {
 
 class ModelImpl;
 
+/// One Symbol, or several.
+struct SymbolList : Symbols {
+  SymbolList(const Symbol& symbol) : Symbols{symbol} {}
+  SymbolList(std::initializer_list<Symbol> symbols) : Symbols(symbols) {}
+  SymbolList(Symbols symbols) : Symbols(std::move(symbols)) {}
+};
+
 /// A handle to a layer that is made of layers, and can be trained.
 ///
 /// Data is converted to the type and device of the model's inputs. A missing channel axis of size 1 is added, and flat
@@ -16,9 +23,16 @@ class Model : public Layer {
   /// The model that `layer` is; an error if it is none.
   explicit Model(const Layer& layer);
 
+  /// The Functional API: the layer calls that lead from `inputs`, which are Inputs, to `outputs`.
+  Model(const SymbolList& inputs, const SymbolList& outputs, const std::string& name = {});
+
   Layers layers() const;
   Layer get_layer(const std::string& name) const;
-  /// Empty until the input shape is known.
+  /// The output of a layer's first call in this model, from which to grow another model with the same `inputs()`.
+  Symbol output_of(const std::string& layer_name) const;
+  /// These four are empty until the input shape is known.
+  Symbols inputs() const;
+  Symbols outputs() const;
   std::vector<TensorSpec> input_specs() const;
   std::vector<TensorSpec> output_specs() const;
 
@@ -27,6 +41,13 @@ class Model : public Layer {
   void summary(std::ostream& stream) const;
   /// Keras 3's JSON, with the compile settings and without weights.
   std::string to_json(int indent = -1) const;
+
+  /// A .keras archive with the config, weights and optimizer state, which Keras 3 opens too.
+  void save(const std::string& path) const;
+  /// A .weights.h5 file.
+  void save_weights(const std::string& path) const;
+  /// From a .weights.h5, legacy .h5 or .keras file. Weights that do not fit are an error, and change nothing.
+  void load_weights(const std::string& path) const;
 
   void compile(const CompileOptions& options) const;
   /// Nothing until `compile` is called or a file supplies the settings.
@@ -43,6 +64,8 @@ class Model : public Layer {
   ModelImpl& model_impl() const;
 };
 
+using Functional = Model;
+
 /// Layers in a row. If the first is an Input, each is built and checked as it is added; otherwise at the first call.
 class Sequential : public Model {
  public:
@@ -56,11 +79,13 @@ class Sequential : public Model {
 struct LoadOptions {
   /// The shape of one sample for each input, for a config whose sizes are free or missing.
   std::vector<Shape> input_shapes{};
+  /// Layers to use in place of those with these names, such as a Lambda, whose code is never run.
+  std::map<std::string, Layer> replacements{};
 };
 
 /// A model with fresh weights, from a Keras config. Its `warnings()` tell what was not understood.
 Model model_from_json(std::string_view json, const LoadOptions& options = {});
-/// The same from a file.
+/// From a JSON config, a .keras archive, a legacy .h5 file or a TensorFlow.js model, whatever the file is called.
 Model load_model(const std::string& path, const LoadOptions& options = {});
 
 }  // namespace tarn

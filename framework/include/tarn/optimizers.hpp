@@ -29,6 +29,8 @@ class Optimizer {
   /// The state for `trainable`, in the order of Keras's files: the step count, the rate unless it is a schedule, slots.
   Variables variables(const Variables& trainable) const;
   Config config() const;
+  /// False for one that a file names and tarn lacks. It can be saved again, and any other use is an error.
+  bool is_supported() const;
 
  private:
   OptimizerState& state() const;

@@ -103,16 +103,16 @@ void from_config(const Config& config, std::vector<T>& values) {
 }
 
 template <class T>
-Config to_config(const std::optional<T>& value) {
-  return value ? to_config(*value) : Config();
-}
-
-template <class T>
 Config to_config(const std::vector<T>& values) {
   Config::Items items;
   items.reserve(values.size());
   for (const T& value : values) items.push_back(to_config(value));
   return Config::list(std::move(items));
+}
+
+template <class T>
+Config to_config(const std::optional<T>& value) {
+  return value ? to_config(*value) : Config();
 }
 
 }  // namespace tarn

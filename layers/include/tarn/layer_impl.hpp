@@ -20,6 +20,13 @@ struct WeightOptions {
   std::optional<DType> dtype{};  ///< The layer's by default.
 };
 
+/// How Keras passes a layer its inputs, which saved graphs must follow.
+enum class CallStyle {
+  plain,    ///< One tensor, or a list of several.
+  list,     ///< Always a list.
+  separate  ///< One argument each.
+};
+
 /// What a layer does. Derive from it, and wrap an instance in a Layer. Shapes are inferred by running `call` on
 /// placeholders, so `call` must use only ops, and cope with sizes that are `unknown`.
 class LayerImpl {
@@ -43,6 +50,8 @@ class LayerImpl {
     Config registered_name{};
   };
   virtual Origin origin() const { return {"", class_name()}; }
+
+  virtual CallStyle call_style() const { return CallStyle::plain; }
 
   LayerState& state() const { return *state_; }
 

@@ -26,6 +26,34 @@ class Symbol {
 
 using Symbols = std::vector<Symbol>;
 
+/// A Symbol or a number.
+struct SymbolOperand {
+  SymbolOperand(const Symbol& value) : symbol(value) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> SymbolOperand(T value) : number(value) {}
+
+  std::optional<Symbol> symbol;
+  Config number;
+};
+
+namespace detail {
+
+Symbol apply_operator(const char* class_name, const SymbolOperand& a, const SymbolOperand& b);
+
+}  // namespace detail
+
+/// These broadcast, and are saved as Keras's operator nodes.
+inline Symbol operator+(const SymbolOperand& a, const SymbolOperand& b) { return detail::apply_operator("Add", a, b); }
+inline Symbol operator-(const SymbolOperand& a, const SymbolOperand& b) {
+  return detail::apply_operator("Subtract", a, b);
+}
+inline Symbol operator*(const SymbolOperand& a, const SymbolOperand& b) {
+  return detail::apply_operator("Multiply", a, b);
+}
+inline Symbol operator/(const SymbolOperand& a, const SymbolOperand& b) {
+  return detail::apply_operator("TrueDivide", a, b);
+}
+
 struct InputOptions {
   std::optional<int64_t> batch_size{};
   DType dtype = DType::float32;

@@ -20,4 +20,31 @@ struct ReLUOptions {
 };
 using ReLU = BuiltinLayer<"ReLU", ReLUOptions>;
 
+struct LeakyReLUOptions {
+  double negative_slope = 0.3;
+  std::string name{};
+};
+using LeakyReLU = BuiltinLayer<"LeakyReLU", LeakyReLUOptions>;
+
+struct PReLUOptions {
+  Initializer alpha_initializer = "zeros";
+  Regularizer alpha_regularizer{};
+  Constraint alpha_constraint{};
+  Sizes shared_axes{};  ///< Counted from 1. Alpha has the shape of a whole sample, with size 1 on these.
+  std::string name{};
+};
+using PReLU = BuiltinLayer<"PReLU", PReLUOptions>;
+
+struct ELUOptions {
+  double alpha = 1;
+  std::string name{};
+};
+using ELU = BuiltinLayer<"ELU", ELUOptions>;
+
+struct SoftmaxOptions {
+  Sizes axis = -1;
+  std::string name{};
+};
+using Softmax = BuiltinLayer<"Softmax", SoftmaxOptions>;
+
 }  // namespace tarn

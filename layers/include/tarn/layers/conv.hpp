@@ -29,4 +29,73 @@ using Conv1D = BuiltinLayer<"Conv1D", ConvOptions>;
 using Conv2D = BuiltinLayer<"Conv2D", ConvOptions>;
 using Conv3D = BuiltinLayer<"Conv3D", ConvOptions>;
 
+struct ConvTransposeOptions {
+  int64_t filters = 0;
+  Sizes kernel_size{};
+  Sizes strides = 1;
+  Padding padding{};
+  Sizes output_padding{};
+  DataFormat data_format{};
+  Sizes dilation_rate = 1;
+  ActivationFunction activation{};
+  bool use_bias = true;
+  Initializer kernel_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  Regularizer kernel_regularizer{};
+  Regularizer bias_regularizer{};
+  Regularizer activity_regularizer{};
+  Constraint kernel_constraint{};
+  Constraint bias_constraint{};
+  std::string name{};
+};
+using Conv1DTranspose = BuiltinLayer<"Conv1DTranspose", ConvTransposeOptions>;
+using Conv2DTranspose = BuiltinLayer<"Conv2DTranspose", ConvTransposeOptions>;
+using Conv3DTranspose = BuiltinLayer<"Conv3DTranspose", ConvTransposeOptions>;
+
+struct DepthwiseConvOptions {
+  Sizes kernel_size{};
+  Sizes strides = 1;
+  Padding padding{};
+  int64_t depth_multiplier = 1;
+  DataFormat data_format{};
+  Sizes dilation_rate = 1;
+  ActivationFunction activation{};
+  bool use_bias = true;
+  Initializer depthwise_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  Regularizer depthwise_regularizer{};
+  Regularizer bias_regularizer{};
+  Regularizer activity_regularizer{};
+  Constraint depthwise_constraint{};
+  Constraint bias_constraint{};
+  std::string name{};
+};
+using DepthwiseConv1D = BuiltinLayer<"DepthwiseConv1D", DepthwiseConvOptions>;
+using DepthwiseConv2D = BuiltinLayer<"DepthwiseConv2D", DepthwiseConvOptions>;
+
+struct SeparableConvOptions {
+  int64_t filters = 0;
+  Sizes kernel_size{};
+  Sizes strides = 1;
+  Padding padding{};
+  DataFormat data_format{};
+  Sizes dilation_rate = 1;
+  int64_t depth_multiplier = 1;
+  ActivationFunction activation{};
+  bool use_bias = true;
+  Initializer depthwise_initializer = "glorot_uniform";
+  Initializer pointwise_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  Regularizer depthwise_regularizer{};
+  Regularizer pointwise_regularizer{};
+  Regularizer bias_regularizer{};
+  Regularizer activity_regularizer{};
+  Constraint depthwise_constraint{};
+  Constraint pointwise_constraint{};
+  Constraint bias_constraint{};
+  std::string name{};
+};
+using SeparableConv1D = BuiltinLayer<"SeparableConv1D", SeparableConvOptions>;
+using SeparableConv2D = BuiltinLayer<"SeparableConv2D", SeparableConvOptions>;
+
 }  // namespace tarn

@@ -22,4 +22,17 @@ struct DenseOptions {
 /// Acts on the last axis.
 using Dense = BuiltinLayer<"Dense", DenseOptions>;
 
+struct EmbeddingOptions {
+  int64_t input_dim = 0;
+  int64_t output_dim = 0;
+  Initializer embeddings_initializer = "uniform";
+  Regularizer embeddings_regularizer{};
+  Constraint embeddings_constraint{};
+  std::string name{};
+};
+/// An index outside 0 to `input_dim` - 1 is an error.
+using Embedding = BuiltinLayer<"Embedding", EmbeddingOptions>;
+
+using Identity = BuiltinLayer<"Identity", NameOptions>;
+
 }  // namespace tarn

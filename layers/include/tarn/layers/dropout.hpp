@@ -14,4 +14,22 @@ struct DropoutOptions {
 };
 using Dropout = BuiltinLayer<"Dropout", DropoutOptions>;
 
+struct SpatialDropoutOptions {
+  double rate = 0.5;
+  DataFormat data_format{};
+  std::optional<int64_t> seed{};
+  std::string name{};
+};
+/// These drop whole channels.
+using SpatialDropout1D = BuiltinLayer<"SpatialDropout1D", SpatialDropoutOptions>;
+using SpatialDropout2D = BuiltinLayer<"SpatialDropout2D", SpatialDropoutOptions>;
+using SpatialDropout3D = BuiltinLayer<"SpatialDropout3D", SpatialDropoutOptions>;
+
+struct GaussianNoiseOptions {
+  double stddev = 0;
+  std::optional<int64_t> seed{};
+  std::string name{};
+};
+using GaussianNoise = BuiltinLayer<"GaussianNoise", GaussianNoiseOptions>;
+
 }  // namespace tarn

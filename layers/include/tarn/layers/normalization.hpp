@@ -23,4 +23,36 @@ struct BatchNormalizationOptions {
 };
 using BatchNormalization = BuiltinLayer<"BatchNormalization", BatchNormalizationOptions>;
 
+struct LayerNormalizationOptions {
+  Sizes axis = -1;
+  double epsilon = 1e-3;
+  bool center = true;
+  bool scale = true;
+  Initializer beta_initializer = "zeros";
+  Initializer gamma_initializer = "ones";
+  Regularizer beta_regularizer{};
+  Regularizer gamma_regularizer{};
+  Constraint beta_constraint{};
+  Constraint gamma_constraint{};
+  bool rms_scaling = false;  ///< Divides by the deviation without subtracting the mean, and has gamma but no beta.
+  std::string name{};
+};
+using LayerNormalization = BuiltinLayer<"LayerNormalization", LayerNormalizationOptions>;
+
+struct GroupNormalizationOptions {
+  int64_t groups = 32;  ///< -1 for one per channel.
+  int64_t axis = -1;
+  double epsilon = 1e-3;
+  bool center = true;
+  bool scale = true;
+  Initializer beta_initializer = "zeros";
+  Initializer gamma_initializer = "ones";
+  Regularizer beta_regularizer{};
+  Regularizer gamma_regularizer{};
+  Constraint beta_constraint{};
+  Constraint gamma_constraint{};
+  std::string name{};
+};
+using GroupNormalization = BuiltinLayer<"GroupNormalization", GroupNormalizationOptions>;
+
 }  // namespace tarn

@@ -10,4 +10,44 @@ struct FlattenOptions {
 };
 using Flatten = BuiltinLayer<"Flatten", FlattenOptions>;
 
+struct ReshapeOptions {
+  std::vector<int64_t> target_shape{};  ///< Without the batch axis. One size may be -1.
+  std::string name{};
+};
+using Reshape = BuiltinLayer<"Reshape", ReshapeOptions>;
+
+struct PermuteOptions {
+  std::vector<int64_t> dims{};  ///< Counted from 1.
+  std::string name{};
+};
+using Permute = BuiltinLayer<"Permute", PermuteOptions>;
+
+struct ZeroPaddingOptions {
+  Padding padding = 1;  ///< In 1D, {before, after} is the one pair.
+  DataFormat data_format{};
+  std::string name{};
+};
+using ZeroPadding1D = BuiltinLayer<"ZeroPadding1D", ZeroPaddingOptions>;
+using ZeroPadding2D = BuiltinLayer<"ZeroPadding2D", ZeroPaddingOptions>;
+using ZeroPadding3D = BuiltinLayer<"ZeroPadding3D", ZeroPaddingOptions>;
+
+struct CroppingOptions {
+  Padding cropping{};  ///< In the forms of padding. Keras's default is 0 in 2D, and otherwise 1.
+  DataFormat data_format{};
+  std::string name{};
+};
+using Cropping1D = BuiltinLayer<"Cropping1D", CroppingOptions>;
+using Cropping2D = BuiltinLayer<"Cropping2D", CroppingOptions>;
+using Cropping3D = BuiltinLayer<"Cropping3D", CroppingOptions>;
+
+struct UpSamplingOptions {
+  Sizes size = 2;
+  DataFormat data_format{};
+  std::string interpolation = "nearest";  ///< As in Resizing.
+  std::string name{};
+};
+using UpSampling1D = BuiltinLayer<"UpSampling1D", UpSamplingOptions>;
+using UpSampling2D = BuiltinLayer<"UpSampling2D", UpSamplingOptions>;
+using UpSampling3D = BuiltinLayer<"UpSampling3D", UpSamplingOptions>;
+
 }  // namespace tarn

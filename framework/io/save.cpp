@@ -1,0 +1,44 @@
+#include <ctime>
+
+#include "backends/fail.hpp"
+#include "framework/data/files.hpp"
+#include "framework/io/format_version.hpp"
+#include "framework/io/weights.hpp"
+#include "framework/io/zip_file.hpp"
+#include "framework/model_impl.hpp"
+
+namespace tarn {
+namespace {
+
+std::string metadata() {
+  const std::time_t now = std::time(nullptr);
+  std::tm time{};
+  gmtime_r(&now, &time);
+  const std::string date = fmt::format("{}-{:02}-{:02}@{:02}:{:02}:{:02}", time.tm_year + 1900, time.tm_mon + 1,
+                                       time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec);
+  // The Keras version is the one whose format and arithmetic the file follows.
+  return Config::object({{"keras_version", "3.15.1"}, {"date_saved", date}, {format_version_key, format_version}})
+      .dump();
+}
+
+}  // namespace
+
+void Model::save(const std::string& path) const {
+  if (!path.ends_with(".keras"))
+    fail("{}: a model is saved as a .keras file, and Keras opens it under no other suffix", path);
+  write_file(path, [&](const ByteSink& write) {
+    write(zip_bytes(
+        {{"metadata.json", metadata()}, {"config.json", to_json()}, {"model.weights.h5", weight_tree_bytes(*this)}}));
+  });
+}
+
+void Model::save_weights(const std::string& path) const {
+  if (!path.ends_with(".weights.h5"))
+    fail("{}: weights are saved as a .weights.h5 file, and Keras opens them under no other suffix", path);
+  write_file(path, [&](const ByteSink& write) {
+    known_inputs(*this);
+    write(weight_tree_bytes(*this));
+  });
+}
+
+}  // namespace tarn

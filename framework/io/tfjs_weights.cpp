@@ -1,0 +1,94 @@
+// A manifest lists groups of named tensors, each group stored end to end in one or more shards.
+
+#include <tarn/ops.hpp>
+
+#include <cstring>
+#include <filesystem>
+
+#include "backends/arithmetic.hpp"
+#include "framework/data/files.hpp"
+#include "framework/data/raw_array.hpp"
+#include "framework/io/weights.hpp"
+#include "framework/older_configs.hpp"
+#include "layers/layer_state.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct StoredWeight {
+  Shape shape;
+  std::string type;
+  Config quantization;
+  size_t group;
+  int64_t offset;
+};
+
+int64_t width_of(const std::string& type) {
+  if (type == "float32" || type == "int32") return 4;
+  if (type == "float16" || type == "uint16") return 2;
+  if (type == "uint8") return 1;
+  fail("weights of type {} are not supported", type);
+}
+
+Tensor decoded(const StoredWeight& weight, std::string_view bytes) {
+  const int64_t width = width_of(weight.type);
+  if (weight.offset + weight.shape.size() * width > std::ssize(bytes))
+    fail("the shards are cut off: they hold only {} bytes", bytes.size());
+  std::vector<float> values(weight.shape.size());
+  const bool is_float = weight.type.starts_with("float");
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    uint32_t bits = 0;
+    for (int64_t byte = 0; byte < width; ++byte)
+      bits |= uint32_t{static_cast<uint8_t>(bytes[weight.offset + i * width + byte])} << 8 * byte;
+    values[i] = !is_float    ? static_cast<float>(static_cast<int32_t>(bits))
+                : width == 2 ? from_half(bits)
+                             : std::bit_cast<float>(bits);
+  }
+  Tensor tensor(weight.shape, values, "cpu");
+  if (!weight.quantization.contains("scale")) return tensor;
+  return tensor * weight.quantization["scale"].as_number() + weight.quantization["min"].as_number();
+}
+
+}  // namespace
+
+bool read_tfjs_weights(const Model& model, const Config& manifest, const std::string& folder, LoadedValues& values) {
+  std::map<std::string, StoredWeight> stored;
+  std::vector<std::string> groups;
+  for (const Config& group : manifest.items()) {
+    int64_t size = 0;
+    for (const Config& entry : group["weights"].items()) {
+      const Config& quantization = entry["quantization"];
+      StoredWeight weight{
+          {}, (quantization.is_null() ? entry : quantization)["dtype"].as_string(), quantization, groups.size(), size};
+      from_config(entry["shape"], weight.shape);
+      if (!weight.shape.is_known()) fail("weight '{}' has free sizes", entry["name"].as_string());
+      size = checked_add(size, checked_multiply(weight.shape.size(), width_of(weight.type)));
+      stored.emplace("_" + keras3_name(entry["name"].as_string()), weight);
+    }
+    std::string& bytes = groups.emplace_back();
+    for (const Config& name : group["paths"].items()) {
+      const fs::path shard = fs::path(folder) / fs::path(name.as_string()).filename();  // Never outside the folder.
+      if (!fs::is_regular_file(shard)) return false;
+      bytes += at_place(shard.string(), [&] { return read_start(shard.string(), size - std::ssize(bytes)); });
+    }
+  }
+  for (const Layer& layer : layers_within(model)) {
+    for (const Weight& weight : layer.impl().state().weights) {
+      // A stored name may start with the names of enclosing models. Of several, the shortest has no other layer's name.
+      const std::string ending = "_" + keras3_name(weight.variable.name());
+      const std::pair<const std::string, StoredWeight>* found = nullptr;
+      for (const auto& entry : stored) {
+        if (entry.first.ends_with(ending) && (found == nullptr || entry.first.size() < found->first.size()))
+          found = &entry;
+      }
+      if (found == nullptr) fail("{}: the manifest has no weight '{}'", place_of(layer), weight.variable.name());
+      values.add(place_of(layer), weight.variable, found->second.shape,
+                 [&] { return decoded(found->second, groups[found->second.group]); });
+    }
+  }
+  return true;
+}
+
+}  // namespace tarn

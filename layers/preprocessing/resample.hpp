@@ -1,0 +1,48 @@
+#pragma once
+
+// Resizing and warping, made of gathers so that they are differentiable and run on any backend.
+
+#include <tarn/tensor.hpp>
+#include <tarn/window.hpp>
+
+namespace tarn {
+
+enum class Interpolation { nearest, bilinear, bicubic, lanczos3, lanczos5 };
+Interpolation interpolation_named(const std::string& name);
+
+/// With pixel centres at half-integers. `antialias` widens the kernel when the axis shrinks.
+Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interpolation, bool antialias);
+
+/// A batch of images in either data format.
+struct Images {
+  Tensor values;
+  int height_axis;
+  int width_axis;
+
+  /// Checks for four axes.
+  Images(Tensor x, const DataFormat& format);
+  int64_t count() const { return values.shape()[0]; }
+  int64_t height() const { return values.shape()[height_axis]; }
+  int64_t width() const { return values.shape()[width_axis]; }
+  bool has_known_size() const { return height() != unknown && width() != unknown; }
+
+  Images holding(Tensor other) const;
+  Images central_window(int64_t rows, int64_t columns) const;
+  /// The largest central window in the ratio of `rows` to `columns`.
+  Images cropped_to_ratio(int64_t rows, int64_t columns) const;
+  Images padded_to_ratio(int64_t rows, int64_t columns, double value) const;
+  Tensor resized(int64_t rows, int64_t columns, Interpolation interpolation = Interpolation::bilinear,
+                 bool antialias = false) const;
+};
+
+struct Sampling {
+  enum Fill { reflect, constant, wrap, nearest };
+  int fill = reflect;
+  double fill_value = 0;
+  bool is_bilinear = true;
+};
+
+/// Output pixel (i, j) reads the input at (rows, columns)[sample, i, j]. Both broadcast to (count, height, width).
+Tensor sample_images(const Images& images, const Tensor& rows, const Tensor& columns, const Sampling& sampling);
+
+}  // namespace tarn
