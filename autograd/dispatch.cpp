@@ -61,7 +61,7 @@ Tensors execute(const Op& op, const Tensors& inputs) {
 
 Interpreter::Interpreter() : below_(top_of_stack), serial_(next_serial()) { top_of_stack = this; }
 
-Interpreter::~Interpreter() {
+void Interpreter::leave() {
   // Tapes need not end in the order they began.
   Interpreter** link = &top_of_stack;
   while (*link != nullptr && *link != this) link = &(*link)->below_;

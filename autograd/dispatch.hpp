@@ -14,7 +14,10 @@ class Interpreter {
   Interpreter();
   Interpreter(const Interpreter&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
-  virtual ~Interpreter();
+  virtual ~Interpreter() { leave(); }
+
+  /// Takes it off the stack before its end.
+  void leave();
 
   virtual Tensors handle(const OpPtr& op, const Tensors& inputs) { return tarn::apply(op, inputs); }
   virtual Tensor read(const Variable& variable) { return variable.value(); }

@@ -220,6 +220,8 @@ class GradientTape::Recorder final : public Interpreter {
 GradientTape::GradientTape(const TapeOptions& options) : recorder_(std::make_unique<Recorder>(options)) {}
 GradientTape::~GradientTape() = default;
 
+void GradientTape::stop() { recorder_->leave(); }
+
 void GradientTape::watch(const Tensor& tensor) { recorder_->watch(tensor); }
 void GradientTape::watch(const Variable& variable) { recorder_->watch(variable); }
 

@@ -1,7 +1,7 @@
 tarn_library(backends
   backend.cpp device.cpp dtype.cpp geometry.cpp shape.cpp window.cpp
   reference/elementwise.cpp reference/linear.cpp reference/movement.cpp reference/pooling.cpp reference/statistics.cpp
-  cpu/allocator.cpp cpu/conv.cpp cpu/depthwise.cpp cpu/elementwise.cpp cpu/lp_pool.cpp cpu/matmul.cpp cpu/max_pool.cpp
+  cpu/allocator.cpp cpu/attention.cpp cpu/conv.cpp cpu/depthwise.cpp cpu/elementwise.cpp cpu/lp_pool.cpp cpu/matmul.cpp cpu/max_pool.cpp
   cpu/movement.cpp cpu/norm.cpp cpu/optimizer.cpp cpu/panel.cpp cpu/parallel.cpp cpu/random.cpp cpu/reduce.cpp
   cpu/row_table.cpp cpu/sum_pool.cpp cpu/unary.cpp)
 target_link_libraries(tarn_backends PRIVATE OpenMP::OpenMP_CXX hwy::hwy xtensor xtensor-blas ${TARN_OPENBLAS})

@@ -2,3 +2,4 @@ find_package(benchmark REQUIRED)
 
 tarn_program(matmul_benchmark matmul.cpp)
 target_link_libraries(matmul_benchmark PRIVATE benchmark::benchmark_main)
+tarn_program(transforms_benchmark transforms.cpp)

@@ -159,7 +159,7 @@ class Rewiring {
     for (const Config& call : lists.items()) {
       // Each reference carries the call's keywords. A TFOpLambda's call is one bare reference.
       const Config* first = &call;
-      while (!is_reference(*first) &&
+      while (!is_reference(*first) && !is_constant(*first) &&
              (first->is_list() ? !first->items().empty() : first->is_object() && !first->members().empty())) {
         first = first->is_list() ? first->items().data() : &first->members()[0].second;
       }
@@ -180,9 +180,13 @@ class Rewiring {
   }
 
  private:
+  static bool is_constant(const Config& value) {
+    return value.is_list() && value.items().size() >= 3 && value.items()[0] == "_CONSTANT_VALUE";
+  }
+
   template <class Change>
   static Config mapped(const Config& value, const Change& change) {
-    if (value.is_list() && value.items().size() >= 3 && value.items()[0] == "_CONSTANT_VALUE") return value.items()[2];
+    if (is_constant(value)) return value.items()[2];
     if (is_reference(value)) return change(value.items());
     Config::Items items;
     Config::Members members;

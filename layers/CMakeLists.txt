@@ -3,6 +3,7 @@ tarn_library(layers
   regularizers.cpp symbol.cpp
   config/config.cpp config/fields.cpp config/json.cpp config/json_text.cpp config/names.cpp
   activations/activations.cpp
+  attention/attention.cpp
   conv/conv.cpp conv/depthwise.cpp conv/transposed.cpp
   core/core.cpp
   dropout/dropout.cpp

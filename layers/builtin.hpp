@@ -120,6 +120,7 @@ void describe_padding(Fields& fields, Padding& padding);
 void describe_format(Fields& fields, DataFormat& format, int rank);
 
 void add_activation_layers(LayerTable& table);
+void add_attention_layers(LayerTable& table);
 void add_augmentation_layers(LayerTable& table);
 void add_batch_normalization_layers(LayerTable& table);
 void add_conv_layers(LayerTable& table);

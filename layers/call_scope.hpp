@@ -35,7 +35,12 @@ class Substitution final : public Interpreter {
   Substitution(const Variables& variables, const Tensors& values, Device device, DType dtype);
 
   Tensor read(const Variable& variable) override;
-  void assign(const Variable& /*variable*/, const Tensor& /*value*/) override {}
+  void assign(const Variable& variable, const Tensor& value) override {
+    if (advances_seeds && variable.name() == "seed_state") variable.assign(value);
+  }
+
+  /// Lets random layers draw new numbers at each call.
+  bool advances_seeds = false;
 
  private:
   std::unordered_map<const VariableData*, Tensor> values_;

@@ -18,7 +18,7 @@ DType compute_type(const LayerState& state) {
   return CallScope::current() != nullptr ? CallScope::current()->dtype.value_or(state.dtype) : state.dtype;
 }
 
-void ensure_built(LayerImpl& impl, const Tensors& inputs) {
+void ensure_built(LayerImpl& impl, const Tensors& inputs, const Config& arguments) {
   LayerState& state = impl.state();
   if (state.built) return;
   const std::lock_guard lock(state.build_mutex);
@@ -27,12 +27,20 @@ void ensure_built(LayerImpl& impl, const Tensors& inputs) {
   for (const Tensor& input : inputs) state.build_inputs.push_back(input.spec());
   const std::vector<Weight> earlier = state.weights;
   try {
-    impl.build(state.build_inputs);
+    impl.build_call(state.build_inputs, arguments);
   } catch (...) {
     state.weights = earlier;
     throw;
   }
   state.built = true;
+}
+
+void check_shapes(const Variables& variables, const Tensors& values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i].shape() == variables[i].shape()) continue;
+    fail("weight '{}' has shape {}, but was given shape {}", variables[i].name(), variables[i].shape(),
+         values[i].shape());
+  }
 }
 
 template <class Keep>
@@ -79,8 +87,11 @@ bool LayerImpl::trainable() const { return state_->trainable; }
 DType LayerImpl::dtype() const { return compute_type(*state_); }
 
 Variable LayerImpl::add_weight(const WeightOptions& options) {
-  const auto initialize = [initializer = options.initializer, shape = options.shape, seed = random::next_seed()] {
-    return initializer(shape, seed);
+  const auto initialize = [options, seed = random::next_seed()] {
+    const Tensor values = options.initializer(options.initializer_shape.value_or(options.shape), seed);
+    if (values.size() != options.shape.size())
+      fail("weight '{}' has shape {}, which {} does not fill", options.name, options.shape, values.shape());
+    return TensorData::make({{options.shape, values.dtype()}, values.device(), TensorData::of(values).buffer});
   };
   VariableOptions settings{state_->name + "/" + options.name, options.trainable && trainable()};
   if (options.constraint) settings.constraint = options.constraint;
@@ -120,7 +131,7 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
     for (Tensor& input : converted) input = is_floating(input.dtype()) ? input.to(compute_type(impl_->state())) : input;
     const CallScope* scope = CallScope::current();
     if (scope != nullptr && scope->observer) scope->observer(*this, converted, options);
-    ensure_built(*impl_, converted);
+    ensure_built(*impl_, converted, options.arguments);
     Tensors outputs = impl_->call(converted, options);
     const Regularizer& regularizer = impl_->state().activity_regularizer;
     for (size_t i = 0; regularizer && options.losses != nullptr && i < outputs.size(); ++i) {
@@ -136,6 +147,20 @@ Tensor Layer::operator()(const Tensor& input, const CallOptions& options) const 
   const Tensors outputs = call({input}, options);
   if (outputs.size() != 1) fail("{} has {} outputs; use call() to get them all", place_of(*this), outputs.size());
   return outputs[0];
+}
+
+Tensors Layer::stateless_call(const Tensors& values, const Tensors& inputs, const CallOptions& options) const {
+  if (!built()) fail("{} has no weights to replace yet; call or build it first", place_of(*this));
+  Variables variables = trainable_weights();
+  if (values.size() != variables.size()) variables = weights();
+  if (values.size() != variables.size()) {
+    fail("{} was given {} weights; expected its {} trainable ones, or all {}", place_of(*this), values.size(),
+         trainable_weights().size(), variables.size());
+  }
+  check_shapes(variables, values);
+  Substitution substitution(variables, values, device(), dtype());
+  substitution.advances_seeds = true;
+  return call(inputs, options);
 }
 
 Specs Layer::compute_output_specs(const Specs& inputs, const Config& arguments) const {
@@ -197,11 +222,7 @@ void Layer::set_weights(const Tensors& values) const {
     fail("{} has {} weights{}, but was given {}", place_of(*this), variables.size(),
          built() ? "" : " before it is built", values.size());
   }
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i].shape() == variables[i].shape()) continue;
-    fail("weight '{}' has shape {}, but was given shape {}", variables[i].name(), variables[i].shape(),
-         values[i].shape());
-  }
+  check_shapes(variables, values);
   for (size_t i = 0; i < values.size(); ++i) variables[i].assign(values[i]);
 }
 

@@ -9,10 +9,10 @@ namespace {
 LayerTable builtin_layers() {
   LayerTable table;
   for (const auto add :
-       {add_activation_layers, add_augmentation_layers, add_batch_normalization_layers, add_conv_layers,
-        add_core_layers, add_depthwise_conv_layers, add_derived_pooling_layers, add_dropout_layers, add_merging_layers,
-        add_pooling_layers, add_reshaping_layers, add_resizing_layers, add_sample_normalization_layers,
-        add_scaling_layers, add_transposed_conv_layers}) {
+       {add_activation_layers, add_attention_layers, add_augmentation_layers, add_batch_normalization_layers,
+        add_conv_layers, add_core_layers, add_depthwise_conv_layers, add_derived_pooling_layers, add_dropout_layers,
+        add_merging_layers, add_pooling_layers, add_reshaping_layers, add_resizing_layers,
+        add_sample_normalization_layers, add_scaling_layers, add_transposed_conv_layers}) {
     add(table);
   }
   return table;
@@ -26,6 +26,7 @@ Catalog<LayerEntry>& catalog() {
 /// Keras exports Conv2D as Convolution2D too, and MaxPooling2D as MaxPool2D.
 std::string without_aliases(std::string name) {
   for (const auto& [alias, usual] : {std::pair("Convolution", "Conv"),
+                                     {"GroupedQuery", "GroupQuery"},
                                      {"AvgPool", "AveragePool"},
                                      {"Pool1", "Pooling1"},
                                      {"Pool2", "Pooling2"},
@@ -124,7 +125,8 @@ Layer layer_from_config(const Config& description) {
 Config serialize_layer(const Layer& layer) {
   const LayerImpl::Origin origin = layer.impl().origin();
   Config config = layer.get_config();
-  if (layer.class_name() == "InputLayer") config.erase("trainable");  // Keras's InputLayer refuses it.
+  // Keras's constructors of these refuse the key.
+  if (layer.class_name() == "InputLayer" || layer.class_name().starts_with("SpatialDropout")) config.erase("trainable");
   if (is_operation(layer)) config.erase("trainable"), config.erase("dtype");
   if (is_operation(layer) && layer.class_name() == "Cast") config.set("dtype", layer.impl().get_config()["dtype"]);
   return Config::object({{"module", origin.module.empty() ? Config() : origin.module},

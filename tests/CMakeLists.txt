@@ -22,10 +22,10 @@ endfunction()
 
 tarn_tests(backends backend_test.cpp geometry_test.cpp)
 tarn_tests(autograd gradcheck_test.cpp op_cases.cpp op_table_test.cpp op_values_test.cpp tape_test.cpp tensor_test.cpp
-  xtensor_test.cpp)
+  transforms_test.cpp xtensor_test.cpp)
 tarn_tests(layers config_test.cpp every_layer_test.cpp layer_test.cpp pooling_test.cpp)
 tarn_tests(framework cli_test.cpp data_test.cpp functional_test.cpp keras_cases_test.cpp loss_test.cpp
-  model_test.cpp optimizer_test.cpp training_test.cpp)
+  model_test.cpp optimizer_test.cpp per_sample_test.cpp training_test.cpp)
 
 target_link_libraries(autograd_tests PRIVATE hwy::hwy xtensor)
 target_link_libraries(framework_tests PRIVATE ZLIB::ZLIB)

@@ -88,7 +88,7 @@ def layers(tarn: str, folder: Path) -> Results:
     for name, config, inputs in layer_cases():
         (folder / "model.json").write_text(json.dumps(config))
         saved = folder / "model.keras"
-        subprocess.run([tarn, "export", folder / "model.json", "--output", saved], check=True, stderr=subprocess.DEVNULL)
+        subprocess.run([tarn, "export", folder / "model.json", "--output", saved], check=True)
         model = keras.saving.load_model(saved)
         # Back to tarn through Keras's own writer, with weights that are not the initial zeros and ones.
         model.set_weights([weight + np.random.default_rng(1).uniform(0, 0.5, weight.shape) for weight in model.get_weights()])

@@ -29,6 +29,20 @@ Tensors converted(Tensors tensors, DType dtype, Device device) {
   return tensors;
 }
 
+/// The square makes the upstream depend on the inputs, so that a linear function's gradient rule is differentiated too.
+TensorFunction gradient_of(const TensorFunction& function, int64_t seed) {
+  const auto curved = [function](const Tensors& inputs) {
+    Tensors outputs = function(inputs);
+    for (Tensor& y : outputs) y = is_floating(y.dtype()) ? y + 0.25 * y * y : y;
+    return outputs;
+  };
+  return [objective = Objective(curved, seed)](const Tensors& inputs) {
+    Tensors gradients = objective.gradients(inputs);
+    std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined(); });
+    return gradients;
+  };
+}
+
 /// Each float moved by about a thousandth of itself.
 Tensors jittered(Tensors tensors, int64_t seed) {
   for (Tensor& tensor : tensors) {
@@ -152,7 +166,8 @@ GradcheckReport detail::check_function(const TensorFunction& function, const Ten
   const NoGradient no_gradient;
   const Device device = options.device.value_or(inputs[0].device());
   const Device exact_device = device.backend().uses_host_memory() ? device : "reference";
-  const Objective objective(function, options.seed);
+  if (options.order != 1 && options.order != 2) fail("gradcheck: order must be 1 or 2, got {}", options.order);
+  const Objective objective(options.order == 1 ? function : gradient_of(function, options.seed + 1), options.seed);
   const Tensors exact = converted(inputs, DType::float64, exact_device);
 
   GradcheckOptions settings = options;

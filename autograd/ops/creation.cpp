@@ -21,4 +21,14 @@ Tensor arange(int64_t count, DType dtype, Device device) {
   return Tensor::generate({{count}, DType::int64}, fill, device).to(dtype);
 }
 
+Tensor one_hot(const Tensor& indices, int64_t num_classes, const OneHotOptions& options) {
+  return at_place("one_hot", [&] {
+    if (is_floating(indices.dtype())) fail("the indices are {}; expected an integer type", indices.dtype());
+    if (num_classes < 0) fail("num_classes must not be negative, got {}", num_classes);
+    const Tensor column = expand_dims(indices, options.axis);
+    const Shape along_axis = Shape(std::vector<int64_t>(column.rank(), 1)).with(options.axis, num_classes);
+    return equal(column, view_as(arange(num_classes, DType::int64, indices.device()), along_axis)).to(options.dtype);
+  });
+}
+
 }  // namespace tarn::ops

@@ -14,7 +14,11 @@ namespace {
 
 using Visited = std::unordered_set<const LayerImpl*>;
 
-std::string stem_of(const Layer& layer) { return snake_case(without_package(layer.class_name())); }
+std::string stem_of(const Layer& layer) {
+  // Keras exports this class under another name than its own.
+  return layer.class_name() == "GroupQueryAttention" ? "grouped_query_attention"
+                                                     : snake_case(without_package(layer.class_name()));
+}
 
 Variables own_weights(const Layer& layer) {
   Variables variables;
@@ -66,7 +70,9 @@ class TreeReader {
     if (!visited_.insert(&layer.impl()).second) return;
     values_.add_all(place_of(layer), own_weights(layer), file_, group.variables());
     if (is_model(layer)) return read_layers(Model(layer), group["layers"]);
-    for (const auto& [key, inner] : layer.impl().state().inner) read(inner, group[key]);
+    // Some versions of Keras put an underscore before an inner layer's key.
+    for (const auto& [key, inner] : layer.impl().state().inner)
+      read(inner, group[group.children.contains(key) ? key : "_" + key]);
   }
 
  private:

@@ -207,6 +207,22 @@ void add_products(Cases& cases) {
                    }});
 }
 
+void add_attention(Cases& cases) {
+  cases.push_back({"one_hot", {{3, 4}}, [](Args x) { return one_hot(indices_from(x[0], 6) - 1, 5, {.axis = 1}); }});
+  cases.push_back({"attention", {{2, 5, 4, 3}, {2, 7, 2, 3}, {2, 7, 2, 19}}, [](Args x) {
+                     return dot_product_attention(x[0], x[1], x[2]);
+                   }});
+  cases.push_back({"causal attention in several tiles", {{1, 201, 1, 5}, {1, 270, 1, 5}}, [](Args x) {
+                     return dot_product_attention(x[0], x[1], sin(x[1]), {.scale = 0.7, .is_causal = true});
+                   }});
+  for (const Shape& pairs : std::vector<Shape>{{5, 131}, {4, 5, 1}, {2, 1, 1, 131}, {2, 4, 5, 131}}) {
+    cases.push_back({"masked attention", {{2, 5, 4, 3}, {2, 131, 2, 3}, pairs}, [](Args x) {
+                       return dot_product_attention(x[0], x[1], cos(x[1]),
+                                                    {.bias = x[2], .mask = greater(x[2], -0.5), .logits_soft_cap = 2});
+                     }});
+  }
+}
+
 Tensor fractional(const Tensor& x, const FractionalPoolOptions& options) { return fractional_max_pool(x, options); }
 Tensor window_product(const Tensor& x, const ReduceWindowOptions& options) {
   return reduce_window(tanh(x), 1, multiply, options);
@@ -279,7 +295,8 @@ void add_pooling(Cases& cases) {
 const std::vector<OpCase>& op_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add : {add_elementwise, add_movement, add_reductions, add_products, add_pooling}) add(cases);
+    for (const auto add : {add_elementwise, add_movement, add_reductions, add_products, add_attention, add_pooling})
+      add(cases);
     return cases;
   }();
   return all;

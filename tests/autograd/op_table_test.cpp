@@ -83,6 +83,40 @@ TEST_CASE("gradients agree with central differences") {
   }
 }
 
+TEST_CASE("second derivatives agree with central differences of the first, and cpu with the reference") {
+  for (const OpCase& op : op_cases()) {
+    if (op.inputs[0].size() > 5000) continue;
+    INFO(title(op));
+    // The sine makes the upstream depend on the inputs.
+    const Function first = [&](const Tensors& x) {
+      Tensors flat = grad(weighted_sum([&](const Tensors& y) { return ops::sin(0.1 * op.function(y)); }))(x);
+      for (Tensor& gradient : flat) gradient = ops::reshape(gradient, {-1});
+      return ops::concatenate(flat);
+    };
+    check_against_differences(weighted_sum(first), inputs_for(op, DType::float64, "reference"));
+    CHECK_CLOSE(value_and_gradients(first, inputs_for(op, DType::float32, "cpu"))[1],
+                value_and_gradients(first, inputs_for(op, DType::float32, "reference"))[1], 1e-4);
+  }
+}
+
+TEST_CASE("no built-in op loops under vmap: more slices take no more ops") {
+  struct Counter final : Interpreter {
+    int64_t ops = 0;
+    Tensors handle(const OpPtr& op, const Tensors& inputs) override { return ++ops, tarn::apply(op, inputs); }
+  };
+  for (const OpCase& op : op_cases()) {
+    INFO(title(op));
+    const auto ops_for = [&](int64_t slices) {
+      Tensors inputs = inputs_for(op, DType::float32, "cpu");
+      for (Tensor& input : inputs) input = ops::broadcast_to(input, join({slices}, input.shape()));
+      const Counter counter;
+      vmap(std::bind_front(value_and_gradients, op.function))(inputs);
+      return counter.ops;
+    };
+    CHECK_EQ(ops_for(2), ops_for(3));
+  }
+}
+
 TEST_CASE("inferred shapes agree with computed ones") {
   for (const OpCase& op : op_cases()) {
     INFO(title(op));

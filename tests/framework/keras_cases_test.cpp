@@ -59,7 +59,7 @@ void check_case(const std::filesystem::path& folder, Device device) {
 TEST_CASE("models from Keras predict, train and save with Keras's numbers") {
   for (const auto& entry : std::filesystem::directory_iterator(source_path("tests/conformance/models"))) {
     INFO(entry.path().filename().string());
-    if (entry.path().filename() == "attention") continue;
+
     CHECK_NOTHROW(check_case(entry.path(), tested_device()));
   }
 }

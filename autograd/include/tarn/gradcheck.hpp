@@ -22,6 +22,7 @@ struct GradcheckOptions {
   int64_t seed = 0;
   std::optional<Device> device{};  ///< That of the inputs or the layer by default.
   bool training = true;            ///< For layers.
+  int order = 1;  ///< With 2, the function's gradient takes its place, which checks second derivatives.
 };
 
 /// The element that used the largest share of the error allowed to it.

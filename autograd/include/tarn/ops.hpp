@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tarn/ops/attention.hpp>
 #include <tarn/ops/conv.hpp>
 #include <tarn/ops/elementwise.hpp>
 #include <tarn/ops/matmul.hpp>

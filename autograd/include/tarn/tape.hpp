@@ -23,6 +23,9 @@ class GradientTape {
   void watch(const Tensor& tensor);
   void watch(const Variable& variable);
 
+  /// Ends the recording. Gradients can still be asked for.
+  void stop();
+
   /// The gradient of sum(target * upstream); `upstream` defaults to ones. It is zero for a source that the target
   /// does not depend on, and an error for one that was not watched.
   Tensor gradient(const Tensor& target, const Tensor& source, const Tensor& upstream = {});

@@ -76,6 +76,10 @@ class Sequential : public Model {
   void add(const Layer& layer) const;
 };
 
+/// For each trainable weight, the gradient of each sample's compiled loss, stacked along a first axis. The model runs
+/// as it does in `predict`, and regularizers are left out.
+Tensors per_sample_gradients(const Model& model, const Arrays& x, const Arrays& y);
+
 struct LoadOptions {
   /// The shape of one sample for each input, for a config whose sizes are free or missing.
   std::vector<Shape> input_shapes{};

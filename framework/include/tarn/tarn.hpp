@@ -3,6 +3,7 @@
 // Everything but <tarn/xtensor.hpp>.
 
 #include <tarn/data.hpp>
+#include <tarn/derivatives.hpp>
 #include <tarn/grad.hpp>
 #include <tarn/layer_gradcheck.hpp>
 #include <tarn/layer_impl.hpp>

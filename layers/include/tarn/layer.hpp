@@ -24,6 +24,10 @@ class Layer {
   /// For any number of inputs and outputs.
   Tensors call(const Tensors& inputs, const CallOptions& options = {}) const;
 
+  /// A call with `weights` in place of the trainable weights, or of all of them, so that `grad` and `vmap` can treat
+  /// them as arguments. No weight changes, not even a moving average.
+  Tensors stateless_call(const Tensors& weights, const Tensors& inputs, const CallOptions& options = {}) const;
+
   /// The Functional API: these add a call to a graph.
   Symbol operator()(const Symbol& input, const Config& arguments = {}) const;
   Symbol operator()(std::initializer_list<Symbol> inputs, const Config& arguments = {}) const;

@@ -17,7 +17,8 @@ struct WeightOptions {
   bool trainable = true;
   Regularizer regularizer{};
   Constraint constraint{};
-  std::optional<DType> dtype{};  ///< The layer's by default.
+  std::optional<DType> dtype{};              ///< The layer's by default.
+  std::optional<Shape> initializer_shape{};  ///< The shape that the initializer fills, and takes its fans from.
 };
 
 /// How Keras passes a layer its inputs, which saved graphs must follow.
@@ -40,6 +41,8 @@ class LayerImpl {
   virtual std::string class_name() const = 0;
   /// Makes the weights. It is called once, before the first `call`.
   virtual void build(const Specs& /*inputs*/) {}
+  /// The same, for a layer whose weights also depend on the call's keywords.
+  virtual void build_call(const Specs& inputs, const Config& /*arguments*/) { build(inputs); }
   virtual Tensors call(const Tensors& inputs, const CallOptions& options) const = 0;
   /// What its registered function needs to make it again, without `name`, `trainable` and `dtype`.
   virtual Config get_config() const { return Config::object(); }

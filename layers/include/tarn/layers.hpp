@@ -3,6 +3,7 @@
 // The built-in layers. Names, options and defaults are those of Keras 3.
 
 #include <tarn/layers/activations.hpp>
+#include <tarn/layers/attention.hpp>
 #include <tarn/layers/augmentation.hpp>
 #include <tarn/layers/conv.hpp>
 #include <tarn/layers/core.hpp>

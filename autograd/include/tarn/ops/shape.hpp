@@ -26,6 +26,13 @@ Tensor ones_like(const Tensor& x);
 /// 0, 1, ..., count - 1.
 Tensor arange(int64_t count, DType dtype = DType::int64, Device device = {});
 
+struct OneHotOptions {
+  int64_t axis = -1;
+  DType dtype = DType::float32;
+};
+/// Adds an axis of `num_classes`. An index outside 0 to `num_classes` - 1 gives zeros.
+Tensor one_hot(const Tensor& indices, int64_t num_classes, const OneHotOptions& options = {});
+
 /// One size may be -1, and is worked out from the others.
 Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor expand_dims(const Tensor& x, int64_t axis);

@@ -1,0 +1,26 @@
+// Attention in tiles of queries and keys, so that no matrix of all their pairs ever exists.
+#pragma once
+
+#include <tarn/backend.hpp>
+
+namespace tarn::cpu {
+
+struct AttentionProblem {
+  In query;  ///< These three are (batch, length, heads, size).
+  In key;
+  In value;
+  In bias;  ///< These two are optional, and broadcast to (batch, query heads, queries, keys).
+  In mask;
+  float scale = 1;
+  float cap = 0;  ///< 0 for none.
+  bool is_causal = false;
+};
+
+/// `log_totals` is (batch, queries, heads, 1): the log of each softmax's divisor, or infinity for a query that sees
+/// nothing.
+void attention(const AttentionProblem& problem, Out y, Out log_totals);
+
+/// `gradients` are those of query, key, value and perhaps bias.
+void attention_gradient(const AttentionProblem& problem, In y, In log_totals, In dy, std::span<const Out> gradients);
+
+}  // namespace tarn::cpu

@@ -1,0 +1,53 @@
+// Attention layers. Their inputs are query, value and perhaps key, in Keras's order.
+//
+// Call keywords: "use_causal_mask" and "return_attention_scores" are bools. "attention_mask" is (batch, queries, keys),
+// and "query_mask", "value_mask" and "key_mask" are (batch, length). Each mask is one more input, which the keyword
+// names by its position, as in {"attention_mask": {"input": 2}}.
+#pragma once
+
+#include <tarn/layer.hpp>
+#include <tarn/weight_options.hpp>
+
+namespace tarn {
+
+struct MultiHeadAttentionOptions {
+  int64_t num_heads = 0;
+  int64_t key_dim = 0;
+  std::optional<int64_t> value_dim{};
+  double dropout = 0;
+  bool use_bias = true;
+  Sizes output_shape{};                     ///< The query's last size by default.
+  Sizes attention_axes{};                   ///< All but the batch and the features by default.
+  std::optional<int64_t> sliding_window{};  ///< A query sees the keys that are fewer than this many places away.
+  Initializer kernel_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  Regularizer kernel_regularizer{};
+  Regularizer bias_regularizer{};
+  Constraint kernel_constraint{};
+  Constraint bias_constraint{};
+  bool use_gate = false;  ///< Multiplies each head's result by a sigmoid of the query.
+  std::optional<int64_t> seed{};
+  std::string name{};
+};
+using MultiHeadAttention = BuiltinLayer<"MultiHeadAttention", MultiHeadAttentionOptions>;
+
+struct GroupQueryAttentionOptions {
+  int64_t head_dim = 0;
+  int64_t num_query_heads = 0;
+  int64_t num_key_value_heads = 0;
+  double dropout = 0;
+  bool use_bias = true;
+  std::optional<int64_t> sliding_window{};
+  Initializer kernel_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  Regularizer kernel_regularizer{};
+  Regularizer bias_regularizer{};
+  Constraint kernel_constraint{};
+  Constraint bias_constraint{};
+  bool use_gate = false;
+  std::optional<int64_t> seed{};
+  std::string name{};
+};
+using GroupQueryAttention = BuiltinLayer<"GroupQueryAttention", GroupQueryAttentionOptions>;
+
+}  // namespace tarn
