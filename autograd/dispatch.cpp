@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autograd/profile.hpp"
 #include "autograd/tensor_data.hpp"
 #include "backends/fail.hpp"
 
@@ -36,7 +37,7 @@ void run_into(const Op& op, const Tensors& inputs, const Tensors& outputs) {
   if (std::all_of(outputs.begin(), outputs.end(), is_empty)) return;
   const std::vector<Out> targets = views_of<Out>(outputs);
   if (std::none_of(inputs.begin(), inputs.end(), is_empty) || op.runs_on_empty_input()) {
-    return op.run(backend, views_of<In>(inputs), targets);
+    return run_op(op, backend, views_of<In>(inputs), targets);
   }
   for (const Out& target : targets) {
     if (target.size() > 0) backend.fill(0, target);

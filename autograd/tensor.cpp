@@ -59,7 +59,10 @@ const Buffer& TensorData::values() const {
         "a value that vmap maps over is read directly, or is used after its vmap has ended; "
         "return it from the mapped function instead");
   }
-  fail("a tensor of shape {} has no values while shapes are being inferred; use ops instead of reading it", spec.shape);
+  fail(
+      "a tensor of shape {} has no values while shapes are inferred or a step is recorded; use ops instead of reading "
+      "it",
+      spec.shape);
 }
 
 Tensor Tensor::generate(const TensorSpec& spec, const std::function<void(void*)>& fill, Device device) {

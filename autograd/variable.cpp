@@ -1,8 +1,11 @@
 #include <tarn/variable.hpp>
 
+#include <utility>
+
 #include "autograd/dispatch.hpp"
 #include "autograd/tensor_data.hpp"
 #include "backends/fail.hpp"
+#include "backends/settings.hpp"
 
 namespace tarn {
 namespace {
@@ -77,16 +80,19 @@ const VariableOptions& Variable::options() const { return VariableData::of(*this
 bool Variable::trainable() const { return VariableData::of(*this).options.trainable; }
 
 void Variable::set_trainable(bool trainable) const {
-  VariableData::of(*this).options.trainable = trainable && is_floating(dtype());
+  const bool next = trainable && is_floating(dtype());
+  if (std::exchange(data_->options.trainable, next) != next) note_settings_change();
 }
 
 void Variable::to(Device device) const {
-  VariableData::of(*this).device = device;
+  if (std::exchange(VariableData::of(*this).device, device) == device) return;
+  note_settings_change();
   if (data_->value.defined()) data_->store(data_->value);
 }
 
 void Variable::to(DType dtype) const {
-  VariableData::of(*this).spec.dtype = dtype;
+  if (std::exchange(VariableData::of(*this).spec.dtype, dtype) == dtype) return;
+  note_settings_change();
   if (data_->value.defined()) data_->store(data_->value);
   set_trainable(trainable());
 }

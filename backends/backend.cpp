@@ -10,9 +10,8 @@
 namespace tarn {
 
 Backend& Backend::fallback(std::string_view kernel, DType operand, DType other_operand) const {
-  static const Device reference("reference");
   const DType widest = std::max(operand, other_operand);
-  if (!uses_host_memory() || this == &reference.backend()) {
+  if (!uses_host_memory() || reference_ == nullptr || this == reference_) {
     fail("device '{}' has no {} kernel for {}", name(), kernel, widest);
   }
   if (widest == DType::float32) {
@@ -21,7 +20,7 @@ Backend& Backend::fallback(std::string_view kernel, DType operand, DType other_o
       fail("device '{}' has no float32 {} kernel, and TARN_NO_FALLBACK=1 forbids using the reference", name(), kernel);
     }
   }
-  return reference.backend();
+  return *reference_;
 }
 
 void* Backend::allocate(int64_t bytes) {
@@ -89,8 +88,9 @@ void Backend::lp_pool_gradient(const PoolGeometry& geometry, double power, In x,
 void Backend::channel_moments(AxisSplit split, In x, Out mean, Out variance) {
   fallback("channel_moments", x.dtype).channel_moments(split, x, mean, variance);
 }
-void Backend::batch_norm(AxisSplit split, In x, In mean, In inverse_deviation, In gamma, In beta, Out y) {
-  fallback("batch_norm", x.dtype).batch_norm(split, x, mean, inverse_deviation, gamma, beta, y);
+void Backend::batch_norm(AxisSplit split, bool relu, In x, In mean, In inverse_deviation, In gamma, In beta,
+                         In residual, Out y) {
+  fallback("batch_norm", x.dtype).batch_norm(split, relu, x, mean, inverse_deviation, gamma, beta, residual, y);
 }
 void Backend::batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered) {
   fallback("batch_norm_sums", x.dtype).batch_norm_sums(split, dy, x, mean, plain, centered);
@@ -102,9 +102,9 @@ void Backend::batch_norm_gradient(AxisSplit split, In dy, In x, In mean, In a, I
 void Backend::random(Distribution distribution, int64_t sample_size, In key, Out y) {
   fallback("random", y.dtype).random(distribution, sample_size, key, y);
 }
-void Backend::optimizer_step(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
-                             std::span<const Out> next) {
-  fallback("optimizer_step", gradient.dtype).optimizer_step(rule, rates, gradient, state, next);
+void Backend::optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
+                             std::span<const In> state, std::span<const Out> next) {
+  fallback("optimizer_step", rates.dtype).optimizer_step(rule, rates, enabled, gradients, state, next);
 }
 
 }  // namespace tarn

@@ -22,9 +22,10 @@ void average_pool_gradient(const PoolGeometry& geometry, In dy, Out dx) override
 void lp_pool(const PoolGeometry& geometry, double power, In x, Out y) override;
 void lp_pool_gradient(const PoolGeometry& geometry, double power, In x, In dy, Out dx) override;
 void channel_moments(AxisSplit split, In x, Out mean, Out variance) override;
-void batch_norm(AxisSplit split, In x, In mean, In inverse_deviation, In gamma, In beta, Out y) override;
+void batch_norm(AxisSplit split, bool relu, In x, In mean, In inverse_deviation, In gamma, In beta, In residual,
+                Out y) override;
 void batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered) override;
 void batch_norm_gradient(AxisSplit split, In dy, In x, In mean, In a, In b, In c, Out dx) override;
 void random(Distribution distribution, int64_t sample_size, In key, Out y) override;
-void optimizer_step(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
-                    std::span<const Out> next) override;
+void optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
+                    std::span<const In> state, std::span<const Out> next) override;

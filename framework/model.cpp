@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/settings.hpp"
 #include "framework/model_impl.hpp"
 #include "layers/config/names.hpp"
 #include "layers/core/input_layer.hpp"
@@ -16,6 +17,7 @@ void ModelImpl::check_name(const Layer& layer) const {
 void ModelImpl::adopt(const Layer& layer) {
   check_name(layer);
   if (by_name_.emplace(layer.name(), &layer.impl()).second) state().inner.emplace_back("", layer);
+  if (state().built) note_settings_change();
 }
 
 std::vector<std::string> ModelImpl::output_names() const {
@@ -27,6 +29,11 @@ std::vector<std::string> ModelImpl::output_names() const {
     names.push_back(number == 0 ? name : fmt::format("{}_{}", name, number));
   }
   return names;
+}
+
+bool has_user_layer(const Model& model) {
+  const Layers all = layers_within(model);
+  return std::any_of(all.begin(), all.end(), [](const Layer& layer) { return layer.impl().state().is_users; });
 }
 
 Specs known_inputs(const Model& model) {

@@ -4,9 +4,12 @@
 
 #include <unordered_map>
 
+#include "autograd/capture/plan.hpp"
 #include "layers/layer_state.hpp"
 
 namespace tarn {
+
+struct StepState;
 
 /// What Sequential and Functional share. Their layers, inputs included, are `state().inner`, in Keras's order.
 class ModelImpl : public LayerImpl {
@@ -25,6 +28,10 @@ class ModelImpl : public LayerImpl {
 
   std::optional<CompileOptions> compiled;
 
+  /// The captured steps. `training` belongs to the compile settings, and is made when it is first needed.
+  capture::PlanCache predictions;
+  std::shared_ptr<StepState> training;
+
  protected:
   /// Fails if another layer of this model has the same name.
   void check_name(const Layer& layer) const;
@@ -35,6 +42,9 @@ class ModelImpl : public LayerImpl {
 };
 
 inline bool is_model(const Layer& layer) { return dynamic_cast<const ModelImpl*>(&layer.impl()) != nullptr; }
+
+/// Whether a user's layer is within, whose code might do something else at each call.
+bool has_user_layer(const Model& model);
 
 /// The input specs; an error that says what to do if they are not known yet.
 Specs known_inputs(const Model& model);

@@ -7,6 +7,7 @@
 #include "autograd/dispatch.hpp"
 #include "autograd/tensor_data.hpp"
 #include "backends/arithmetic.hpp"
+#include "backends/settings.hpp"
 #include "layers/call_scope.hpp"
 #include "layers/config/names.hpp"
 #include "layers/layer_state.hpp"
@@ -122,6 +123,7 @@ random::SeedGenerator LayerImpl::add_seed_generator(std::optional<int64_t> seed)
 Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {
   if (!impl_) fail("a Layer needs an implementation, got null");
   if (name().empty()) impl_->state().name = next_name(class_name());
+  impl_->state().is_users = impl_->origin().module.empty();
 }
 
 Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
@@ -237,6 +239,7 @@ Tensors Layer::regularization_losses() const {
 }
 
 void Layer::set_trainable(bool trainable) const {
+  if (built()) note_settings_change();
   for (const Layer& part : layers_within(*this)) {
     part.impl().state().trainable = trainable;
     for (const Weight& weight : part.impl().state().weights)
@@ -255,6 +258,7 @@ void Layer::to(Device device) const {
 
 void Layer::to(DType dtype) const {
   if (!is_floating(dtype)) fail("{} cannot compute in {}; expected float32 or float64", place_of(*this), dtype);
+  if (built() && dtype != this->dtype()) note_settings_change();
   for (const Layer& part : layers_within(*this)) {
     part.impl().state().dtype = dtype;
     for (const Weight& weight : part.impl().state().weights) {

@@ -22,6 +22,7 @@ struct LayerState {
   Device device;
   Regularizer activity_regularizer;
   std::vector<std::string> warnings;
+  bool is_users = false;
 
   std::mutex build_mutex;
   std::atomic<bool> built{false};

@@ -21,6 +21,9 @@ Tensor keep_where_positive(const Tensor& gradient, const Tensor& x);
 /// A reshape in which -1 is a free size, and never one to work out.
 Tensor view_as(const Tensor& x, const Shape& shape);
 
+/// The calls of `random::next_seed` that this thread has made.
+int64_t seeds_drawn_by_thread();
+
 inline Tensor as_float(const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(DType::float32); }
 
 /// As (outer, size, inner) around one axis.

@@ -3,20 +3,21 @@
 #include <algorithm>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-class BinaryOp final : public BroadcastingOp {
+class BinaryOp final : public BroadcastingOp, public form::BinaryCode {
  public:
-  BinaryOp(Binary code, std::string_view name) : code_(code), name_(name) {}
+  BinaryOp(Binary operation, std::string_view name) : BinaryCode{{}, operation}, name_(name) {}
 
   std::string_view name() const override { return name_; }
   Specs infer(const Specs& in) const override {
-    return {{broadcast_shapes(in[0].shape, in[1].shape), is_comparison(code_) ? DType::boolean : in[0].dtype}};
+    return {{broadcast_shapes(in[0].shape, in[1].shape), is_comparison(code) ? DType::boolean : in[0].dtype}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.binary(code_, in[0], in[1], out[0]);
+    backend.binary(code, in[0], in[1], out[0]);
   }
 
   Tensors vjp(const Pullback& call) const override {
@@ -35,7 +36,7 @@ class BinaryOp final : public BroadcastingOp {
     const Tensor& b = call.inputs[1];
     const Tensor& y = call.outputs[0];
     const Tensor& g = call.upstream[0];
-    switch (code_) {
+    switch (code) {
       case Binary::add: return g;
       case Binary::subtract: return is_left ? g : -g;
       case Binary::multiply: return g * (is_left ? b : a);
@@ -52,11 +53,10 @@ class BinaryOp final : public BroadcastingOp {
     }
   }
 
-  Binary code_;
   std::string_view name_;
 };
 
-class Where final : public BroadcastingOp {
+class Where final : public BroadcastingOp, public form::Where {
  public:
   std::string_view name() const override { return "where"; }
   Specs infer(const Specs& in) const override {

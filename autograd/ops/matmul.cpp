@@ -1,6 +1,7 @@
 #include <tarn/ops/matmul.hpp>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
@@ -8,14 +9,14 @@ namespace {
 Shape leading_axes(const Shape& matrices) { return matrices.slice(0, matrices.rank() - 2); }
 
 /// Both inputs have the same leading axes.
-class Matmul final : public Op {
+class Matmul final : public Op, public form::Matmul {
  public:
-  explicit Matmul(const ops::MatmulOptions& options) : flip_a_(options.transpose_a), flip_b_(options.transpose_b) {}
+  explicit Matmul(const ops::MatmulOptions& options) : form::Matmul{options.transpose_a, options.transpose_b} {}
 
   std::string_view name() const override { return "matmul"; }
   Specs infer(const Specs& in) const override {
     const MatmulGeometry sizes = geometry(in[0].shape, in[1].shape);
-    const int64_t depth_of_b = in[1].shape[flip_b_ ? -1 : -2];
+    const int64_t depth_of_b = in[1].shape[flip_b ? -1 : -2];
     if (!sizes_agree(sizes.depth, depth_of_b)) {
       fail("shapes {} and {} do not multiply: {} columns meet {} rows", in[0].shape, in[1].shape, sizes.depth,
            depth_of_b);
@@ -30,23 +31,18 @@ class Matmul final : public Op {
     const Tensor& b = call.inputs[1];
     const Tensor& g = call.upstream[0];
     Tensors gradients(2);
-    if (call.wanted[0])
-      gradients[0] = flip_a_ ? ops::matmul(b, g, {flip_b_, true}) : ops::matmul(g, b, {false, !flip_b_});
-    if (call.wanted[1])
-      gradients[1] = flip_b_ ? ops::matmul(g, a, {true, flip_a_}) : ops::matmul(a, g, {!flip_a_, false});
+    if (call.wanted[0]) gradients[0] = flip_a ? ops::matmul(b, g, {flip_b, true}) : ops::matmul(g, b, {false, !flip_b});
+    if (call.wanted[1]) gradients[1] = flip_b ? ops::matmul(g, a, {true, flip_a}) : ops::matmul(a, g, {!flip_a, false});
     return gradients;
   }
   Tensors batch(const Batch& call) const override {
-    return {ops::matmul(call.inputs[0], call.inputs[1], {flip_a_, flip_b_})};
+    return {ops::matmul(call.inputs[0], call.inputs[1], {flip_a, flip_b})};
   }
 
  private:
   MatmulGeometry geometry(const Shape& a, const Shape& b) const {
-    return {leading_axes(a).size(), a[flip_a_ ? -1 : -2], b[flip_b_ ? -2 : -1], a[flip_a_ ? -2 : -1], flip_a_, flip_b_};
+    return {leading_axes(a).size(), a[flip_a ? -1 : -2], b[flip_b ? -2 : -1], a[flip_a ? -2 : -1], flip_a, flip_b};
   }
-
-  bool flip_a_;
-  bool flip_b_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <tarn/ops/norm.hpp>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
@@ -15,8 +16,10 @@ int64_t values_per_channel(const Tensor& x) { return x.shape()[0] * x.shape()[2]
 AxisSplit split_of(const In& x) { return split_at(x.shape(), 1, 2); }
 
 /// An op whose channels are independent, so that the mapped axis can join them.
-class PerChannelOp : public Op {
+class PerChannelOp : public Op, public form::Norm {
  public:
+  explicit PerChannelOp(Step own, bool with_relu = false) : Norm{own, with_relu} {}
+
   Tensors batch(const Batch& call) const override {
     Tensors inputs = call.all_stacked();
     const Shape data = inputs[0].shape();
@@ -46,6 +49,7 @@ class PerChannelOp : public Op {
 
 class ChannelMoments final : public PerChannelOp {
  public:
+  ChannelMoments() : PerChannelOp(Step::moments) {}
   std::string_view name() const override { return "channel_moments"; }
   Specs infer(const Specs& in) const override { return Specs(2, channel_spec(in)); }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
@@ -61,6 +65,7 @@ class ChannelMoments final : public PerChannelOp {
 /// (dy, x, mean) -> the sums of dy and of dy * (x - mean).
 class BatchNormSums final : public PerChannelOp {
  public:
+  BatchNormSums() : PerChannelOp(Step::sums) {}
   std::string_view name() const override { return "batch_norm_sums"; }
   Specs infer(const Specs& in) const override { return Specs(2, channel_spec(in)); }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
@@ -77,6 +82,7 @@ class BatchNormSums final : public PerChannelOp {
 /// (dy, x, mean, a, b, c) -> a * dy + b * (x - mean) + c.
 class BatchNormGradient final : public PerChannelOp {
  public:
+  BatchNormGradient() : PerChannelOp(Step::gradient) {}
   std::string_view name() const override { return "batch_norm_gradient"; }
   Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
@@ -85,8 +91,9 @@ class BatchNormGradient final : public PerChannelOp {
   Tensors vjp(const Pullback& call) const override {
     const Tensors& in = call.inputs;
     const Tensor& g = call.upstream[0];
-    const Tensors sums = tarn::apply(std::make_shared<BatchNormSums>(), {g, in[1], in[2]});
-    return {column(in[3]) * g, column(in[4]) * g, -(in[4] * sums[0]), per_channel_sum(g * in[0]), sums[1], sums[0]};
+    const Tensors totals = tarn::apply(std::make_shared<BatchNormSums>(), {g, in[1], in[2]});
+    return {column(in[3]) * g,          column(in[4]) * g, -(in[4] * totals[0]),
+            per_channel_sum(g * in[0]), totals[1],         totals[0]};
   }
 };
 
@@ -95,12 +102,13 @@ class BatchNorm final : public PerChannelOp {
  public:
   /// With `own_statistics`, mean and deviation are those of x. The gradient through them is then folded into that of
   /// x, which takes two passes over the data in place of five.
-  explicit BatchNorm(bool own_statistics) : own_statistics_(own_statistics) {}
+  explicit BatchNorm(bool own_statistics, bool with_relu = false)
+      : PerChannelOp(Step::apply, with_relu), own_statistics_(own_statistics) {}
 
   std::string_view name() const override { return "batch_norm"; }
   Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.batch_norm(split_of(in[0]), in[0], in[1], in[2], in[3], in[4], out[0]);
+    backend.batch_norm(split_of(in[0]), relu, in[0], in[1], in[2], in[3], in[4], in.size() > 5 ? in[5] : In(), out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensor& x = call.inputs[0];
@@ -109,15 +117,16 @@ class BatchNorm final : public PerChannelOp {
     const Tensor& gamma = call.inputs[3];
     const Tensor& g = call.upstream[0];
     const Tensor scale = gamma * inverse;
-    const Tensors sums = tarn::apply(std::make_shared<BatchNormSums>(), {g, x, mean});
-    Tensors gradients{{}, {}, {}, sums[1] * inverse, sums[0]};
+    const Tensors totals = tarn::apply(std::make_shared<BatchNormSums>(), {g, x, mean});
+    Tensors gradients{{}, {}, {}, totals[1] * inverse, totals[0]};
     if (!own_statistics_) {
       if (call.wanted[0]) gradients[0] = g * column(scale);
-      if (call.wanted[1]) gradients[1] = -(sums[0] * scale);
-      if (call.wanted[2]) gradients[2] = sums[1] * gamma;
+      if (call.wanted[1]) gradients[1] = -(totals[0] * scale);
+      if (call.wanted[2]) gradients[2] = totals[1] * gamma;
     } else if (call.wanted[0]) {
       const Tensor share = scale / -values_per_channel(x);
-      gradients[0] = apply_op<BatchNormGradient>({g, x, mean, scale, share * inverse * gradients[3], share * sums[0]});
+      gradients[0] =
+          apply_op<BatchNormGradient>({g, x, mean, scale, share * inverse * gradients[3], share * totals[0]});
     }
     return gradients;
   }
@@ -144,6 +153,8 @@ Tensor normalize(const Tensor& data, const ops::Moments& moments, const Tensor& 
 }
 
 }  // namespace
+
+OpPtr fused_norm_op(bool relu) { return std::make_shared<BatchNorm>(false, relu); }
 
 namespace ops {
 

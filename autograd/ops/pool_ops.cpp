@@ -2,26 +2,26 @@
 
 #include "autograd/dispatch.hpp"
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-class PoolingOp : public LeadingAxesOp {
+class PoolingOp : public LeadingAxesOp, public form::Pool {
  public:
-  explicit PoolingOp(PoolSpec spec) : spec_(std::move(spec)) {}
+  explicit PoolingOp(const Pool& pool) : Pool(pool) {}
 
  protected:
-  TensorSpec pooled(const TensorSpec& x) const { return {spec_.output_shape(x.shape), float_type({x})}; }
-
-  PoolSpec spec_;
+  TensorSpec pooled(const TensorSpec& x) const { return {spec.output_shape(x.shape), float_type({x})}; }
 };
 
 /// An op from the pooled shape back to the input's. It keeps only the spatial sizes, so batch axes may be added.
 class UnpoolingOp : public PoolingOp {
  public:
-  UnpoolingOp(const PoolSpec& spec, const Shape& input) : PoolingOp(spec), sizes_(spec.axes.spatial_sizes(input)) {}
+  UnpoolingOp(Kind own, const PoolSpec& given, const Shape& input)
+      : PoolingOp({own, true, given}), sizes_(spec.axes.spatial_sizes(input)) {}
 
-  Specs infer(const Specs& in) const override { return {{spec_.axes.with_spatial(in[0].shape, sizes_), in[0].dtype}}; }
+  Specs infer(const Specs& in) const override { return {{spec.axes.with_spatial(in[0].shape, sizes_), in[0].dtype}}; }
 
  private:
   Shape sizes_;
@@ -30,14 +30,14 @@ class UnpoolingOp : public PoolingOp {
 /// (upstream, indices). It is a scatter that knows the windows, so a device can do it without atomics.
 class MaxPoolGradient final : public UnpoolingOp {
  public:
-  using UnpoolingOp::UnpoolingOp;
+  MaxPoolGradient(const PoolSpec& given, const Shape& input) : UnpoolingOp(max, given, input) {}
 
   std::string_view name() const override { return "max_pool_gradient"; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.max_pool_gradient(spec_.geometry(out[0].shape()), in[0], in[1], out[0]);
+    backend.max_pool_gradient(spec.geometry(out[0].shape()), in[0], in[1], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
-    const SpatialAxes& axes = spec_.axes;
+    const SpatialAxes& axes = spec.axes;
     const Tensor taken =
         ops::take_along_axis(axes.flattened(call.upstream[0]), axes.flattened(call.inputs[1]), axes.flat_axis());
     return {view_as(taken, call.inputs[0].shape())};
@@ -46,24 +46,24 @@ class MaxPoolGradient final : public UnpoolingOp {
 
 class MaxPool final : public PoolingOp {
  public:
-  MaxPool(const PoolSpec& spec, bool with_indices) : PoolingOp(spec), with_indices_(with_indices) {}
+  MaxPool(const PoolSpec& given, bool with_indices) : PoolingOp({max, false, given}), with_indices_(with_indices) {}
 
   std::string_view name() const override { return "max_pool"; }
   Specs infer(const Specs& in) const override {
     const TensorSpec values = pooled(in[0]);
     if (!with_indices_) return {values};
-    if (spec_.axes.spatial_sizes(in[0].shape).size() > std::numeric_limits<int32_t>::max()) {
+    if (spec.axes.spatial_sizes(in[0].shape).size() > std::numeric_limits<int32_t>::max()) {
       fail("the input of shape {} has more than 2^31 - 1 cells per channel, which is the limit for indices",
            in[0].shape);
     }
     return {values, {values.shape, DType::int32}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.max_pool(spec_.geometry(in[0].shape()), in[0], out[0], with_indices_ ? out[1] : Out());
+    backend.max_pool(spec.geometry(in[0].shape()), in[0], out[0], with_indices_ ? out[1] : Out());
   }
   Tensors vjp(const Pullback& call) const override {
-    const Tensor indices = with_indices_ ? call.outputs[1] : pool_max(call.inputs[0], spec_, true)[1];
-    return {apply_op<MaxPoolGradient>({call.upstream[0], indices}, spec_, call.inputs[0].shape())};
+    const Tensor indices = with_indices_ ? call.outputs[1] : pool_max(call.inputs[0], spec, true)[1];
+    return {apply_op<MaxPoolGradient>({call.upstream[0], indices}, spec, call.inputs[0].shape())};
   }
 
  private:
@@ -72,26 +72,26 @@ class MaxPool final : public PoolingOp {
 
 class AveragePoolGradient final : public UnpoolingOp {
  public:
-  using UnpoolingOp::UnpoolingOp;
+  AveragePoolGradient(const PoolSpec& given, const Shape& input) : UnpoolingOp(average, given, input) {}
 
   std::string_view name() const override { return "average_pool_gradient"; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.average_pool_gradient(spec_.geometry(out[0].shape()), in[0], out[0]);
+    backend.average_pool_gradient(spec.geometry(out[0].shape()), in[0], out[0]);
   }
-  Tensors vjp(const Pullback& call) const override { return {pool_average(call.upstream[0], spec_)}; }
+  Tensors vjp(const Pullback& call) const override { return {pool_average(call.upstream[0], spec)}; }
 };
 
 class AveragePool final : public PoolingOp {
  public:
-  using PoolingOp::PoolingOp;
+  explicit AveragePool(const PoolSpec& given) : PoolingOp({average, false, given}) {}
 
   std::string_view name() const override { return "average_pool"; }
   Specs infer(const Specs& in) const override { return {pooled(in[0])}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.average_pool(spec_.geometry(in[0].shape()), in[0], out[0]);
+    backend.average_pool(spec.geometry(in[0].shape()), in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
-    return {apply_op<AveragePoolGradient>(call.upstream, spec_, call.inputs[0].shape())};
+    return {apply_op<AveragePoolGradient>(call.upstream, spec, call.inputs[0].shape())};
   }
 };
 
@@ -104,47 +104,41 @@ Tensor magnitude_power(const Tensor& x, double exponent) {
 /// (x, upstream) -> sign(x) |x|^(p-1) spread(upstream y^(1-p)), where spread is the transpose of a window sum.
 class LPPoolGradient final : public PoolingOp {
  public:
-  LPPoolGradient(const PoolSpec& spec, double power) : PoolingOp(spec), power_(power) {}
+  LPPoolGradient(const PoolSpec& given, double p) : PoolingOp({lp, true, given, p}) {}
 
   std::string_view name() const override { return "lp_pool_gradient"; }
   Specs infer(const Specs& in) const override { return {in[0]}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.lp_pool_gradient(spec_.geometry(in[0].shape()), power_, in[0], in[1], out[0]);
+    backend.lp_pool_gradient(spec.geometry(in[0].shape()), power, in[0], in[1], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensor& x = call.inputs[0];
     const Tensor& dy = call.inputs[1];
     const Tensor& g = call.upstream[0];
-    const double p = power_;
-    const auto spread = [&](const Tensor& t) { return apply_op<AveragePoolGradient>({t}, spec_, x.shape()); };
-    const Tensor y = pool_lp(x, spec_, p);
+    const double p = power;
+    const auto spread = [&](const Tensor& t) { return apply_op<AveragePoolGradient>({t}, spec, x.shape()); };
+    const Tensor y = pool_lp(x, spec, p);
     const Tensor slope = ops::sign(x) * magnitude_power(x, p - 1);
     const Tensor window_weight = magnitude_power(y, 1 - p);
-    const Tensor through_windows = pool_average(g * slope, spec_);
+    const Tensor through_windows = pool_average(g * slope, spec);
     const Tensor direct = g * magnitude_power(x, p - 2) * spread(dy * window_weight);
     const Tensor through_norms = slope * spread(dy * through_windows * magnitude_power(y, 1 - 2 * p));
     return {(p - 1) * (direct - through_norms), through_windows * window_weight};
   }
-
- private:
-  double power_;
 };
 
 class LPPool final : public PoolingOp {
  public:
-  LPPool(const PoolSpec& spec, double power) : PoolingOp(spec), power_(power) {}
+  LPPool(const PoolSpec& given, double p) : PoolingOp({lp, false, given, p}) {}
 
   std::string_view name() const override { return "lp_pool"; }
   Specs infer(const Specs& in) const override { return {pooled(in[0])}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.lp_pool(spec_.geometry(in[0].shape()), power_, in[0], out[0]);
+    backend.lp_pool(spec.geometry(in[0].shape()), power, in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
-    return {apply_op<LPPoolGradient>({call.inputs[0], call.upstream[0]}, spec_, power_)};
+    return {apply_op<LPPoolGradient>({call.inputs[0], call.upstream[0]}, spec, power)};
   }
-
- private:
-  double power_;
 };
 
 }  // namespace
@@ -197,6 +191,16 @@ PoolSpec sliding_spec(SpatialAxes axes, const std::vector<Slide>& slides) {
     spec.rules.push_back({.slide = slide});
   }
   return spec;
+}
+
+OpPtr pool_op(const form::Pool& pool, bool with_indices, const Shape& input_shape) {
+  if (pool.kind == form::Pool::lp && pool.is_gradient) return std::make_shared<LPPoolGradient>(pool.spec, pool.power);
+  if (pool.kind == form::Pool::lp) return std::make_shared<LPPool>(pool.spec, pool.power);
+  if (pool.kind == form::Pool::max && pool.is_gradient)
+    return std::make_shared<MaxPoolGradient>(pool.spec, input_shape);
+  if (pool.kind == form::Pool::max) return std::make_shared<MaxPool>(pool.spec, with_indices);
+  if (pool.is_gradient) return std::make_shared<AveragePoolGradient>(pool.spec, input_shape);
+  return std::make_shared<AveragePool>(pool.spec);
 }
 
 Tensors pool_max(const Tensor& x, const PoolSpec& spec, bool with_indices) {

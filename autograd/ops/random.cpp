@@ -11,6 +11,7 @@ namespace {
 
 std::atomic<int64_t> root_seed{0};
 std::atomic<int64_t> seeds_drawn{0};
+thread_local int64_t own_draws = 0;
 
 /// One tensor of `spec` for each key in (..., 3).
 class Draw final : public LeadingAxesOp {
@@ -54,9 +55,12 @@ void set_random_seed(int64_t seed) {
   seeds_drawn = 0;
 }
 
+int64_t seeds_drawn_by_thread() { return own_draws; }
+
 namespace random {
 
 int64_t next_seed() {
+  ++own_draws;
   return static_cast<int64_t>(join_words(threefry(split_words(root_seed), split_words(seeds_drawn++))) >> 1);
 }
 

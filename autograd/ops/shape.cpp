@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
@@ -34,32 +35,29 @@ Shape permuted(const std::vector<int64_t>& values, const std::vector<int64_t>& a
   return result;
 }
 
-class Transpose final : public Op {
+class Transpose final : public Op, public form::Transpose {
  public:
-  explicit Transpose(std::vector<int64_t> axes) : axes_(std::move(axes)) {}
+  explicit Transpose(std::vector<int64_t> order) : form::Transpose{std::move(order)} {}
 
   std::string_view name() const override { return "transpose"; }
-  Specs infer(const Specs& in) const override { return {{permuted(in[0].shape.sizes(), axes_), in[0].dtype}}; }
+  Specs infer(const Specs& in) const override { return {{permuted(in[0].shape.sizes(), axes), in[0].dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     const Shape& block = out[0].shape();
-    backend.copy(block, {0, permuted(in[0].shape().strides(), axes_).sizes()}, {0, block.strides()}, in[0], out[0]);
+    backend.copy(block, {0, permuted(in[0].shape().strides(), axes).sizes()}, {0, block.strides()}, in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
-    std::vector<int64_t> inverse(axes_.size());
-    for (size_t i = 0; i < axes_.size(); ++i) inverse[axes_[i]] = static_cast<int64_t>(i);
+    std::vector<int64_t> inverse(axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) inverse[axes[i]] = static_cast<int64_t>(i);
     return {ops::transpose(call.upstream[0], inverse)};
   }
   Tensors batch(const Batch& call) const override {
     std::vector<int64_t> shifted{0};
-    for (const int64_t axis : axes_) shifted.push_back(axis + 1);
+    for (const int64_t axis : axes) shifted.push_back(axis + 1);
     return {ops::transpose(call.inputs[0], shifted)};
   }
-
- private:
-  std::vector<int64_t> axes_;
 };
 
-class BroadcastTo final : public Op {
+class BroadcastTo final : public Op, public form::Broadcast {
  public:
   explicit BroadcastTo(Shape shape) : shape_(std::move(shape)) {}
 
@@ -71,7 +69,8 @@ class BroadcastTo final : public Op {
     return {{shape_, in[0].dtype}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.copy(shape_, broadcast_layout(in[0].shape(), shape_), {0, shape_.strides()}, in[0], out[0]);
+    const Shape& block = out[0].shape();
+    backend.copy(block, broadcast_layout(in[0].shape(), block), {0, block.strides()}, in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override { return {sum_to(call.upstream[0], call.inputs[0].shape())}; }
   Tensors batch(const Batch& call) const override {

@@ -3,19 +3,15 @@
 #include <algorithm>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-/// Element i of `block` lies at starts + i * steps in `whole`.
-struct Placement {
-  Shape whole;
-  Shape block;
-  std::vector<int64_t> starts;
-  std::vector<int64_t> steps;
-
-  explicit Placement(const Shape& shape)
-      : whole(shape), block(shape), starts(shape.rank(), 0), steps(shape.rank(), 1) {}
+struct Placer : Placement {
+  explicit Placer(const Shape& shape)
+      : Placement{shape, shape, std::vector<int64_t>(shape.rank(), 0), std::vector<int64_t>(shape.rank(), 1)} {}
+  Placer(const Placement& given) : Placement(given) {}
 
   Layout layout() const {
     Layout result{0, whole.strides()};
@@ -27,7 +23,7 @@ struct Placement {
   }
 
   Placement with_leading_axis(int64_t size) const {
-    Placement result(join({size}, whole));
+    Placer result(join({size}, whole));
     result.block = join({size}, block);
     std::copy(starts.begin(), starts.end(), result.starts.begin() + 1);
     std::copy(steps.begin(), steps.end(), result.steps.begin() + 1);
@@ -53,65 +49,57 @@ struct Placement {
 
 Tensor embed(const Tensor& x, const Placement& placement, double background);
 
-class Extract final : public Op {
+class Extract final : public Op, public form::Block {
  public:
-  explicit Extract(Placement placement) : placement_(std::move(placement)) {}
+  explicit Extract(const Placement& where) : Block{where} {}
 
   std::string_view name() const override { return "slice"; }
-  Specs infer(const Specs& in) const override { return {{placement_.block, in[0].dtype}}; }
+  Specs infer(const Specs& in) const override { return {{placement.block, in[0].dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.copy(placement_.block, placement_.layout(), {0, placement_.block.strides()}, in[0], out[0]);
+    backend.copy(out[0].shape(), Placer(placement).layout(), {0, out[0].shape().strides()}, in[0], out[0]);
   }
-  Tensors vjp(const Pullback& call) const override { return {embed(call.upstream[0], placement_, 0)}; }
+  Tensors vjp(const Pullback& call) const override { return {embed(call.upstream[0], placement, 0)}; }
   Tensors batch(const Batch& call) const override {
-    return {apply_op<Extract>(call.inputs, placement_.with_leading_axis(call.size))};
+    return {apply_op<Extract>(call.inputs, Placer(placement).with_leading_axis(call.size))};
   }
-
- private:
-  Placement placement_;
 };
 
-class Embed final : public Op {
+class Embed final : public Op, public form::Block {
  public:
-  Embed(Placement placement, double background) : placement_(std::move(placement)), background_(background) {}
+  Embed(const Placement& where, double value) : Block{where, value} {}
 
   std::string_view name() const override { return "pad"; }
-  Specs infer(const Specs& in) const override { return {{placement_.whole, in[0].dtype}}; }
+  Specs infer(const Specs& in) const override { return {{placement.whole, in[0].dtype}}; }
   bool runs_on_empty_input() const override { return true; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.fill(background_, out[0]);
+    backend.fill(*background, out[0]);
     if (in[0].size() == 0) return;
-    backend.copy(placement_.block, {0, placement_.block.strides()}, placement_.layout(), in[0], out[0]);
+    backend.copy(in[0].shape(), {0, in[0].shape().strides()}, Placer(placement).layout(), in[0], out[0]);
   }
-  Tensors vjp(const Pullback& call) const override { return {apply_op<Extract>(call.upstream, placement_)}; }
+  Tensors vjp(const Pullback& call) const override { return {apply_op<Extract>(call.upstream, placement)}; }
   Tensors batch(const Batch& call) const override {
-    return {embed(call.inputs[0], placement_.with_leading_axis(call.size), background_)};
+    return {embed(call.inputs[0], Placer(placement).with_leading_axis(call.size), *background)};
   }
-
- private:
-  Placement placement_;
-  double background_;
 };
 
 Tensor embed(const Tensor& x, const Placement& placement, double background) {
   return apply_op<Embed>({x}, placement, background);
 }
 
-class Concatenate final : public LeadingAxesOp {
+class Concatenate final : public LeadingAxesOp, public form::Concatenate {
  public:
-  /// The axis counts from the end.
-  explicit Concatenate(int axis) : axis_(axis) {}
+  explicit Concatenate(int from_end) : form::Concatenate{from_end} {}
 
   std::string_view name() const override { return "concatenate"; }
   Specs infer(const Specs& in) const override {
-    Shape shape = in[0].shape.with(axis_, 0);
+    Shape shape = in[0].shape.with(axis, 0);
     for (const TensorSpec& part : in) {
-      if (!compatible(part.shape, shape.with(axis_, unknown))) {
-        fail("shapes {} and {} differ on an axis other than {}", in[0].shape, part.shape, axis_ + shape.rank());
+      if (!compatible(part.shape, shape.with(axis, unknown))) {
+        fail("shapes {} and {} differ on an axis other than {}", in[0].shape, part.shape, axis + shape.rank());
       }
-      const int64_t length = add_sizes(shape[axis_], part.shape[axis_]);
-      for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = std::max(shape[axis], part.shape[axis]);
-      shape[axis_] = length;
+      const int64_t length = add_sizes(shape[axis], part.shape[axis]);
+      for (int i = 0; i < shape.rank(); ++i) shape[i] = std::max(shape[i], part.shape[i]);
+      shape[axis] = length;
     }
     return {{shape, in[0].dtype}};
   }
@@ -120,22 +108,19 @@ class Concatenate final : public LeadingAxesOp {
     Layout target{0, out[0].shape().strides()};
     for (const In& part : in) {
       if (part.size() > 0) backend.copy(part.shape(), {0, part.shape().strides()}, target, part, out[0]);
-      target.offset += part.shape()[axis_] * target.strides.end()[axis_];
+      target.offset += part.shape()[axis] * target.strides.end()[axis];
     }
   }
   Tensors vjp(const Pullback& call) const override {
     Tensors gradients(call.inputs.size());
     int64_t start = 0;
     for (size_t i = 0; i < gradients.size(); ++i) {
-      const int64_t stop = start + call.inputs[i].shape()[axis_];
-      if (call.wanted[i]) gradients[i] = ops::slice_axis(call.upstream[0], axis_, {start, stop});
+      const int64_t stop = start + call.inputs[i].shape()[axis];
+      if (call.wanted[i]) gradients[i] = ops::slice_axis(call.upstream[0], axis, {start, stop});
       start = stop;
     }
     return gradients;
   }
-
- private:
-  int axis_;
 };
 
 }  // namespace
@@ -144,7 +129,7 @@ namespace ops {
 
 Tensor slice(const Tensor& x, const std::vector<Slice>& slices) {
   if (std::ssize(slices) > x.rank()) fail("slice: {} ranges for shape {}", slices.size(), x.shape());
-  Placement placement(x.shape());
+  Placer placement(x.shape());
   for (int axis = 0; axis < std::ssize(slices); ++axis) placement.select(axis, slices[axis]);
   const auto is_one = [](int64_t step) { return step == 1; };
   const bool is_whole =
@@ -162,7 +147,7 @@ Tensor flip(const Tensor& x, int64_t axis) { return slice_axis(x, axis, {.step =
 
 Tensor pad(const Tensor& x, const std::vector<Margins>& margins, double value) {
   if (std::ssize(margins) != x.rank()) fail("pad: {} pairs of margins for shape {}", margins.size(), x.shape());
-  Placement placement(x.shape());
+  Placer placement(x.shape());
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Margins added = margins[axis];
     if (added.before < 0 || added.after < 0) fail("pad: margins [{}, {}] are negative", added.before, added.after);

@@ -3,26 +3,27 @@
 #include <numbers>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/forms.hpp"
 #include "autograd/tensor_data.hpp"
 
 namespace tarn {
 namespace {
 
-class UnaryOp final : public LeadingAxesOp {
+class UnaryOp final : public LeadingAxesOp, public form::UnaryCode {
  public:
-  UnaryOp(Unary code, std::string_view name) : code_(code), name_(name) {}
+  UnaryOp(Unary operation, std::string_view name) : UnaryCode{{}, operation}, name_(name) {}
 
   std::string_view name() const override { return name_; }
   Specs infer(const Specs& inputs) const override { return inputs; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.unary(code_, in[0], out[0]);
+    backend.unary(code, in[0], out[0]);
   }
 
   Tensors vjp(const Pullback& call) const override {
     const Tensor& x = call.inputs[0];
     const Tensor& y = call.outputs[0];
     const Tensor& g = call.upstream[0];
-    switch (code_) {
+    switch (code) {
       case Unary::negative: return {-g};
       case Unary::abs: return {g * ops::sign(x)};
       case Unary::relu: return {keep_where_positive(g, y)};
@@ -43,11 +44,10 @@ class UnaryOp final : public LeadingAxesOp {
   }
 
  private:
-  Unary code_;
   std::string_view name_;
 };
 
-class Cast final : public LeadingAxesOp {
+class Cast final : public LeadingAxesOp, public form::Cast {
  public:
   explicit Cast(DType dtype) : dtype_(dtype) {}
 

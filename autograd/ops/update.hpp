@@ -5,7 +5,8 @@
 
 namespace tarn {
 
-/// One optimizer step on `state`: a weight and its slots. `rates` is {learning rate, step size}.
-void update_variables(const UpdateRule& rule, const Variables& state, const Tensor& gradient, const Tensor& rates);
+/// One optimizer step on weights of one type and device. In `state`, each weight is followed by its slots. `rates` is
+/// {learning rate, step size}.
+void update_variables(const UpdateRule& rule, const Variables& state, Tensors gradients, const Tensor& rates);
 
 }  // namespace tarn

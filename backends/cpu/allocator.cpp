@@ -20,7 +20,7 @@ constexpr bool keeps_blocks = false;  // Reuse and rounding would hide errors fr
 constexpr bool keeps_blocks = true;
 #endif
 constexpr int64_t huge_page = int64_t{2} << 20;
-constexpr int64_t least_cache_limit = int64_t{64} << 20;
+constexpr int64_t least_cache_limit = int64_t{16} << 20;
 
 /// Four sizes per doubling.
 int64_t size_class(int64_t bytes) {
@@ -43,7 +43,11 @@ void* fresh_block(int64_t size) {
 
 class BlockCache {
  public:
-  void* take(int64_t size) {
+  ~BlockCache() { free_idle(); }
+
+  void* take(int64_t bytes) {
+    const int64_t size = size_class(bytes);
+    if (!keeps_blocks) return fresh_block(size);
     const std::lock_guard lock(mutex_);
     void* data = idle_[size];
     if (data != nullptr) {
@@ -59,7 +63,9 @@ class BlockCache {
     return data;
   }
 
-  void give(void* data, int64_t size) noexcept {
+  void give(void* data, int64_t bytes) noexcept {
+    const int64_t size = size_class(bytes);
+    if (!keeps_blocks) return std::free(data);
     const std::lock_guard lock(mutex_);
     void*& head = idle_.find(size)->second;
     next_of(data) = head;
@@ -92,17 +98,14 @@ BlockCache& cache() {
   return *instance;
 }
 
+thread_local BlockCache scratch_cache;
+
 }  // namespace
 
-void* allocate_block(int64_t bytes) {
-  return keeps_blocks ? cache().take(size_class(bytes)) : fresh_block(size_class(bytes));
-}
+void* allocate_scratch(int64_t bytes) { return scratch_cache.take(bytes); }
+void release_scratch(void* data, int64_t bytes) noexcept { scratch_cache.give(data, bytes); }
 
-void release_block(void* data, int64_t bytes) noexcept {
-  keeps_blocks ? cache().give(data, size_class(bytes)) : std::free(data);
-}
-
-void* CpuBackend::allocate(int64_t bytes) { return allocate_block(bytes); }
-void CpuBackend::release(void* data, int64_t bytes) noexcept { release_block(data, bytes); }
+void* CpuBackend::allocate(int64_t bytes) { return cache().take(bytes); }
+void CpuBackend::release(void* data, int64_t bytes) noexcept { cache().give(data, bytes); }
 
 }  // namespace tarn::cpu

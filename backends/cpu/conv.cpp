@@ -1,137 +1,96 @@
-// Direct convolution: each pass is a panel product that reads the image through offset tables.
+// Chooses a convolution's algorithm from its shapes, and never from timing, so that results repeat.
 
-#include <deque>
-
+#include "backends/arithmetic.hpp"
+#include "backends/cpu/allocator.hpp"
+#include "backends/cpu/conv_plan.hpp"
 #include "backends/cpu/cpu_backend.hpp"
-#include "backends/cpu/depthwise.hpp"
-#include "backends/cpu/padded_sample.hpp"
-#include "backends/cpu/panel.hpp"
-#include "backends/cpu/parallel.hpp"
+#include "backends/settings.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-/// Pixels per product, so that their inputs stay in cache while each panel of weights passes over them.
-constexpr int64_t pixel_block = 240;
+bool is_depthwise(const ConvGeometry& g) { return g.groups > 1 && g.groups == g.channels && g.groups == g.filters; }
 
-/// The cost of one output pixel, in floats touched.
-int64_t pixel_cost(const ConvGeometry& g) { return g.filters + g.kernel_size() / 8; }
+/// Costs are counted in multiply-adds of 8 lanes.
+double vectors(int64_t floats) { return static_cast<double>(ceil_divide(floats, 8)); }
 
-/// From a pixel's offset to each entry of its patch, in the kernel's order: (taps, channels of a group).
-std::vector<int64_t> patch_offsets(const ConvGeometry& g, const PaddedLayout& layout) {
-  std::vector<int64_t> offsets;
-  offsets.reserve(g.taps() * g.group_channels());
-  for (const int64_t tap : layout.tap_offsets()) {
-    for (int64_t c = 0; c < g.group_channels(); ++c) offsets.push_back(tap + c);
+/// The side of the cheapest Winograd tile, or 0 if direct convolution is cheaper. `weight_cost` is that of moving one
+/// vector of transformed weights, which small batches cannot repay.
+int winograd_tile(const ConvGeometry& g, double weight_cost) {
+  const auto fits = [](const ConvAxis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const ConvAxis& depth = g.axes[0];
+  const bool is_flat = depth.kernel == 1 && depth.stride == 1 && depth.input == depth.output;
+  if (!is_winograd_enabled() || !is_flat || !fits(g.axes[1]) || !fits(g.axes[2]) || g.groups > 1 ||
+      std::min(g.channels, g.filters) < 8)
+    return 0;
+
+  const double product = static_cast<double>(g.channels) * vectors(g.filters);
+  double least = 9 * product * (static_cast<double>(g.batch * g.output_cells()) + weight_cost);
+  int best = 0;
+  for (const int tile : {2, 4}) {
+    const auto tiles = static_cast<double>(g.batch * depth.output * ceil_divide(g.axes[1].output, tile) *
+                                           ceil_divide(g.axes[2].output, tile));
+    const double transforms = 7 * vectors(g.channels) + 5 * vectors(g.filters);
+    const double cost = (tile + 2) * (tile + 2) * (tiles * (1.1 * product + transforms) + weight_cost * product);
+    if (cost < least) least = cost, best = tile;
   }
-  return offsets;
+  return best;
 }
 
-/// outputs = patches x kernel.
-void direct_conv(const ConvGeometry& g, bool relu, const float* x, const float* kernel, const float* bias, float* y) {
-  const PaddedLayout layout(g);
-  const std::vector<int64_t> outputs = layout.output_offsets();
-  const std::vector<int64_t> patch = patch_offsets(g, layout);
-  const std::vector<int64_t> y_rows = even_offsets(std::min(pixel_block, g.output_cells()), g.filters);
-  const std::vector<int64_t> filters = even_offsets(g.group_filters(), 1);
-  std::deque<PackedMatrix> weights;
-  for (int64_t group = 0; group < g.groups; ++group) {
-    weights.emplace_back(kernel + group * g.group_filters(), std::ssize(patch), g.filters, filters);
+/// At stride 1, the input gradient is a convolution of the upstream with the kernel turned round.
+class Mirrored final : public ConvPlan {
+ public:
+  explicit Mirrored(const ConvGeometry& g) : g_(g), inner_(plan_conv(geometry(g))) {}
+
+  static bool applies(const ConvGeometry& g) {
+    const auto fits = [](const ConvAxis& axis) {
+      return axis.stride == 1 && axis.pad <= (axis.kernel - 1) * axis.dilation;
+    };
+    return std::all_of(g.axes.begin(), g.axes.end(), fits) && (g.groups == 1 || is_depthwise(g));
   }
-  parallel_for(g.batch * g.output_cells(), pixel_cost(g), [&](Share share) {
-    PaddedSample padded(layout);
-    for_each_sample(share.begin, share.end, g.output_cells(), [&](int64_t sample, int64_t first, int64_t count) {
-      const float* input = padded.holding(x + sample * g.input_cells() * g.channels);
-      for (int64_t pixel = first; pixel < first + count; pixel += pixel_block) {
-        for (int64_t group = 0; group < g.groups; ++group) {
-          const int64_t filter = group * g.group_filters();
-          weights[group].multiply(
-              {.a = input + group * g.group_channels(),
-               .a_rows = std::span(outputs).subspan(pixel, std::min(pixel_block, first + count - pixel)),
-               .a_depth = patch,
-               .c = y + (sample * g.output_cells() + pixel) * g.filters + filter,
-               .c_rows = y_rows.data(),
-               .bias = bias != nullptr ? bias + filter : nullptr,
-               .relu = relu});
+
+  static ConvGeometry geometry(ConvGeometry g) {
+    std::swap(g.channels, g.filters);
+    for (ConvAxis& axis : g.axes) {
+      std::swap(axis.input, axis.output);
+      axis.pad = (axis.kernel - 1) * axis.dilation - axis.pad;
+    }
+    return g;
+  }
+
+  std::string_view algorithm() const override { return inner_->algorithm(); }
+  int64_t packed_size() const override { return inner_->packed_size(); }
+  void run(const ConvCall& call) const override { inner_->run(call); }
+
+  void pack(const float* kernel, float* packed) const override {
+    const int64_t rows = g_.group_channels();
+    const int64_t columns = g_.filters;
+    const Scratch<float> turned(g_.kernel_size());
+    parallel_for(g_.taps(), 4 * rows * columns, [&](Share taps) {
+      for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+        const float* from = kernel + tap * rows * columns;
+        float* to = &turned[(g_.taps() - 1 - tap) * rows * columns];
+        for (int64_t strip = 0; strip < rows; strip += 16) {
+          for (int64_t j = 0, end = std::min(rows, strip + 16); j < columns; ++j) {
+            for (int64_t i = strip; i < end; ++i) to[j * rows + i] = from[i * columns + j];
+          }
         }
       }
     });
-  });
-}
-
-/// patches += upstream x kernel^T, added straight into the image. Neighbouring taps are one run of memory in a
-/// channels-last row, so few channels still fill a vector, and strides and padding waste no arithmetic.
-void direct_input_gradient(const ConvGeometry& g, const float* dy, const float* kernel, float* dx) {
-  const PaddedLayout layout(g);
-  const std::vector<int64_t> outputs = layout.output_offsets();
-  const std::vector<int64_t> taps = layout.tap_offsets();
-  const int64_t taps_per_run = g.groups == 1 && g.axes[2].dilation == 1 ? g.axes[2].kernel : 1;
-  const std::vector<int64_t> run = even_offsets(taps_per_run * g.group_channels(), g.filters);
-  const std::vector<int64_t> dy_rows = even_offsets(std::min(pixel_block, g.output_cells()), g.filters);
-  const std::vector<int64_t> filters = even_offsets(g.group_filters(), 1);
-  std::deque<PackedMatrix> weights;
-  for (int64_t group = 0; group < g.groups; ++group) {
-    for (int64_t tap = 0; tap < g.taps(); tap += taps_per_run) {
-      weights.emplace_back(kernel + tap * g.group_channels() * g.filters + group * g.group_filters(), g.group_filters(),
-                           1, run);
-    }
+    inner_->pack(turned.data(), packed);
   }
-  const auto add_sample = [&](const float* upstream, float* sums) {
-    for (int64_t pixel = 0; pixel < g.output_cells(); pixel += pixel_block) {
-      auto matrix = weights.begin();
-      for (int64_t group = 0; group < g.groups; ++group) {
-        for (int64_t tap = 0; tap < g.taps(); tap += taps_per_run, ++matrix) {
-          matrix->multiply({.a = upstream + pixel * g.filters + group * g.group_filters(),
-                            .a_rows = std::span(dy_rows).first(std::min(pixel_block, g.output_cells() - pixel)),
-                            .a_depth = filters,
-                            .c = sums + taps[tap] + group * g.group_channels(),
-                            .c_rows = &outputs[pixel],
-                            .accumulate = true});
-        }
-      }
-    }
-  };
-  parallel_for(g.batch, g.output_cells() * pixel_cost(g), [&](Share share) {
-    PaddedSample padded(layout);
-    for (int64_t sample = share.begin; sample < share.end; ++sample) {
-      padded.accumulate_into(dx + sample * g.input_cells() * g.channels,
-                             [&](float* sums) { add_sample(dy + sample * g.output_cells() * g.filters, sums); });
-    }
-  });
-}
 
-/// kernel += patches^T x upstream: the forward pass with its two tables swapped.
-void direct_filter_gradient(const ConvGeometry& g, const float* x, const float* dy, float* dkernel) {
-  const PaddedLayout layout(g);
-  const std::vector<int64_t> outputs = layout.output_offsets();
-  const std::vector<int64_t> patch = patch_offsets(g, layout);
-  const std::vector<int64_t> kernel_rows = even_offsets(std::ssize(patch), g.filters);
-  const int64_t block = std::clamp<int64_t>(4096 / g.filters, 64, 256);  // Pixels whose upstream stays in L1.
-  parallel_sum(g.batch * g.output_cells(), pixel_cost(g), dkernel, g.kernel_size(), [&](Share share, float* sums) {
-    PaddedSample padded(layout);
-    for_each_sample(share.begin, share.end, g.output_cells(), [&](int64_t sample, int64_t first, int64_t count) {
-      const float* input = padded.holding(x + sample * g.input_cells() * g.channels);
-      for (int64_t pixel = first; pixel < first + count; pixel += block) {
-        for (int64_t group = 0; group < g.groups; ++group) {
-          multiply_panel({.a = input + group * g.group_channels(),
-                          .a_rows = patch,
-                          .a_depth = std::span(outputs).subspan(pixel, std::min(block, first + count - pixel)),
-                          .b = dy + (sample * g.output_cells() + pixel) * g.filters + group * g.group_filters(),
-                          .b_pitch = g.filters,
-                          .columns = g.group_filters(),
-                          .c = sums + group * g.group_filters(),
-                          .c_rows = kernel_rows.data(),
-                          .accumulate = true});
-        }
-      }
-    });
-  });
-}
+ private:
+  ConvGeometry g_;
+  std::unique_ptr<ConvPlan> inner_;
+};
+
+constexpr double packing_cost = 5;
 
 /// Calls pass(set, offset in the input, offset in the kernel, offset in the output) for each set of weights.
 template <class Pass>
 void for_each_set(const ConvGeometry& g, const Pass& pass) {
-  parallel_for(g.sets, g.batch * g.output_cells() * pixel_cost(g), [&](Share share) {
+  parallel_for(g.sets, g.batch * g.output_cells() * (g.filters + g.kernel_size() / 8), [&](Share share) {
     for (int64_t set = share.begin; set < share.end; ++set) {
       pass(set, set * g.batch * g.input_cells() * g.channels, set * g.kernel_size(),
            set * g.batch * g.output_cells() * g.filters);
@@ -139,30 +98,64 @@ void for_each_set(const ConvGeometry& g, const Pass& pass) {
   });
 }
 
+void pack_and_run(const ConvPlan& plan, const float* kernel, ConvCall call) {
+  const Scratch<float> packed(plan.packed_size());
+  plan.pack(kernel, packed.data());
+  call.packed = packed.data();
+  plan.run(call);
+}
+
 }  // namespace
+
+std::unique_ptr<ConvPlan> plan_conv(const ConvGeometry& g) {
+  if (is_depthwise(g)) return depthwise_conv(g);
+  const int tile = winograd_tile(g, packing_cost);
+  return tile > 0 ? winograd_conv(g, tile) : direct_conv(g);
+}
+
+std::unique_ptr<ConvPlan> plan_input_gradient(const ConvGeometry& g) {
+  if (is_depthwise(g)) return Mirrored::applies(g) ? std::make_unique<Mirrored>(g) : depthwise_input_gradient(g);
+  // Scattering fills its vectors from a whole row of taps and skips the padding, but loads and stores each sum.
+  const int64_t row = g.axes[2].kernel;
+  const double scattering = static_cast<double>(g.output_cells() * (g.filters + 6)) * vectors(row * g.channels);
+  const double mirroring = static_cast<double>(g.input_cells() * g.filters * row) * vectors(g.channels);
+  const bool mirrors =
+      Mirrored::applies(g) && (mirroring < scattering || winograd_tile(Mirrored::geometry(g), packing_cost) > 0);
+  return mirrors ? std::make_unique<Mirrored>(g) : direct_input_gradient(g);
+}
+
+std::unique_ptr<FilterPlan> plan_filter_gradient(const ConvGeometry& g) {
+  if (is_depthwise(g)) return depthwise_filter_gradient(g);
+  const int tile = winograd_tile(g, 2 * packing_cost);
+  return tile > 0 ? winograd_filter_gradient(g, tile) : direct_filter_gradient(g);
+}
 
 void CpuBackend::conv(const ConvGeometry& g, bool relu, In x, In kernel, In bias, Out y) {
   if (x.dtype != DType::float32) return Backend::conv(g, relu, x, kernel, bias, y);
-  const auto pass = is_depthwise(g) ? depthwise_conv : direct_conv;
+  const std::unique_ptr<ConvPlan> plan = plan_conv(g);
   for_each_set(g, [&](int64_t set, int64_t in, int64_t at, int64_t out) {
-    pass(g, relu, x.as<float>() + in, kernel.as<float>() + at, bias ? bias.as<float>() + set * g.filters : nullptr,
-         y.as<float>() + out);
+    pack_and_run(*plan, kernel.as<float>() + at,
+                 {g.batch, x.as<float>() + in, nullptr, y.as<float>() + out,
+                  bias ? bias.as<float>() + set * g.filters : nullptr, relu});
   });
 }
 
 void CpuBackend::conv_input_gradient(const ConvGeometry& g, In dy, In kernel, Out dx) {
   if (dy.dtype != DType::float32) return Backend::conv_input_gradient(g, dy, kernel, dx);
-  const auto pass = is_depthwise(g) ? depthwise_input_gradient : direct_input_gradient;
+  const std::unique_ptr<ConvPlan> plan = plan_input_gradient(g);
   for_each_set(g, [&](int64_t /*set*/, int64_t in, int64_t at, int64_t out) {
-    pass(g, dy.as<float>() + out, kernel.as<float>() + at, dx.as<float>() + in);
+    pack_and_run(*plan, kernel.as<float>() + at, {g.batch, dy.as<float>() + out, nullptr, dx.as<float>() + in});
   });
 }
 
 void CpuBackend::conv_filter_gradient(const ConvGeometry& g, In x, In dy, Out dkernel) {
   if (x.dtype != DType::float32) return Backend::conv_filter_gradient(g, x, dy, dkernel);
-  const auto pass = is_depthwise(g) ? depthwise_filter_gradient : direct_filter_gradient;
+  const std::unique_ptr<FilterPlan> plan = plan_filter_gradient(g);
   for_each_set(g, [&](int64_t /*set*/, int64_t in, int64_t at, int64_t out) {
-    pass(g, x.as<float>() + in, dy.as<float>() + out, dkernel.as<float>() + at);
+    float* gradient = dkernel.as<float>() + at;
+    const Scratch<float> sums(plan->sums_are_final() ? 0 : plan->sums_size());
+    plan->sum(g.batch, x.as<float>() + in, dy.as<float>() + out, plan->sums_are_final() ? gradient : sums.data());
+    if (!plan->sums_are_final()) plan->finish(sums.data(), gradient);
   });
 }
 

@@ -1,4 +1,6 @@
-#include "backends/cpu/depthwise.hpp"
+// Convolution with one filter per channel, vectorised across channels.
+
+#include "backends/cpu/conv_plan.hpp"
 
 #include "backends/cpu/padded_sample.hpp"
 
@@ -19,16 +21,16 @@ HWY_INLINE void channel_products(const float* a, const int64_t* rows, int64_t fi
   for (int64_t c = 0; c < channels; c += lanes) {
     const float* starts[Rows];
     Vec sums[Rows];
-#pragma GCC unroll 8
+#pragma GCC unroll 9
     for (int r = 0; r < Rows; ++r) starts[r] = a + rows[first + r] + c, sums[r] = zero();
     const float* factors = b + c;
     for (const int64_t offset : depth) {
       const Vec factor = load(factors);
-#pragma GCC unroll 8
+#pragma GCC unroll 9
       for (int r = 0; r < Rows; ++r) sums[r] = hn::MulAdd(load(starts[r] + offset), factor, sums[r]);
       factors += channels;
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 9
     for (int r = 0; r < Rows; ++r) finish(first + r, c, sums[r]);
   }
 }
@@ -41,78 +43,100 @@ HWY_INLINE void all_channel_products(const float* a, std::span<const int64_t> ro
   for (; row + 8 <= count && count - row != 9; row += 8) {
     channel_products<8>(a, rows.data(), row, depth, b, channels, finish);
   }
+  if (count - row == 9) return channel_products<9>(a, rows.data(), row, depth, b, channels, finish);
   for (; row + 3 <= count; row += 3) channel_products<3>(a, rows.data(), row, depth, b, channels, finish);
   for (; row < count; ++row) channel_products<1>(a, rows.data(), row, depth, b, channels, finish);
 }
 
-void depthwise_conv(const ConvGeometry& g, bool with_relu, const float* x, const float* kernel, const float* bias,
-                    float* y) {
-  const PaddedLayout layout(g);
-  const std::vector<int64_t> outputs = layout.output_offsets();
-  const std::vector<int64_t> taps = layout.tap_offsets();
-  const int64_t channels = g.channels;
-  parallel_for(g.batch * g.output_cells(), channels * g.taps() / 2, [&](Share share) {
-    PaddedSample padded(layout);
-    for_each_sample(share.begin, share.end, g.output_cells(), [&](int64_t sample, int64_t first, int64_t count) {
-      float* result = y + (sample * g.output_cells() + first) * channels;
-      all_channel_products(padded.holding(x + sample * g.input_cells() * channels),
-                           std::span(outputs).subspan(first, count), taps, kernel, channels,
-                           [=](int64_t pixel, int64_t c, Vec sum) {
-                             if (bias != nullptr) sum = sum + load(bias + c);
-                             store(with_relu ? relu(sum) : sum, result + pixel * channels + c, channels - c);
-                           });
-    });
-  });
-}
+class DepthwisePass : public ConvPlan, protected ConvTables {
+ public:
+  using ConvTables::ConvTables;
 
-void depthwise_input_gradient(const ConvGeometry& g, const float* dy, const float* kernel, float* dx) {
-  const PaddedLayout layout(g);
-  const std::vector<int64_t> outputs = layout.output_offsets();
-  const std::vector<int64_t> taps = layout.tap_offsets();
-  parallel_for(g.batch, g.output_cells() * g.channels * g.taps(), [&](Share share) {
-    PaddedSample padded(layout);
-    for (int64_t sample = share.begin; sample < share.end; ++sample) {
-      padded.accumulate_into(dx + sample * g.input_cells() * g.channels, [&](float* sums) {
-        const int64_t channels = g.channels;
-        const float* upstream = dy + sample * g.output_cells() * channels;
-        for (const int64_t output : outputs) {
-          for (int64_t c = 0; c < channels; c += lanes) {
-            const Vec gradient = load(upstream + c);
-            const float* weights = kernel + c;
-            for (const int64_t tap : taps) {
-              float* cell = sums + output + tap + c;
-              store(hn::MulAdd(gradient, load(weights), load(cell)), cell, channels - c);
-              weights += channels;
-            }
-          }
-          upstream += channels;
-        }
-      });
-    }
-  });
-}
+  std::string_view algorithm() const override { return "depthwise"; }
+  int64_t packed_size() const override { return g.kernel_size(); }
+  void pack(const float* kernel, float* packed) const override { std::copy_n(kernel, packed_size(), packed); }
+};
 
-void depthwise_filter_gradient(const ConvGeometry& g, const float* x, const float* dy, float* dkernel) {
-  const PaddedLayout layout(g);
-  const std::vector<int64_t> outputs = layout.output_offsets();
-  const std::vector<int64_t> taps = layout.tap_offsets();
-  const int64_t channels = g.channels;
-  const int64_t block = std::max<int64_t>(16, 2048 / channels);  // Pixels whose data stay in L1.
-  parallel_sum(
-      g.batch * g.output_cells(), channels * g.taps() / 2, dkernel, g.kernel_size(), [&](Share share, float* sums) {
-        PaddedSample padded(layout);
-        for_each_sample(share.begin, share.end, g.output_cells(), [&](int64_t sample, int64_t first, int64_t count) {
-          const float* input = padded.holding(x + sample * g.input_cells() * channels);
-          for (int64_t pixel = first; pixel < first + count; pixel += block) {
-            all_channel_products(input, taps, std::span(outputs).subspan(pixel, std::min(block, first + count - pixel)),
-                                 dy + (sample * g.output_cells() + pixel) * channels, channels,
-                                 [=](int64_t tap, int64_t c, Vec sum) {
-                                   float* total = sums + tap * channels + c;
-                                   store(sum + load(total), total, channels - c);
+class DepthwiseConv final : public DepthwisePass {
+ public:
+  using DepthwisePass::DepthwisePass;
+
+  void run(const ConvCall& call) const override {
+    const int64_t channels = g.channels;
+    parallel_for(call.batch * g.output_cells(), channels * g.taps() / 2, [&](Share share) {
+      for_each_block(
+          share, call.x, g.output_cells(), [&](const float* input, std::span<const int64_t> pixels, int64_t output) {
+            all_channel_products(input, pixels, taps, call.packed, channels,
+                                 [channels, bias = call.bias, with_relu = call.relu, y = call.y + output](
+                                     int64_t pixel, int64_t c, Vec sum) {
+                                   if (bias != nullptr) sum = sum + load(bias + c);
+                                   store(with_relu ? relu(sum) : sum, y + pixel * channels + c, channels - c);
                                  });
-          }
+          });
+    });
+  }
+};
+
+class DepthwiseInputGradient final : public DepthwisePass {
+ public:
+  using DepthwisePass::DepthwisePass;
+
+  void run(const ConvCall& call) const override {
+    parallel_for(call.batch, g.output_cells() * g.channels * g.taps(), [&](Share share) {
+      PaddedSample padded(layout);
+      for (int64_t sample = share.begin; sample < share.end; ++sample) {
+        padded.accumulate_into(call.y + sample * g.input_cells() * g.channels, [&](float* sums) {
+          add_sample(call.x + sample * g.output_cells() * g.channels, call.packed, sums);
         });
+      }
+    });
+  }
+
+ private:
+  void add_sample(const float* upstream, const float* kernel, float* sums) const {
+    const int64_t channels = g.channels;
+    const std::span offsets(taps);
+    for (const int64_t output : outputs) {
+      for (int64_t c = 0; c < channels; c += lanes) {
+        const Vec gradient = load(upstream + c);
+        const float* weights = kernel + c;
+        for (const int64_t tap : offsets) {
+          float* cell = sums + output + tap + c;
+          store(hn::MulAdd(gradient, load(weights), load(cell)), cell, channels - c);
+          weights += channels;
+        }
+      }
+      upstream += channels;
+    }
+  }
+};
+
+class DepthwiseFilterGradient final : public FilterPlan, ConvTables {
+ public:
+  using ConvTables::ConvTables;
+
+  std::string_view algorithm() const override { return "depthwise"; }
+  int64_t sums_size() const override { return g.kernel_size(); }
+  int64_t items() const override { return g.output_cells(); }
+
+  void add(Share items, const float* x, const float* dy, float* sums) const override {
+    const int64_t channels = g.channels;
+    const int64_t block = std::max<int64_t>(16, 2048 / channels);  // Pixels whose data stay in L1.
+    for_each_block(items, x, block, [&](const float* input, std::span<const int64_t> pixels, int64_t output) {
+      all_channel_products(input, taps, pixels, dy + output, channels, [=](int64_t tap, int64_t c, Vec sum) {
+        float* total = sums + tap * channels + c;
+        store(sum + load(total), total, channels - c);
       });
+    });
+  }
+};
+
+std::unique_ptr<ConvPlan> depthwise_conv(const ConvGeometry& g) { return std::make_unique<DepthwiseConv>(g); }
+std::unique_ptr<ConvPlan> depthwise_input_gradient(const ConvGeometry& g) {
+  return std::make_unique<DepthwiseInputGradient>(g);
+}
+std::unique_ptr<FilterPlan> depthwise_filter_gradient(const ConvGeometry& g) {
+  return std::make_unique<DepthwiseFilterGradient>(g);
 }
 
 }  // namespace tarn::cpu::HWY_NAMESPACE
@@ -125,17 +149,12 @@ HWY_EXPORT(depthwise_conv);
 HWY_EXPORT(depthwise_input_gradient);
 HWY_EXPORT(depthwise_filter_gradient);
 
-void depthwise_conv(const ConvGeometry& g, bool with_relu, const float* x, const float* kernel, const float* bias,
-                    float* y) {
-  HWY_DYNAMIC_DISPATCH(depthwise_conv)(g, with_relu, x, kernel, bias, y);
+std::unique_ptr<ConvPlan> depthwise_conv(const ConvGeometry& g) { return HWY_DYNAMIC_DISPATCH(depthwise_conv)(g); }
+std::unique_ptr<ConvPlan> depthwise_input_gradient(const ConvGeometry& g) {
+  return HWY_DYNAMIC_DISPATCH(depthwise_input_gradient)(g);
 }
-
-void depthwise_input_gradient(const ConvGeometry& g, const float* dy, const float* kernel, float* dx) {
-  HWY_DYNAMIC_DISPATCH(depthwise_input_gradient)(g, dy, kernel, dx);
-}
-
-void depthwise_filter_gradient(const ConvGeometry& g, const float* x, const float* dy, float* dkernel) {
-  HWY_DYNAMIC_DISPATCH(depthwise_filter_gradient)(g, x, dy, dkernel);
+std::unique_ptr<FilterPlan> depthwise_filter_gradient(const ConvGeometry& g) {
+  return HWY_DYNAMIC_DISPATCH(depthwise_filter_gradient)(g);
 }
 
 }  // namespace tarn::cpu

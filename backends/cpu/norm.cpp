@@ -55,13 +55,15 @@ void channel_moments(AxisSplit split, const float* x, float* mean, float* varian
       });
 }
 
-void batch_norm(AxisSplit split, const float* x, const float* mean, const float* inverse_deviation, const float* gamma,
-                const float* beta, float* y) {
+void batch_norm(AxisSplit split, bool with_relu, const float* x, const float* mean, const float* inverse_deviation,
+                const float* gamma, const float* beta, const float* residual, float* y) {
   const Scratch<float> scales(split.size);
   float* scale = scales.data();
   fill_vectors(scale, 0, split.size, [&](int64_t c) { return load(inverse_deviation + c) * load(gamma + c); });
   map_channels(split, y, [=](int64_t at, auto channel) {
-    return hn::MulAdd(load(x + at) - channel(mean), channel(scale), channel(beta));
+    Vec value = hn::MulAdd(load(x + at) - channel(mean), channel(scale), channel(beta));
+    if (residual != nullptr) value = value + load(residual + at);
+    return with_relu ? relu(value) : value;
   });
 }
 
@@ -102,11 +104,13 @@ void CpuBackend::channel_moments(AxisSplit split, In x, Out mean, Out variance) 
   HWY_DYNAMIC_DISPATCH(channel_moments)(split, x.as<float>(), mean.as<float>(), variance.as<float>());
 }
 
-void CpuBackend::batch_norm(AxisSplit split, In x, In mean, In inverse_deviation, In gamma, In beta, Out y) {
-  if (x.dtype != DType::float32) return Backend::batch_norm(split, x, mean, inverse_deviation, gamma, beta, y);
+void CpuBackend::batch_norm(AxisSplit split, bool relu, In x, In mean, In inverse_deviation, In gamma, In beta,
+                            In residual, Out y) {
+  if (x.dtype != DType::float32)
+    return Backend::batch_norm(split, relu, x, mean, inverse_deviation, gamma, beta, residual, y);
   HWY_DYNAMIC_DISPATCH(batch_norm)
-  (split, x.as<float>(), mean.as<float>(), inverse_deviation.as<float>(), gamma.as<float>(), beta.as<float>(),
-   y.as<float>());
+  (split, relu, x.as<float>(), mean.as<float>(), inverse_deviation.as<float>(), gamma.as<float>(), beta.as<float>(),
+   residual.as<float>(), y.as<float>());
 }
 
 void CpuBackend::batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered) {

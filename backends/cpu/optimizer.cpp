@@ -79,11 +79,22 @@ namespace tarn::cpu {
 
 HWY_EXPORT(optimizer_step);
 
-void CpuBackend::optimizer_step(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
-                                std::span<const Out> next) {
-  if (gradient.dtype != DType::float32) return Backend::optimizer_step(rule, rates, gradient, state, next);
-  parallel_for(gradient.size(), 4, [&](Share share) {
-    HWY_DYNAMIC_DISPATCH(optimizer_step)(rule, rates.as<float>(), gradient.as<float>(), state, next, share);
+void CpuBackend::optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
+                                std::span<const In> state, std::span<const Out> next) {
+  if (rates.dtype != DType::float32) return Backend::optimizer_step(rule, rates, enabled, gradients, state, next);
+  if (enabled && !*enabled.as<bool>()) return;
+  const size_t each = state.size() / gradients.size();
+  int64_t total = 0;
+  for (const In& gradient : gradients) total += gradient.size();
+  // The threads share out all weights laid end to end.
+  parallel_for(total, 4, [&](Share share) {
+    int64_t start = 0;
+    for (size_t i = 0; i < gradients.size() && start < share.end; start += gradients[i++].size()) {
+      const Share own{std::max<int64_t>(share.begin - start, 0), std::min(share.end - start, gradients[i].size())};
+      HWY_DYNAMIC_DISPATCH(optimizer_step)
+      (rule, rates.as<float>(), gradients[i].as<float>(), state.subspan(i * each, each), next.subspan(i * each, each),
+       own);
+    }
   });
 }
 

@@ -2,10 +2,13 @@
 
 #include <tarn/geometry.hpp>
 
+#include <span>
+
 #include <algorithm>
 
 #include "backends/arithmetic.hpp"
 #include "backends/cpu/allocator.hpp"
+#include "backends/cpu/parallel.hpp"
 
 namespace tarn::cpu {
 
@@ -67,12 +70,16 @@ class PaddedLayout {
 class PaddedSample {
  public:
   explicit PaddedSample(const PaddedLayout& layout)
-      : layout_(layout), values_(layout.is_padded() ? layout.size() : 0, 0.0F) {}
+      : layout_(layout), values_(layout.is_padded() ? layout.size() : 0) {}
 
   const float* holding(const float* sample) {
     if (!layout_.is_padded()) return sample;
-    layout_.for_each_row(
-        [&](int64_t from, int64_t to, int64_t count) { std::copy_n(sample + from, count, &values_[to]); });
+    float* next = values_.data();
+    layout_.for_each_row([&](int64_t from, int64_t to, int64_t count) {
+      std::fill(next, &values_[to], 0.0F);
+      next = std::copy_n(sample + from, count, &values_[to]);
+    });
+    std::fill(next, &values_[layout_.size()], 0.0F);
     return values_.data();
   }
 
@@ -92,15 +99,31 @@ class PaddedSample {
   Scratch<float> values_;
 };
 
-/// Calls visit(sample, first, count) for the output pixels from `begin` to `end`, counted over the whole batch.
-template <class Visit>
-void for_each_sample(int64_t begin, int64_t end, int64_t pixels, const Visit& visit) {
-  while (begin < end) {
-    const int64_t first = begin % pixels;
-    const int64_t count = std::min(pixels - first, end - begin);
-    visit(begin / pixels, first, count);
-    begin += count;
+/// What the direct and depthwise algorithms know of a convolution.
+struct ConvTables {
+  ConvGeometry g;
+  PaddedLayout layout;
+  std::vector<int64_t> outputs;
+  std::vector<int64_t> taps;
+
+  explicit ConvTables(const ConvGeometry& geometry)
+      : g(geometry), layout(g), outputs(layout.output_offsets()), taps(layout.tap_offsets()) {}
+
+  /// Calls visit(padded sample, offsets of its pixels, offset of the first in the output) for blocks of the output
+  /// pixels in `share`, which count over the whole batch.
+  template <class Visit>
+  void for_each_block(Share share, const float* x, int64_t block, const Visit& visit) const {
+    const int64_t pixels = g.output_cells();
+    PaddedSample padded(layout);
+    for (int64_t sample = share.begin / pixels; sample * pixels < share.end; ++sample) {
+      const float* input = padded.holding(x + sample * g.input_cells() * g.channels);
+      const int64_t last = std::min(pixels, share.end - sample * pixels);
+      for (int64_t first = std::max<int64_t>(0, share.begin - sample * pixels); first < last; first += block) {
+        visit(input, std::span(outputs).subspan(first, std::min(block, last - first)),
+              (sample * pixels + first) * g.filters);
+      }
+    }
   }
-}
+};
 
 }  // namespace tarn::cpu

@@ -13,9 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::HWY_NAMESPACE {
 
-/// A tile's sums, one row of b and one broadcast value must fit the registers.
-constexpr int widest_tile = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-
 /// The rows from `first`. Rows past `count` repeat the last one and are not stored.
 template <int Rows, int Vectors>
 HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count) {
@@ -125,16 +122,8 @@ int64_t padded_width(int64_t columns, int64_t width) { return std::min(width, ro
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns)
-    : depth_(depth), columns_(columns), width_(panel_width()), values_(depth * round_up(columns, 16)) {}
-
-PackedMatrix::PackedMatrix(const float* source, int64_t depth, int64_t depth_step,
-                           std::span<const int64_t> column_offsets)
-    : PackedMatrix(depth, std::ssize(column_offsets)) {
-  pack(source, depth_step, column_offsets);
-}
-
-void PackedMatrix::pack(const float* source, int64_t depth_step, std::span<const int64_t> column_offsets) {
+void Panels::pack(const float* source, int64_t depth_step, std::span<const int64_t> column_offsets,
+                  float* packed) const {
   parallel_for(depth_, columns_, [&](Share rows) {
     for (int64_t first = 0; first < columns_; first += width_) {
       const int64_t count = std::min(width_, columns_ - first);
@@ -142,7 +131,7 @@ void PackedMatrix::pack(const float* source, int64_t depth_step, std::span<const
       const int64_t* offsets = &column_offsets[first];
       const bool is_dense = offsets[count - 1] - offsets[0] == count - 1;
       for (int64_t k = rows.begin; k < rows.end; ++k) {
-        float* row = &values_[first * depth_ + k * pitch];
+        float* row = packed + first * depth_ + k * pitch;
         if (is_dense) {
           std::copy_n(source + k * depth_step + offsets[0], count, row);
         } else {
@@ -154,10 +143,10 @@ void PackedMatrix::pack(const float* source, int64_t depth_step, std::span<const
   });
 }
 
-void PackedMatrix::multiply(PanelProduct product) const {
+void Panels::multiply(const float* packed, PanelProduct product) const {
   for (int64_t first = 0; first < columns_; first += width_) {
     product.columns = std::min(width_, columns_ - first);
-    product.b = &values_[first * depth_];
+    product.b = packed + first * depth_;
     product.b_pitch = padded_width(product.columns, width_);
     multiply_panel(product);
     product.c += product.columns;

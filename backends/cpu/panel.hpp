@@ -38,20 +38,35 @@ int64_t panel_width();
 std::vector<int64_t> even_offsets(int64_t count, int64_t step);
 
 /// A matrix cut into panels of `panel_width()` columns, each stored row after row, padded with zeros to whole vectors.
-class PackedMatrix {
+class Panels {
  public:
-  /// Element (k, j) is source[k * depth_step + column_offsets[j]].
-  PackedMatrix(const float* source, int64_t depth, int64_t depth_step, std::span<const int64_t> column_offsets);
-  PackedMatrix(int64_t depth, int64_t columns);
-  void pack(const float* source, int64_t depth_step, std::span<const int64_t> column_offsets);
+  Panels(int64_t depth, int64_t columns) : depth_(depth), columns_(columns), width_(panel_width()) {}
 
-  /// Runs `product` with this matrix as b.
-  void multiply(PanelProduct product) const;
+  /// In floats.
+  int64_t size() const { return depth_ * ((columns_ + 15) / 16 * 16); }
+  /// Element (k, j) is source[k * depth_step + column_offsets[j]].
+  void pack(const float* source, int64_t depth_step, std::span<const int64_t> column_offsets, float* packed) const;
+  /// Runs `product` with the packed matrix as b.
+  void multiply(const float* packed, PanelProduct product) const;
 
  private:
   int64_t depth_;
   int64_t columns_;
   int64_t width_;
+};
+
+/// Panels with memory of their own.
+class PackedMatrix {
+ public:
+  PackedMatrix(const float* source, int64_t depth, int64_t depth_step, std::span<const int64_t> column_offsets)
+      : panels_(depth, std::ssize(column_offsets)), values_(panels_.size()) {
+    panels_.pack(source, depth_step, column_offsets, values_.data());
+  }
+
+  void multiply(const PanelProduct& product) const { panels_.multiply(values_.data(), product); }
+
+ private:
+  Panels panels_;
   Scratch<float> values_;
 };
 

@@ -3,31 +3,11 @@
 #include <omp.h>
 #include <tarn/device.hpp>
 
-#include <atomic>
 #include <exception>
 
 #include "backends/arithmetic.hpp"
 #include "backends/cpu/allocator.hpp"
-
-namespace tarn {
-namespace {
-
-std::atomic<int> chosen_threads{0};
-
-}  // namespace
-
-void set_thread_count(int count) {
-  constexpr int most = 4096;
-  if (count < 1 || count > most) fail("the thread count must be from 1 to {}, got {}", most, count);
-  chosen_threads = count;
-}
-
-int thread_count() {
-  const int chosen = chosen_threads;
-  return chosen > 0 ? chosen : omp_get_max_threads();
-}
-
-}  // namespace tarn
+#include "backends/cpu/float_mode.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -47,8 +27,10 @@ int part_count(int64_t count, int64_t cost) {
 void parallel_parts(int parts, int64_t count, Callback<Share> work) {
   if (parts == 1) return work({0, count, 0});
   std::vector<std::exception_ptr> errors(parts);
+  const uint64_t callers_mode = FloatMode::current();
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
   for (int part = 0; part < parts; ++part) {
+    const FloatMode mode(callers_mode);
     inside_part = true;
     try {
       work({count * part / parts, count * (part + 1) / parts, part});

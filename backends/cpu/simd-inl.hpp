@@ -29,6 +29,9 @@ using Mask = hn::Mask<Floats>;
 inline constexpr int64_t lanes = hn::MaxLanes(Floats());
 static_assert(lanes * sizeof(float) <= readable_slack);
 
+/// The vectors across a register tile, whose sums, one row of weights and one broadcast value must fit the registers.
+inline constexpr int widest_tile = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+
 HWY_INLINE Vec zero() { return hn::Zero(Floats()); }
 HWY_INLINE Vec splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE IntVec splat_int(int64_t value) { return hn::Set(Ints(), static_cast<int32_t>(value)); }
@@ -56,10 +59,17 @@ HWY_INLINE void store(V v, T* to) {
 template <class V, class T>
 HWY_INLINE void store(V v, T* to, int64_t count) {
   if (HWY_LIKELY(count >= lanes)) return store(v, to);
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET > HWY_AVX3
+  // AVX2 has masked stores too, but on AMD's cores they are slower than these pieces.
   T buffer[lanes];
   store(v, buffer);
-  std::memcpy(to, buffer, count * sizeof(T));
+  const T* from = buffer;
+#pragma GCC unroll 4
+  for (int64_t piece = lanes / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to, from, piece * sizeof(T));
+    to += piece, from += piece;
+  }
 #else
   hn::BlendedStore(v, hn::FirstN(hn::ScalableTag<T>(), count), hn::ScalableTag<T>(), to);
 #endif

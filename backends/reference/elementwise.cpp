@@ -31,8 +31,10 @@ void ReferenceBackend::random(Distribution distribution, int64_t sample_size, In
   store(values, y);
 }
 
-void ReferenceBackend::optimizer_step(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
-                                      std::span<const Out> next) {
+namespace {
+
+void update_weight(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
+                   std::span<const Out> next) {
   const auto rate = load_as(rates, 2);
   const auto gradients = load_as(gradient, gradient.size());
   std::vector<xt::xtensor<double, 1>> values;
@@ -77,6 +79,16 @@ void ReferenceBackend::optimizer_step(const UpdateRule& rule, In rates, In gradi
     }
   }
   for (size_t i = 0; i < next.size(); ++i) store(values[i], next[i]);
+}
+
+}  // namespace
+
+void ReferenceBackend::optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
+                                      std::span<const In> state, std::span<const Out> next) {
+  if (enabled && !*enabled.as<bool>()) return;
+  const size_t each = state.size() / gradients.size();
+  for (size_t i = 0; i < gradients.size(); ++i)
+    update_weight(rule, rates, gradients[i], state.subspan(i * each, each), next.subspan(i * each, each));
 }
 
 }  // namespace tarn::reference

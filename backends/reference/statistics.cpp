@@ -75,9 +75,15 @@ void ReferenceBackend::channel_moments(AxisSplit split, In x, Out mean, Out vari
   store(channel_sums(xt::square(values - means)) / count, variance);
 }
 
-void ReferenceBackend::batch_norm(AxisSplit split, In x, In mean, In inverse_deviation, In gamma, In beta, Out y) {
+void ReferenceBackend::batch_norm(AxisSplit split, bool relu, In x, In mean, In inverse_deviation, In gamma, In beta,
+                                  In residual, Out y) {
   const Cube scale = load_channels(inverse_deviation) * load_channels(gamma);
-  store((load_split(x, split) - load_channels(mean)) * scale + load_channels(beta), y);
+  Cube values = (load_split(x, split) - load_channels(mean)) * scale + load_channels(beta);
+  for (size_t i = 0; residual && i < values.size(); ++i) {
+    values.flat(i) += residual.dtype == DType::float32 ? residual.as<float>()[i] : residual.as<double>()[i];
+  }
+  for (double& value : values.storage()) value = relu ? evaluate(Unary::relu, value) : value;
+  store(values, y);
 }
 
 void ReferenceBackend::batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered) {

@@ -1,6 +1,6 @@
 #include <chrono>
 
-#include "autograd/dispatch.hpp"
+#include "autograd/profile.hpp"
 #include "framework/cli/commands.hpp"
 #include "framework/text.hpp"
 #include "framework/training/rules.hpp"
@@ -28,28 +28,24 @@ std::vector<double> time_steps(const Step& step, double seconds) {
   return times;
 }
 
-/// Adds up the time of each op, by its name and the shape of its first input.
-class Profiler final : public Interpreter {
- public:
-  std::map<std::string, double> totals;
-
-  Tensors handle(const OpPtr& op, const Tensors& inputs) override {
-    const Clock::time_point start = Clock::now();
-    Tensors outputs = tarn::apply(op, inputs);
-    const double time = milliseconds_since(start);
-    totals[fmt::format("{} {}", op->name(), inputs[0].shape())] += time;
-    return outputs;
-  }
-};
-
-/// Milliseconds per step, largest first.
-std::vector<std::pair<double, std::string>> profile(const Step& step, size_t steps) {
-  Profiler profiler;
+/// Adds the ops' times, largest first, to the JSON and to the text.
+void add_profile(const Step& step, size_t steps, Config& result, std::string& text) {
+  Profile profile;
   for (size_t i = 0; i < steps; ++i) step();
-  std::vector<std::pair<double, std::string>> rows;
-  for (const auto& [name, total] : profiler.totals) rows.emplace_back(total / static_cast<double>(steps), name);
-  std::sort(rows.rbegin(), rows.rend());
-  return rows;
+  std::vector<std::pair<std::string, Profile::Row>> sorted(profile.rows.begin(), profile.rows.end());
+  std::sort(sorted.begin(), sorted.end(),
+            [](const auto& a, const auto& b) { return a.second.seconds > b.second.seconds; });
+  Config::Items entries;
+  std::vector<std::vector<std::string>> rows{{"Op", "ms per step", "GFLOP/s", "GB/s"}};
+  for (const auto& [name, row] : sorted) {
+    const double time = 1e3 * row.seconds / static_cast<double>(steps);
+    const double flops = 1e-9 * row.flops / row.seconds;
+    const double bytes = 1e-9 * row.bytes / row.seconds;
+    entries.push_back(Config::object({{"op", name}, {"ms", time}, {"gflops", flops}, {"gb_per_second", bytes}}));
+    rows.push_back({name, fmt::format("{:.3f}", time), fmt::format("{:.1f}", flops), fmt::format("{:.1f}", bytes)});
+  }
+  result.set("profile", Config::list(entries));
+  text += table_text(rows, 1);
 }
 
 /// Class numbers where the loss takes them or is left to be picked, and otherwise values from 0 to 1.
@@ -64,7 +60,8 @@ Tensor random_targets(const Model& model, size_t index, const Shape& output) {
 }
 
 Step make_step(const Model& model, const Arguments& arguments) {
-  const Tensors x = random_inputs(model, arguments.batch_size);
+  Tensors x = random_inputs(model, arguments.batch_size);
+  for (Tensor& input : x) input = input.to(model.device());
   if (arguments.mode == "predict") return [=] { model.predict(x, {.batch_size = arguments.batch_size}); };
   Tensors y;
   if (arguments.mode == "gradient") {
@@ -77,15 +74,20 @@ Step make_step(const Model& model, const Arguments& arguments) {
   for (const TensorSpec& output : model.compute_output_specs(inputs))
     y.push_back(random_targets(model, y.size(), output.shape));
   choose_settings(model, arguments, y, true);
-  return [stepper = Stepper(model), batch = checked_samples(model, x, y, {})]() mutable {
-    if (!stepper.train(batch)) fail("the loss on random data is NaN or infinite; try a lower --learning-rate");
+  return [stepper = Stepper(model, true), batch = checked_samples(model, x, y, {}).on(model.device())]() mutable {
+    stepper.run(batch);
+    if (stepper.has_lost_loss()) fail("the loss on random data is NaN or infinite; try a lower --learning-rate");
   };
 }
 
 }  // namespace
 
 int bench(const Arguments& arguments) {
-  const Step step = make_step(open_model(arguments), arguments);
+  const Model model = open_model(arguments);
+  const Step step = [work = make_step(model, arguments), device = model.device()] {
+    work();
+    device.backend().synchronize();
+  };
   std::vector<double> times = time_steps(step, arguments.seconds);
   std::sort(times.begin(), times.end());
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
@@ -93,16 +95,7 @@ int bench(const Arguments& arguments) {
   Config result = Config::object({{"median_ms", median}, {"steps", times.size()}, {"samples_per_second", rate}});
   std::string text = fmt::format("{}: {:.3f} ms per step of {}, {} samples/s (median of {} steps)\n", arguments.mode,
                                  median, arguments.batch_size, with_commas(std::llround(rate)), times.size());
-  if (arguments.profile) {
-    Config::Items entries;
-    std::vector<std::vector<std::string>> rows{{"Op and first input", "ms per step"}};
-    for (const auto& [time, name] : profile(step, times.size())) {
-      entries.push_back(Config::object({{"op", name}, {"ms", time}}));
-      rows.push_back({name, fmt::format("{:.3f}", time)});
-    }
-    result.set("profile", Config::list(entries));
-    text += table_text(rows, 1);
-  }
+  if (arguments.profile) add_profile(step, times.size(), result, text);
   arguments.json ? print_json(result) : fmt::print("{}", text);
   return 0;
 }

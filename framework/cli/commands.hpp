@@ -19,6 +19,9 @@ struct Arguments {
   std::optional<int> threads;
   int64_t seed = 0;
   bool json = false;
+  bool eager = false;
+  bool no_winograd = false;
+  std::vector<std::string> plugins;
 
   std::vector<std::string> x;
   std::vector<std::string> y;

@@ -72,6 +72,9 @@ class Parser {
     }
     if (arguments_.threads) set_thread_count(*arguments_.threads);
     set_random_seed(arguments_.seed);
+    set_capture_enabled(!arguments_.eager);
+    set_winograd_enabled(!arguments_.no_winograd);
+    for (const std::string& plugin : arguments_.plugins) load_plugin(plugin);
     return chosen_(arguments_);
   }
 
@@ -83,6 +86,7 @@ class Parser {
     current_->callback([this, function] { chosen_ = function; });
     current_->add_flag("--json", arguments_.json, "Print the result as JSON");
     current_->add_option("--threads", arguments_.threads, "Threads for the cpu device")->check(at_least_one());
+    list_option("--plugin", arguments_.plugins, "A shared library that adds a device");
   }
 
   void model_command(const char* name, Command function, const char* job, const std::string& example) {
@@ -94,6 +98,8 @@ class Parser {
     current_->add_option("--seed", arguments_.seed, "For fresh weights, shuffling and dropout")->capture_default_str();
     list_option("--input-shape", arguments_.input_shapes, "The shape of one sample, such as 28,28,1, for each input");
     current_->add_option("--rescale", arguments_.rescale, "Put a layer in front that multiplies by this");
+    current_->add_flag("--eager", arguments_.eager, "Run op by op, without capturing the step");
+    current_->add_flag("--no-winograd", arguments_.no_winograd, "Use direct convolution only");
   }
 
   /// Takes one value each time it is given, so that it cannot swallow MODEL.

@@ -24,8 +24,8 @@ void for_each_batch(const Samples& samples, int64_t batch_size, const Tensor& or
 }
 
 Logs test_all(const Model& model, const Samples& samples, int64_t batch_size) {
-  Stepper stepper(model);
-  for_each_batch(samples, batch_size, {}, [&](const Samples& batch, int64_t /*done*/) { stepper.test(batch); });
+  Stepper stepper(model, false);
+  for_each_batch(samples, batch_size, {}, [&](const Samples& batch, int64_t /*done*/) { stepper.run(batch); });
   return stepper.logs();
 }
 
@@ -80,7 +80,7 @@ History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) 
   // A fault in the validation data must not wait for the end of an epoch.
   if (split.validation) at_place("validation_data", [&] { test_all(*this, split.validation->rows(0, 1), 1); });
   const int64_t shuffle_seed = random::next_seed();
-  Stepper stepper(*this);
+  Stepper stepper(*this, true);
   History history;
   for (int64_t epoch = options.initial_epoch; epoch < options.epochs; ++epoch) {
     const Tensor key({3}, std::vector<int64_t>{shuffle_seed, epoch, 0}, "cpu");
@@ -88,10 +88,11 @@ History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) 
     EpochProgress progress(options.verbose, epoch, options.epochs, samples.count());
     stepper.reset();
     for_each_batch(samples, options.batch_size, order, [&](const Samples& batch, int64_t done) {
-      if (!stepper.train(batch)) {
-        report_lost_loss(fmt::format(" at epoch {}, step {}", epoch + 1, ceil_divide(done, options.batch_size)),
-                         samples);
-      }
+      stepper.run(batch);
+      // Asking a GPU would stall it, and its steps change nothing once the loss is lost.
+      const bool asks = device().backend().uses_host_memory() || done == samples.count();
+      if (asks && stepper.has_lost_loss())
+        report_lost_loss(fmt::format(" at epoch {}, step {}", epoch + 1, stepper.steps() + 1), samples);
       progress.advance(done, [&] { return stepper.logs(); });
     });
     Logs logs = stepper.logs();
@@ -107,8 +108,9 @@ History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) 
 
 Logs Model::train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight) const {
   const Samples batch = checked_samples(*this, x, y, sample_weight);
-  Stepper stepper(*this);
-  if (!stepper.train(batch)) report_lost_loss("", batch);
+  Stepper stepper(*this, true);
+  stepper.run(batch);
+  if (stepper.has_lost_loss()) report_lost_loss("", batch);
   return stepper.logs();
 }
 
@@ -118,9 +120,15 @@ Logs Model::evaluate(const Arrays& x, const Arrays& y, const EvaluateOptions& op
 
 Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
   const NoGradient no_gradient;
+  const auto step = [&](const Tensors& inputs) { return call(inputs); };
+  // A user's layer may have been changed from outside, so its recording serves this call alone.
+  const bool is_own = has_user_layer(*this);
+  const bool is_eager = compile_options() && compile_options()->run_eagerly;
+  capture::PlanCache own_plans;
   std::vector<Tensors> parts;
   for_each_batch({fitted_inputs(*this, x)}, options.batch_size, {}, [&](const Samples& batch, int64_t /*done*/) {
-    const Tensors outputs = call(batch.on(device()).x);
+    const Tensors inputs = batch.on(device()).x;
+    const Tensors outputs = is_eager ? step(inputs) : (is_own ? own_plans : model_impl().predictions).run(step, inputs);
     parts.resize(outputs.size());
     // A fresh identity lets go of the logits that an activation remembers.
     for (size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(fresh_identity(outputs[i]).to(x[0].device()));

@@ -1,9 +1,12 @@
 #include <tarn/tape.hpp>
 
 #include <unordered_map>
+#include <unordered_set>
+#include <utility>
 
 #include "autograd/ops/update.hpp"
 #include "autograd/tensor_data.hpp"
+#include "backends/settings.hpp"
 #include "framework/training/optimizer_settings.hpp"
 #include "framework/training/rules.hpp"
 
@@ -94,8 +97,10 @@ void Optimizer::apply(const Tensors& gradients, const Variables& variables) cons
   if (gradients.size() != variables.size())
     fail("{}: {} gradients for {} variables", name, gradients.size(), variables.size());
   if (variables.empty()) fail("{}: there are no trainable variables", name);
+  std::unordered_set<const VariableData*> seen;
   for (size_t i = 0; i < variables.size(); ++i) {
     const Variable& weight = variables[i];
+    if (!seen.insert(&VariableData::of(weight)).second) fail("{}: variable '{}' is listed twice", name, weight.name());
     if (gradients[i].shape() == weight.shape() && gradients[i].device() == weight.device()) continue;
     fail("{}: variable '{}' has shape {} on '{}', but its gradient has shape {} on '{}'", name, weight.name(),
          weight.shape(), weight.device().name(), gradients[i].shape(), gradients[i].device().name());
@@ -106,9 +111,20 @@ void Optimizer::apply(const Tensors& gradients, const Variables& variables) cons
   }
   const Tensors steps = clipped(own.settings, gradients);
   const Tensor rates = own.rates();
+  // Neighbours of one type and device are updated in one pass.
+  Variables state;
+  Tensors run;
   for (size_t i = 0; i < variables.size(); ++i) {
     const Variable& weight = variables[i];
-    update_variables(own.settings.rule, own.state_of(weight), steps[i], rates.to(weight.device()));
+    if (weight.shape().size() > 0) {
+      for (const Variable& part : own.state_of(weight)) state.push_back(part);
+      run.push_back(steps[i]);
+    }
+    const bool goes_on = i + 1 < variables.size() && variables[i + 1].dtype() == weight.dtype() &&
+                         variables[i + 1].device() == weight.device() && !weight.options().constraint &&
+                         !variables[i + 1].options().constraint;
+    if (!goes_on && !run.empty())
+      update_variables(own.settings.rule, std::exchange(state, {}), std::exchange(run, {}), rates);
     if (weight.options().constraint) weight.assign(weight.options().constraint(weight));
   }
   own.iterations.assign(own.iterations + 1);
@@ -118,6 +134,7 @@ int64_t Optimizer::iterations() const { return state().iterations.value().item<i
 double Optimizer::learning_rate() const { return state().rates().to_vector<double>()[0]; }
 
 void Optimizer::set_learning_rate(const LearningRate& rate) const {
+  if (rate.is_schedule() || state().settings.learning_rate.is_schedule()) note_settings_change();
   state().settings.learning_rate = rate;
   state().rate.assign(rate(Tensor::scalar(0)));
 }

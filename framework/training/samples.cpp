@@ -80,6 +80,12 @@ Samples Samples::on(Device device) const {
   return changed(*this, [&](const Tensor& array) { return array.to(device); });
 }
 
+Tensors Samples::arrays() const { return detail::leaves_of(std::tie(x, y, weights)); }
+
+Samples Samples::holding(const Tensors& list) const {
+  return changed(*this, [&, next = std::make_shared<size_t>()](const Tensor& /*array*/) { return list[(*next)++]; });
+}
+
 Tensors fitted_inputs(const Model& model, const Tensors& x) {
   if (x.empty()) fail("no input data was given");
   expect_rows("x", x, x[0]);

@@ -15,6 +15,10 @@ struct Samples {
   /// Rows `first` up to `last`; if `order` is given, of that order.
   Samples rows(int64_t first, int64_t last, const Tensor& order = {}) const;
   Samples on(Device device) const;
+
+  /// x, y and the weights in one list, and the reverse.
+  Tensors arrays() const;
+  Samples holding(const Tensors& list) const;
 };
 
 /// `x` in the shapes that the model takes. A model without an input shape is built for it.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "autograd/capture/plan.hpp"
 #include "framework/training/samples.hpp"
 
 namespace tarn {
@@ -7,15 +8,29 @@ namespace tarn {
 /// An error if the model is not compiled; no loss for an output that has none.
 Loss loss_of_output(const Model& model, size_t output);
 
-/// Runs a compiled model on batches, and keeps the running loss and metrics.
+/// What outlives a Stepper, so that the next one replays the same plans.
+struct StepState {
+  struct Mode {
+    capture::PlanCache plans;
+    /// float64: the samples, the steps, each loss times its batch's size, and then the sums of each metric.
+    Variable totals;
+  };
+  std::array<Mode, 2> modes;  ///< For testing and for training.
+  Variable is_healthy{Tensor::scalar(1, DType::boolean), {"is_healthy"}};
+  std::vector<int64_t> metric_sizes;
+};
+
+/// Runs a compiled model on batches, and keeps the running loss and metrics on its device.
 class Stepper {
  public:
-  explicit Stepper(const Model& model);
+  Stepper(const Model& model, bool training);
 
-  /// Returns false, with the model unchanged, if the loss is not finite.
-  bool train(const Samples& batch);
-  void test(const Samples& batch);
+  /// A training step whose loss is not finite changes nothing, and neither does any after it.
+  void run(const Samples& batch);
 
+  /// These three wait for the device.
+  bool has_lost_loss() const;
+  int64_t steps() const;
   /// Over the batches since the last reset, each weighted by its size.
   Logs logs() const;
   void reset();
@@ -30,23 +45,22 @@ class Stepper {
     size_t output;
     bool is_weighted;
     std::string name;
-    std::vector<double> totals{};
   };
 
   void track(const std::vector<Metric>& metrics, bool is_weighted, const std::vector<std::string>& output_names);
-  Forward forward(const Samples& batch, bool training) const;
-  void record(const Samples& batch, const Forward& result);
+  Forward forward(const Samples& batch) const;
+  void record(const Samples& batch, const Forward& result) const;
+  void train(const Samples& batch) const;
+  std::vector<double> totals() const;
 
   Model model_;
+  bool is_training_;
+  std::shared_ptr<StepState> state_;
+  StepState::Mode* mode_;
   std::vector<Loss> losses_;
   std::vector<double> loss_weights_;
   std::vector<std::string> loss_names_;
   std::vector<Tracked> metrics_;
-  Variables trainable_;
-  Variables statistics_;
-
-  std::vector<double> loss_totals_;
-  int64_t sample_count_ = 0;
 };
 
 }  // namespace tarn

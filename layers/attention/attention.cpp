@@ -31,6 +31,7 @@ class Projection final : public LayerImpl {
   }
 
   std::string class_name() const override { return "EinsumDense"; }
+  Origin origin() const override { return {"keras.layers"}; }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override {
     const Shape rows = inputs[0].shape().slice(0, inputs[0].rank() - from_.rank());

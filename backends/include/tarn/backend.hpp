@@ -2,6 +2,7 @@
 
 #include <tarn/geometry.hpp>
 
+#include <functional>
 #include <span>
 
 namespace tarn {
@@ -74,6 +75,12 @@ class Backend {
   virtual void upload(const void* host, void* data, int64_t bytes);
   virtual void download(const void* data, void* host, int64_t bytes);
 
+  /// Waits for the kernels that were started, and reports any fault that they found.
+  virtual void synchronize() {}
+  /// A function that repeats the kernels that `work` starts, on the same memory, or none if the device cannot record.
+  /// `work` has just run, and recording does not run it again.
+  virtual std::function<void()> record(const std::function<void()>& /*work*/) { return nullptr; }
+
   // Moving elements of any type.
   virtual void fill(double value, Out y);
   /// Floats become integers by truncation, clamped to the range, with 0 for NaN.
@@ -116,8 +123,9 @@ class Backend {
   // Batch normalization. The middle axis of the split is the channel, and all but x, dy, y and dx are per channel.
   /// The variance is the biased one.
   virtual void channel_moments(AxisSplit split, In x, Out mean, Out variance);
-  /// y = (x - mean) * inverse_deviation * gamma + beta.
-  virtual void batch_norm(AxisSplit split, In x, In mean, In inverse_deviation, In gamma, In beta, Out y);
+  /// y = (x - mean) * inverse_deviation * gamma + beta, plus an optional `residual` like x, and then `relu`.
+  virtual void batch_norm(AxisSplit split, bool relu, In x, In mean, In inverse_deviation, In gamma, In beta,
+                          In residual, Out y);
   /// The sums of dy and of dy * (x - mean).
   virtual void batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered);
   /// dx = a * dy + b * (x - mean) + c.
@@ -126,12 +134,18 @@ class Backend {
   /// `key` is int64 {seed, step, first sample}. Element i is a function of seed, step and
   /// first sample * sample_size + i alone, so a share of a batch gets the numbers it would get in the whole batch.
   virtual void random(Distribution distribution, int64_t sample_size, In key, Out y);
-  /// `rates` is {learning rate, step size}; they differ only by Adam's bias correction. `next` may alias `state`.
-  virtual void optimizer_step(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
-                              std::span<const Out> next);
+  /// Updates several weights, each followed by its slots in `state` and in `next`, which may alias it. `rates` is
+  /// {learning rate, step size}; they differ only by Adam's bias correction. If the optional bool `enabled` is false,
+  /// nothing is written.
+  virtual void optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
+                              std::span<const In> state, std::span<const Out> next);
 
  private:
+  friend class BackendRegistry;
+
   Backend& fallback(std::string_view kernel, DType operand, DType other_operand = DType::boolean) const;
+
+  Backend* reference_ = nullptr;  ///< Set on registering, since a plug-in has no registry of its own.
 };
 
 }  // namespace tarn

@@ -10,7 +10,8 @@ namespace tarn {
 
 class Backend;
 
-/// Where a tensor lives and whose kernels work on it: "cpu", "reference" or a registered backend.
+/// Where a tensor lives and whose kernels work on it: "cpu", "reference", "cuda", "cuda:N" or a registered backend.
+/// The first use of "cuda" loads its plug-in; if that fails, the error says why.
 class Device {
  public:
   /// The default device.
@@ -35,8 +36,14 @@ void set_default_device(Device device);
 /// Makes a backend available under its name for the rest of the process.
 void register_backend(std::unique_ptr<Backend> backend);
 
+/// Registers the backend of a shared library that was made with <tarn/plugin.hpp>.
+Device load_plugin(const std::string& path);
+
 /// The threads that the cpu backend may use; at the start, OpenMP's default. OpenMP's own settings stay as they are.
 void set_thread_count(int count);
 int thread_count();
+
+/// Whether the cpu backend may use Winograd's algorithm for 3x3 convolution; it may at the start.
+void set_winograd_enabled(bool enabled);
 
 }  // namespace tarn

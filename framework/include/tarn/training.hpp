@@ -34,6 +34,8 @@ struct CompileOptions {
   std::vector<double> loss_weights{};
   std::vector<Metric> metrics{};
   std::vector<Metric> weighted_metrics{};  ///< These see the sample and class weights; `metrics` do not.
+  /// Runs each step op by op, for a layer or loss of your own whose C++ code must run at each step.
+  bool run_eagerly = false;
 };
 
 struct ValidationData {

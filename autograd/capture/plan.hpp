@@ -1,0 +1,70 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "autograd/capture/memory_plan.hpp"
+
+namespace tarn::capture {
+
+/// An optimised program with a place for each value. Each concurrent call leases an arena of its own.
+class Plan {
+ public:
+  explicit Plan(Program program);
+  ~Plan();
+
+  /// If a kernel fails, no variable has changed.
+  Tensors run(const Tensors& inputs) const;
+
+  const Program& program() const { return program_; }
+  int64_t arena_bytes() const { return memory_.bytes; }
+
+ private:
+  struct Lease;
+  struct SteadyValues;
+
+  void isolate_results();
+  std::unique_ptr<Lease> lease() const;
+  std::shared_ptr<const SteadyValues> steady_values() const;
+  bool bind(Lease& lease, const Tensors& inputs, const SteadyValues& steady, Tensors& held) const;
+  void execute(Lease& lease) const;
+  void commit(Lease& lease) const;
+
+  Program program_;
+  MemoryPlan memory_;
+  std::vector<size_t> outside_;  ///< The constants, variables and steady values that the nodes use.
+  Variables steady_sources_;
+  Variables assigned_;
+
+  mutable std::mutex mutex_;  ///< Guards the two below.
+  mutable std::vector<std::unique_ptr<Lease>> idle_;
+  mutable std::shared_ptr<const SteadyValues> steady_;
+};
+
+/// The plans of one step for the input shapes seen most recently.
+class PlanCache {
+ public:
+  static constexpr size_t capacity = 8;
+
+  /// What step(inputs) gives. `step` must do the same at each call.
+  Tensors run(const TensorFunction& step, const Tensors& inputs);
+  void clear();
+  size_t size() const;
+  std::string why_eager() const;
+
+ private:
+  struct Entry {
+    Specs inputs;
+    Device device;
+    int64_t epoch;
+    std::shared_ptr<const Plan> plan;  ///< Null for a step that runs op by op.
+  };
+
+  std::shared_ptr<const Plan> plan_for(const TensorFunction& step, const Tensors& inputs);
+
+  mutable std::mutex mutex_;
+  std::list<Entry> entries_;
+  std::string why_eager_;
+};
+
+}  // namespace tarn::capture
