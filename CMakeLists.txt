@@ -3,18 +3,20 @@ project(tarn VERSION 0.1.0 DESCRIPTION "A small Keras-like deep-learning framewo
 
 option(TARN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TARN_CUDA "Build the CUDA plug-in if its toolkit is found" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 option(TARN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/optional.cmake)
 
 add_subdirectory(backends)
 add_subdirectory(autograd)
 add_subdirectory(layers)
 add_subdirectory(framework)
 
-if(TARN_BUILD_EXAMPLES)
+if(TARN_BUILD_EXAMPLES OR TARN_BUILD_TESTS)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)
 endif()

@@ -6,6 +6,7 @@
 #include <ostream>
 
 #include "autograd/tensor_data.hpp"
+#include "backends/arithmetic.hpp"
 #include "backends/scalar_math.hpp"
 
 namespace tarn {

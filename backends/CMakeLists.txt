@@ -12,3 +12,7 @@ target_link_libraries(tarn_backends PUBLIC tarn::plugin PRIVATE ${CMAKE_DL_LIBS}
 # SVE vectors have no size, so they cannot form the arrays that register tiles are made of.
 target_compile_definitions(tarn_backends PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+if(TARN_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -18,6 +18,11 @@ inline int64_t checked_add(int64_t a, int64_t b) {
   return sum;
 }
 
+inline int64_t checked_index(int64_t index, int64_t size) {
+  if (index < 0 || index >= size) fail("index {} is out of range; expected 0 to {}", index, size - 1);
+  return index;
+}
+
 /// For a >= 0 and b > 0.
 constexpr int64_t ceil_divide(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_divide(a, multiple) * multiple; }

@@ -8,12 +8,18 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/fail.hpp"
+#include "backends/host_device.hpp"
 
 namespace tarn {
 
+template <class T>
+TARN_HOST_DEVICE bool is_not_a_number(T value) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(value);
+  return false;
+}
+
 template <class To, class From>
-To convert_element(From value) {
+TARN_HOST_DEVICE To convert_element(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(std::numeric_limits<To>::min())) return std::numeric_limits<To>::min();
@@ -22,7 +28,8 @@ To convert_element(From value) {
   return static_cast<To>(value);
 }
 
-inline double evaluate(Unary code, double x) {
+template <std::floating_point T>
+TARN_HOST_DEVICE T evaluate(Unary code, T x) {
   switch (code) {
     case Unary::negative: return -x;
     case Unary::abs: return std::abs(x);
@@ -43,31 +50,31 @@ inline double evaluate(Unary code, double x) {
     case Unary::sin: return std::sin(x);
     case Unary::cos: return std::cos(x);
   }
-  fail("unknown unary code {}", static_cast<int>(code));
+  return x;
 }
 
 /// The codes that mean the same for floats and integers.
 template <class T>
-T evaluate_ordering(Binary code, T a, T b) {
+TARN_HOST_DEVICE T evaluate_ordering(Binary code, T a, T b) {
   switch (code) {
-    case Binary::maximum: return a > b || std::isnan(a) ? a : b;
-    case Binary::minimum: return a < b || std::isnan(a) ? a : b;
+    case Binary::maximum: return a > b || is_not_a_number(a) ? a : b;
+    case Binary::minimum: return a < b || is_not_a_number(a) ? a : b;
     case Binary::keep_where_positive: return b > 0 ? a : 0;
     case Binary::equal: return a == b;
     case Binary::not_equal: return a != b;
     case Binary::less: return a < b;
-    case Binary::less_equal: return a <= b;
-    default: fail("binary code {} does not apply to this type", static_cast<int>(code));
+    default: return a <= b;
   }
 }
 
 /// The remainder with the sign of the divisor, from the one with the sign of the dividend.
 template <class T>
-T floored_remainder(T truncated, T divisor) {
+TARN_HOST_DEVICE T floored_remainder(T truncated, T divisor) {
   return truncated != 0 && (truncated < 0) != (divisor < 0) ? truncated + divisor : truncated;
 }
 
-inline double evaluate(Binary code, double a, double b) {
+template <std::floating_point T>
+TARN_HOST_DEVICE T evaluate(Binary code, T a, T b) {
   switch (code) {
     case Binary::add: return a + b;
     case Binary::subtract: return a - b;
@@ -80,11 +87,15 @@ inline double evaluate(Binary code, double a, double b) {
   }
 }
 
-/// Integers wrap around.
-inline int64_t evaluate(Binary code, int64_t a, int64_t b) {
+constexpr bool divides_by_zero(Binary code, int64_t b) {
+  return b == 0 && (code == Binary::floor_divide || code == Binary::mod);
+}
+
+/// Integers wrap around. A division by zero gives 0, and is the caller's to report.
+TARN_HOST_DEVICE inline int64_t evaluate(Binary code, int64_t a, int64_t b) {
   const auto left = static_cast<uint64_t>(a);
   const auto right = static_cast<uint64_t>(b);
-  if (b == 0 && (code == Binary::floor_divide || code == Binary::mod)) fail("integer division of {} by zero", a);
+  if (divides_by_zero(code, b)) return 0;
   switch (code) {
     case Binary::add: return static_cast<int64_t>(left + right);
     case Binary::subtract: return static_cast<int64_t>(left - right);
@@ -96,7 +107,7 @@ inline int64_t evaluate(Binary code, int64_t a, int64_t b) {
   }
 }
 
-inline int64_t evaluate(Unary code, int64_t x) {
+TARN_HOST_DEVICE inline int64_t evaluate(Unary code, int64_t x) {
   switch (code) {
     case Unary::negative: return evaluate(Binary::subtract, int64_t{0}, x);
     case Unary::abs: return x < 0 ? evaluate(Unary::negative, x) : x;
@@ -108,14 +119,9 @@ inline int64_t evaluate(Unary code, int64_t x) {
 
 /// Whether `candidate` replaces `best` in a search for the first max or min, where NaN beats any number.
 template <class T>
-bool beats(Reduction code, T candidate, T best) {
-  if (std::isnan(best)) return false;
-  return std::isnan(candidate) || (code == Reduction::max ? candidate > best : candidate < best);
-}
-
-inline int64_t checked_index(int64_t index, int64_t size) {
-  if (index < 0 || index >= size) fail("index {} is out of range; expected 0 to {}", index, size - 1);
-  return index;
+TARN_HOST_DEVICE bool beats(Reduction code, T candidate, T best) {
+  if (is_not_a_number(best)) return false;
+  return is_not_a_number(candidate) || (code == Reduction::max ? candidate > best : candidate < best);
 }
 
 }  // namespace tarn

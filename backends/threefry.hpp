@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <numbers>
 
+#include "backends/host_device.hpp"
+
 namespace tarn {
 
 struct WordPair {
@@ -26,7 +28,9 @@ constexpr uint64_t join_words(WordPair words) { return static_cast<uint64_t>(wor
   const uint32_t schedule[3] = {key.low, key.high, key.low ^ key.high ^ 0x1BD11BDAU};
   uint32_t low = counter.low + key.low;
   uint32_t high = counter.high + key.high;
+#ifndef __CUDACC__
 #pragma GCC unroll 20
+#endif
   for (uint32_t round = 0; round < 20; ++round) {
     const int rotation = rotations[round % 8];
     low += high;
@@ -45,11 +49,13 @@ struct RandomStream {
   WordPair key;
   uint64_t first;
 
-  RandomStream(const int64_t* fields, int64_t sample_size)
+  constexpr RandomStream(const int64_t* fields, int64_t sample_size)
       : key(threefry(split_words(fields[0]), split_words(fields[1]))),
         first(static_cast<uint64_t>(fields[2]) * static_cast<uint64_t>(sample_size)) {}
 
-  [[gnu::always_inline]] WordPair bits(int64_t element) const { return threefry(key, split_words(first + element)); }
+  [[gnu::always_inline]] constexpr WordPair bits(int64_t element) const {
+    return threefry(key, split_words(first + element));
+  }
 };
 
 /// In [0, 1), from 24 bits, so that float32 and float64 draws are equal.
@@ -58,7 +64,7 @@ struct RandomStream {
 }
 
 /// Box and Muller's transform.
-inline double standard_normal(WordPair bits) {
+TARN_HOST_DEVICE inline double standard_normal(WordPair bits) {
   return std::sqrt(-2 * std::log(1.0 - unit_interval(bits.low))) *
          std::cos(2 * std::numbers::pi * unit_interval(bits.high));
 }

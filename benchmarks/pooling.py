@@ -7,18 +7,16 @@ A step reads the input and writes a gradient of its size, so the copy is the lea
 """
 
 import argparse
-import ctypes
 import json
 import statistics
-import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from timing import in_turns, milliseconds, parser_for, prepare_peer, tarn_milliseconds
 from torch.nn import functional
 
 # Batch, side and channels: from the end of a small network to a large photograph.
@@ -44,32 +42,13 @@ POOLS["adaptive max to 7"] = (
 )
 
 
-def milliseconds(step: Callable[[], object], seconds: float) -> float:
-    times: list[float] = []
-    while len(times) < 8 or sum(times) < seconds:
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    time.sleep(0.1)  # PyTorch's threads spin for a while, and would slow whoever is next.
-    return 1e3 * statistics.median(times[3:])
-
-
-def tarn_milliseconds(tarn: str, layer: dict[str, Any], shape: list[int], seconds: float) -> float:
-    layers = [{"class_name": "InputLayer", "config": {"shape": shape[1:]}}, layer]
-    with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder) / "pool.json"
-        model.write_text(json.dumps({"class_name": "Sequential", "config": {"layers": layers}}))
-        flags = ["--mode", "gradient", "--batch-size", str(shape[0]), "--seconds", str(seconds), "--json"]
-        return json.loads(subprocess.check_output([tarn, "bench", model, *flags]))["median_ms"]
-
-
-def measure(arguments: argparse.Namespace, pool: str, sizes: tuple[int, int, int], layout: str) -> list[float]:
+def measure(arguments: argparse.Namespace, device: str, pool: str, sizes: tuple[int, int, int], layout: str) -> list[float]:
     class_name, config, function = POOLS[pool]
     batch, side, channels = sizes
     shape = [batch, side, side, channels] if layout == "last" else [batch, channels, side, side]
     layer = {"class_name": class_name, "config": {**config, "data_format": f"channels_{layout}"}}
-    stored = torch.randn(shape)
-    target = torch.empty(shape)
+    stored = torch.randn(shape, device=device)
+    target = torch.empty_like(stored)
     x = (stored.permute(0, 3, 1, 2) if layout == "last" else stored).detach().requires_grad_()
     upstream = torch.randn_like(function(x))
 
@@ -78,35 +57,32 @@ def measure(arguments: argparse.Namespace, pool: str, sizes: tuple[int, int, int
         gradient = torch.autograd.grad(function(x), x, upstream)[0]
         gradient.contiguous(memory_format=torch.channels_last if layout == "last" else torch.contiguous_format)
 
-    rounds = [
-        (
-            milliseconds(lambda: target.copy_(stored), arguments.seconds),
-            milliseconds(torch_step, arguments.seconds),
-            tarn_milliseconds(arguments.tarn, layer, shape, arguments.seconds),
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder) / "pool.json"
+        layers = [{"class_name": "InputLayer", "config": {"shape": shape[1:]}}, layer]
+        model.write_text(json.dumps({"class_name": "Sequential", "config": {"layers": layers}}))
+        return in_turns(
+            arguments.rounds,
+            lambda: milliseconds(lambda: target.copy_(stored), arguments.seconds),
+            lambda: milliseconds(torch_step, arguments.seconds),
+            lambda: tarn_milliseconds(arguments, model, "gradient", batch),
         )
-        for _ in range(arguments.rounds)
-    ]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tarn")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.05)
+    parser = parser_for(__doc__, rounds=3, seconds=0.05)
+    parser.add_argument("--brief", action="store_true", help="only two of the inputs")
+    parser.add_argument("--small", action="store_true", help="only the smallest input")
     arguments = parser.parse_args()
-    # tarn keeps freed memory for the next step; these two settings let PyTorch do so too.
-    libc = ctypes.CDLL(None)
-    libc.mallopt(-1, 2**31 - 1)  # M_TRIM_THRESHOLD
-    libc.mallopt(-4, 0)  # M_MMAP_MAX
+    device = prepare_peer(arguments)
 
     print("| Input | Channels | Copy, ms | " + " | ".join(POOLS) + " |\n" + "|---" * (len(POOLS) + 3) + "|")
-    for batch, side, channels in INPUTS:
+    for batch, side, channels in INPUTS[3:4] if arguments.small else INPUTS[2:5:2] if arguments.brief else INPUTS:
         for layout in ("last", "first"):
-            times = [measure(arguments, pool, (batch, side, channels), layout) for pool in POOLS]
-            cells = [f"{ours:.2f} ({peer / ours:.1f}x)" for _, peer, ours in times]
+            times = [measure(arguments, device, pool, (batch, side, channels), layout) for pool in POOLS]
+            cells = [f"{ours:.3g} ({peer / ours:.1f}x)" for _, peer, ours in times]
             copy = statistics.median(row[0] for row in times)
-            print(f"| {batch}x{side}x{side} | {channels} {layout} | {copy:.2f} | {' | '.join(cells)} |", flush=True)
+            print(f"| {batch}x{side}x{side} | {channels} {layout} | {copy:.2g} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 find_program(TARN_CCACHE ccache)
 if(TARN_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TARN_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -9,14 +10,15 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 # The flags of tarn's own code. None of them reaches a user's target.
 function(tarn_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${TARN_WARNINGS_AS_ERRORS}>:-Werror>)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;$<$<BOOL:${TARN_WARNINGS_AS_ERRORS}>:-Werror>>")
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 reports overlapping copies inside std::string's operator+ that cannot happen.
-    target_compile_options(${target} PRIVATE -Wno-restrict)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
   endif()
   if(NOT target STREQUAL "tarn_backends")
     # Only the kernels gain from -O3; the rest would just be larger and slower to compile.
-    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+    target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O2>)
   endif()
   target_link_libraries(${target} PRIVATE fmt::fmt)
   if(TARN_SANITIZE)
@@ -32,6 +34,15 @@ function(tarn_library name)
   target_include_directories(tarn_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_compile_features(tarn_${name} PUBLIC cxx_std_20)
   tarn_configure(tarn_${name})
+endfunction()
+
+# A library that tarn loads on demand, and finds beside the program.
+function(tarn_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE tarn::plugin)
+  target_link_options(${name} PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  tarn_configure(${name})
 endfunction()
 
 function(tarn_program name)

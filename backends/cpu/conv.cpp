@@ -46,7 +46,7 @@ class Mirrored final : public ConvPlan {
     const auto fits = [](const ConvAxis& axis) {
       return axis.stride == 1 && axis.pad <= (axis.kernel - 1) * axis.dilation;
     };
-    return std::all_of(g.axes.begin(), g.axes.end(), fits) && (g.groups == 1 || is_depthwise(g));
+    return std::all_of(g.axes.begin(), g.axes.end(), fits) && g.groups == 1;
   }
 
   static ConvGeometry geometry(ConvGeometry g) {
@@ -108,13 +108,13 @@ void pack_and_run(const ConvPlan& plan, const float* kernel, ConvCall call) {
 }  // namespace
 
 std::unique_ptr<ConvPlan> plan_conv(const ConvGeometry& g) {
-  if (is_depthwise(g)) return depthwise_conv(g);
+  if (is_depthwise(g)) return depthwise_conv(g, false);
   const int tile = winograd_tile(g, packing_cost);
   return tile > 0 ? winograd_conv(g, tile) : direct_conv(g);
 }
 
 std::unique_ptr<ConvPlan> plan_input_gradient(const ConvGeometry& g) {
-  if (is_depthwise(g)) return Mirrored::applies(g) ? std::make_unique<Mirrored>(g) : depthwise_input_gradient(g);
+  if (is_depthwise(g)) return depthwise_conv(g, true);
   // Scattering fills its vectors from a whole row of taps and skips the padding, but loads and stores each sum.
   const int64_t row = g.axes[2].kernel;
   const double scattering = static_cast<double>(g.output_cells() * (g.filters + 6)) * vectors(row * g.channels);

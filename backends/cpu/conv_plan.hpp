@@ -38,8 +38,9 @@ class FilterPlan {
   virtual ~FilterPlan() = default;
   virtual std::string_view algorithm() const = 0;
   virtual int64_t sums_size() const = 0;
-  /// The pixels or tiles of one sample.
+  /// The pixels, rows or tiles of one sample, and what one costs in floats touched.
   virtual int64_t items() const = 0;
+  virtual int64_t item_cost() const { return 8 + sums_size() / 8; }
   /// Adds the terms of those items, which count over the whole batch.
   virtual void add(Share items, const float* x, const float* dy, float* sums) const = 0;
   /// Whether the sums are the gradient already.
@@ -47,7 +48,7 @@ class FilterPlan {
   virtual void finish(const float* sums, float* dkernel) const { std::copy_n(sums, sums_size(), dkernel); }
 
   void sum(int64_t batch, const float* x, const float* dy, float* sums) const {
-    parallel_sum(batch * items(), 8 + sums_size() / 8, sums, sums_size(),
+    parallel_sum(batch * items(), item_cost(), sums, sums_size(),
                  [&](Share share, float* own) { add(share, x, dy, own); });
   }
 };
@@ -61,8 +62,7 @@ std::unique_ptr<ConvPlan> direct_conv(const ConvGeometry& g);
 std::unique_ptr<ConvPlan> direct_input_gradient(const ConvGeometry& g);
 std::unique_ptr<FilterPlan> direct_filter_gradient(const ConvGeometry& g);
 /// For one filter per channel.
-std::unique_ptr<ConvPlan> depthwise_conv(const ConvGeometry& g);
-std::unique_ptr<ConvPlan> depthwise_input_gradient(const ConvGeometry& g);
+std::unique_ptr<ConvPlan> depthwise_conv(const ConvGeometry& g, bool is_backward);
 std::unique_ptr<FilterPlan> depthwise_filter_gradient(const ConvGeometry& g);
 /// For 3x3 at stride 1 in one group. `tile` is 2 or 4.
 std::unique_ptr<ConvPlan> winograd_conv(const ConvGeometry& g, int tile);

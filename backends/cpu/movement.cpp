@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/arithmetic.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cpu/strided_loop.hpp"
 #include "backends/scalar_math.hpp"

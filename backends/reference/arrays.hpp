@@ -10,6 +10,7 @@
 #include <xtensor/xtensor.hpp>
 #endif
 
+#include "backends/arithmetic.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "backends/scalar_math.hpp"
 

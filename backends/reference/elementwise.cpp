@@ -11,7 +11,12 @@ void ReferenceBackend::unary(Unary code, In x, Out y) {
 
 void ReferenceBackend::binary(Binary code, In a, In b, Out y) {
   with_wide_type(a.dtype, [&]<class T>(T) {
-    const auto combine = [code](T left, T right) { return evaluate(code, left, right); };
+    const auto combine = [code](T left, T right) {
+      if constexpr (std::is_integral_v<T>) {
+        if (divides_by_zero(code, right)) fail("integer division of {} by zero", left);
+      }
+      return evaluate(code, left, right);
+    };
     store(xt::xarray<T>(xt::make_lambda_xfunction(decltype(combine)(combine), load<T>(a), load<T>(b))), y);
   });
 }

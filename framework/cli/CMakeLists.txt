@@ -1,5 +1,5 @@
 tarn_program(tarn_cli main.cpp inputs.cpp settings.cpp
-  bench.cpp devices.cpp evaluate.cpp export.cpp gradcheck.cpp gradient.cpp predict.cpp summary.cpp train.cpp)
+  bench.cpp device_check.cpp devices.cpp evaluate.cpp export.cpp gradcheck.cpp gradient.cpp predict.cpp summary.cpp train.cpp)
 target_link_libraries(tarn_cli PRIVATE CLI11::CLI11)
 target_compile_definitions(tarn_cli PRIVATE TARN_VERSION="${PROJECT_VERSION}")
 set_target_properties(tarn_cli PROPERTIES OUTPUT_NAME tarn RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

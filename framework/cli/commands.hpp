@@ -41,6 +41,9 @@ struct Arguments {
   std::string mode = "train";
   double seconds = 1;
   bool profile = false;
+
+  std::string only_device;
+  bool check = false;
 };
 
 /// Flags that do not go together, or that lack another: exit status 2.
@@ -78,6 +81,13 @@ Tensors random_inputs(const Model& model, int64_t batch_size);
 Specs float_outputs(const Model& model, const Tensors& x);
 /// The gradient for each input, from one upstream per float output, or else of each sample's top class.
 Tensors input_gradients(const Model& model, const Tensors& x, const Tensors& upstream);
+
+struct DeviceCheck {
+  bool passed = true;
+  Config::Items kernels{};
+  std::string table{};
+};
+DeviceCheck check_device(Device device);
 
 struct LabelledData {
   Tensors x;

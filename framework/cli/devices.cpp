@@ -1,18 +1,36 @@
+#include "backends/shared_library.hpp"
 #include "framework/cli/commands.hpp"
 #include "framework/text.hpp"
 
 namespace tarn::cli {
 
 int devices(const Arguments& arguments) {
+  if (arguments.only_device.empty() && !SharedLibrary::find("libtarn_cuda.so").empty()) {
+    try {
+      static_cast<void>(Device("cuda"));
+    } catch (const Error& error) {
+      tell(error.what());
+    }
+  }
   std::vector<std::vector<std::string>> rows{{"Device", "Description"}};
   Config::Items entries;
-  for (const Device& device : tarn::devices()) {
+  std::string tables;
+  bool passed = true;
+  for (const Device& device :
+       arguments.only_device.empty() ? tarn::devices() : std::vector<Device>{arguments.only_device}) {
     rows.push_back({device.name(), device.description()});
     entries.push_back(Config::object({{"name", device.name()}, {"description", device.description()}}));
+    if (!arguments.check || device == "reference") continue;
+    const DeviceCheck check = check_device(device);
+    passed = passed && check.passed;
+    entries.back().set("passed", check.passed);
+    entries.back().set("kernels", Config::list(check.kernels));
+    tables += "\n" + check.table;
   }
-  arguments.json ? print_json(Config::object({{"devices", Config::list(entries)}}))
-                 : fmt::print("{}", table_text(rows, 2));
-  return 0;
+  Config result = Config::object({{"devices", Config::list(entries)}});
+  if (arguments.check) result.set("passed", passed);
+  arguments.json ? print_json(result) : fmt::print("{}{}", table_text(rows, 2), tables);
+  return passed ? 0 : 1;
 }
 
 }  // namespace tarn::cli

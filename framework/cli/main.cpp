@@ -61,7 +61,9 @@ class Parser {
                   "tarn export model.json --weights weights.h5 --output model.keras");
     current_->add_option("--output", arguments_.output, "A .keras, .weights.h5 or .json file")->required();
 
-    command("devices", devices, "List the backends", "tarn devices");
+    command("devices", devices, "List the backends", "tarn devices --device cuda --check");
+    current_->add_option("--device", arguments_.only_device, "Only this one");
+    current_->add_flag("--check", arguments_.check, "Hold every kernel against the reference");
   }
 
   int run(int argc, char** argv) {

@@ -176,21 +176,30 @@ void add_products(Cases& cases) {
     Shape kernel;
     ops::ConvOptions options;
   };
-  for (const Conv& c :
-       std::vector<Conv>{{{2, 9, 7, 3}, {3, 2, 3, 5}, {}},
-                         {{3, 8, 7, 1}, {3, 3, 1, 19}, {.padding = "same"}},
-                         {{2, 9, 8, 7}, {3, 3, 7, 35}, {.strides = 2, .padding = "same"}},
-                         {{1, 5, 4, 19}, {3, 3, 19, 70}, {.padding = {{2, 0}, {1, 3}}}},
-                         {{2, 7, 9, 5}, {1, 1, 5, 50}, {.strides = {3, 2}}},
-                         {{2, 9, 11, 3}, {3, 2, 3, 4}, {.padding = "same", .dilation_rate = {2, 3}}},
-                         {{2, 6, 7, 5}, {2, 3, 2, 9}, {.data_format = "channels_first", .groups = 3}},
-                         {{2, 7, 6, 19}, {3, 3, 1, 19}, {.padding = "same", .groups = 19}},
-                         {{3, 9, 8, 5}, {5, 2, 1, 5}, {.strides = 2, .padding = "same", .groups = 5}},
-                         {{2, 6, 5, 3}, {2, 2, 1, 6}, {.groups = 3}},
-                         {{3, 21, 19, 5}, {3, 3, 5, 17}, {.padding = "same"}},
-                         {{2, 17, 3}, {4, 3, 5}, {.padding = "causal", .dilation_rate = 2}},
-                         {{11, 3}, {3, 3, 2}, {.strides = 3}},
-                         {{2, 5, 4, 6, 3}, {2, 3, 2, 3, 5}, {.strides = {2, 1, 2}, .padding = "same"}}}) {
+  for (const Conv& c : std::vector<Conv>{
+           {{2, 9, 7, 3}, {3, 2, 3, 5}, {}},
+           {{3, 8, 7, 1}, {3, 3, 1, 19}, {.padding = "same"}},
+           {{2, 9, 8, 7}, {3, 3, 7, 35}, {.strides = 2, .padding = "same"}},
+           {{1, 5, 4, 19}, {3, 3, 19, 70}, {.padding = {{2, 0}, {1, 3}}}},
+           {{2, 7, 9, 5}, {1, 1, 5, 50}, {.strides = {3, 2}}},
+           {{2, 9, 11, 3}, {3, 2, 3, 4}, {.padding = "same", .dilation_rate = {2, 3}}},
+           {{2, 6, 7, 5}, {2, 3, 2, 9}, {.data_format = "channels_first", .groups = 3}},
+           {{2, 7, 6, 19}, {3, 3, 1, 19}, {.padding = "same", .groups = 19}},
+           {{3, 9, 8, 5}, {5, 2, 1, 5}, {.strides = 2, .padding = "same", .groups = 5}},
+           {{2, 6, 5, 3}, {2, 2, 1, 6}, {.groups = 3}},
+           {{3, 21, 19, 5}, {3, 3, 5, 17}, {.padding = "same"}},
+           // Winograd with each tile, with the threads on the filters, and with more padding than it reads.
+           {{3, 11, 14, 19}, {3, 3, 19, 41}, {.padding = "same"}},
+           {{9, 4, 4, 33}, {3, 3, 33, 70}, {}},
+           {{1, 8, 7, 64}, {3, 3, 64, 67}, {.padding = 1}},
+           {{2, 2, 9, 6, 24}, {1, 3, 3, 24, 32}, {.padding = {{0, 0}, {3, 1}, {0, 4}}}},
+           {{2, 4, 5, 9, 37},
+            {2, 2, 3, 1, 37},
+            {.strides = {1, 3, 2}, .padding = {{1, 0}, {3, 0}, {1, 4}}, .groups = 37}},
+           {{2, 19, 35}, {3, 1, 35}, {.padding = "same", .dilation_rate = 3, .groups = 35}},
+           {{2, 17, 3}, {4, 3, 5}, {.padding = "causal", .dilation_rate = 2}},
+           {{11, 3}, {3, 3, 2}, {.strides = 3}},
+           {{2, 5, 4, 6, 3}, {2, 3, 2, 3, 5}, {.strides = {2, 1, 2}, .padding = "same"}}}) {
     cases.push_back({"conv", {c.input, c.kernel}, [=](Args x) { return conv(x[0], x[1], c.options); }});
   }
   cases.push_back({"conv with bias and relu", {{2, 6, 5, 3}, {3, 3, 3, 21}, {21}}, [](Args x) {

@@ -23,6 +23,8 @@ Tensors inputs_for(const OpCase& op, DType dtype, Device device, int64_t seed = 
   return inputs;
 }
 
+doctest::skip only_on_cpu() { return std::getenv("TARN_TEST_DEVICE") != nullptr; }
+
 Tensor noise_like(const Tensor& x, int64_t seed) { return noise(x.shape(), seed).to(x.dtype()).to(x.device()); }
 
 /// A scalar that depends on every element of the function's result.
@@ -57,7 +59,23 @@ void check_against_differences(const Function& scalar, const Tensors& inputs) {
 
 }  // namespace
 
-TEST_CASE("cpu agrees with the reference, on every instruction set and with one and three threads") {
+TEST_CASE("the tested device agrees with the reference op by op, and captured") {
+  const Device device = tested_device();
+  for (const OpCase& op : op_cases()) {
+    INFO(title(op));
+    const Tensors expected = value_and_gradients(op.function, inputs_for(op, DType::float32, "reference"));
+    const TensorFunction step = std::bind_front(value_and_gradients, op.function);
+    const CapturedStep captured(step);
+    // A device records the second call, and replays the third.
+    for (int64_t seed = 7; seed < 9; ++seed) captured(inputs_for(op, DType::float32, device, seed));
+    for (const Tensors& got :
+         {step(inputs_for(op, DType::float32, device)), captured(inputs_for(op, DType::float32, device))}) {
+      for (size_t i = 0; i < got.size(); ++i) CHECK_CLOSE(got[i], expected[i], 5e-6);
+    }
+  }
+}
+
+TEST_CASE("cpu agrees with the reference, on every instruction set and with one and three threads" * only_on_cpu()) {
   const int usual_threads = thread_count();
   const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   for (const OpCase& op : op_cases()) {
@@ -76,14 +94,15 @@ TEST_CASE("cpu agrees with the reference, on every instruction set and with one 
   set_thread_count(usual_threads);
 }
 
-TEST_CASE("gradients agree with central differences") {
+TEST_CASE("gradients agree with central differences" * only_on_cpu()) {
   for (const OpCase& op : op_cases()) {
     INFO(title(op));
     check_against_differences(weighted_sum(op.function), inputs_for(op, DType::float64, "reference"));
   }
 }
 
-TEST_CASE("second derivatives agree with central differences of the first, and cpu with the reference") {
+TEST_CASE("second derivatives agree with central differences of the first, and cpu with the reference" *
+          only_on_cpu()) {
   for (const OpCase& op : op_cases()) {
     if (op.inputs[0].size() > 5000) continue;
     INFO(title(op));
@@ -99,7 +118,7 @@ TEST_CASE("second derivatives agree with central differences of the first, and c
   }
 }
 
-TEST_CASE("no built-in op loops under vmap: more slices take no more ops") {
+TEST_CASE("no built-in op loops under vmap: more slices take no more ops" * only_on_cpu()) {
   struct Counter final : Interpreter {
     int64_t ops = 0;
     Tensors handle(const OpPtr& op, const Tensors& inputs) override { return ++ops, tarn::apply(op, inputs); }
@@ -117,7 +136,7 @@ TEST_CASE("no built-in op loops under vmap: more slices take no more ops") {
   }
 }
 
-TEST_CASE("inferred shapes agree with computed ones") {
+TEST_CASE("inferred shapes agree with computed ones" * only_on_cpu()) {
   for (const OpCase& op : op_cases()) {
     INFO(title(op));
     const TensorSpec computed = op.function(inputs_for(op, DType::float32, "cpu")).spec();
@@ -144,9 +163,10 @@ TEST_CASE("batching rules agree with a loop, for every subset of mapped inputs")
       std::vector<Tensors> columns(count);
       std::vector<Tensors> expected(count + 1);
       for (int64_t slice = 0; slice < slices; ++slice) {
-        Tensors inputs = inputs_for(op, DType::float32, "cpu");
+        Tensors inputs = inputs_for(op, DType::float32, tested_device());
         for (size_t i = 0; i < count; ++i) {
-          if ((subset >> i & 1) != 0) inputs[i] = noise(op.inputs[i], 10 * slice + static_cast<int64_t>(i));
+          if ((subset >> i & 1) != 0)
+            inputs[i] = noise(op.inputs[i], 10 * slice + static_cast<int64_t>(i)).to(tested_device());
           columns[i].push_back(inputs[i]);
         }
         const Tensors results = value_and_gradients(op.function, inputs);

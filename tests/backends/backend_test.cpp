@@ -44,12 +44,12 @@ TEST_CASE("parallel parts cover each item once and pass errors on") {
 }
 
 TEST_CASE("blocks are aligned, and a released one is used again") {
-  void* first = cpu::allocate_block(70'000);
+  void* first = cpu::allocate_scratch(70'000);
   CHECK_EQ(reinterpret_cast<uintptr_t>(first) % 64, 0);
-  cpu::release_block(first, 70'000);
+  cpu::release_scratch(first, 70'000);
 #ifndef __SANITIZE_ADDRESS__
-  void* second = cpu::allocate_block(70'100);
+  void* second = cpu::allocate_scratch(70'100);
   CHECK_EQ(second, first);
-  cpu::release_block(second, 70'100);
+  cpu::release_scratch(second, 70'100);
 #endif
 }

@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(Workspace, "gradcheck reports each layer and the model") {
 TEST_CASE_FIXTURE(Workspace, "bench and devices report") {
   CHECK_GT(json("bench model.json --mode gradient --seconds 0")["median_ms"].as_number(), 0);
   CHECK_GT(json("bench model.json --mode train --seconds 0")["median_ms"].as_number(), 0);
-  CHECK(holds(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul (32, 5)"));
+  CHECK(holds(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul (N, 5)"));
   CHECK(holds(run("devices --threads 3").out, "3 threads"));
 }
 

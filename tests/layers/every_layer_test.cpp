@@ -59,16 +59,17 @@ TEST_CASE("inferred shapes are the computed ones, also with a free batch axis") 
 TEST_CASE("every layer passes gradcheck") {
   for (const LayerCase& entry : layer_cases()) {
     INFO(entry.title());
-    const GradcheckReport report = gradcheck(layer_from_config(entry.description), entry.inputs, {.samples = 3});
+    const GradcheckReport report =
+        gradcheck(layer_from_config(entry.description), entry.inputs, {.samples = 3, .device = tested_device()});
     CHECK_MESSAGE(report.passed(), report);
   }
 }
 
-TEST_CASE("cpu agrees with the reference") {
+TEST_CASE("the tested device agrees with the reference") {
   for (const LayerCase& entry : layer_cases()) {
     INFO(entry.title());
     const Tensors expected = outputs_on("reference", entry.description, entry.inputs);
-    const Tensors got = outputs_on("cpu", entry.description, entry.inputs);
+    const Tensors got = outputs_on(tested_device(), entry.description, entry.inputs);
     for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(got[i], expected[i], 1e-5);
   }
 }

@@ -80,8 +80,8 @@ Device tested_device() {
 }
 
 CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments) {
-  const int status =
-      std::system(fmt::format("cd '{}' && '{}' {} >stdout 2>stderr", folder.path(), TARN_PROGRAM, arguments).c_str());
+  const int status = std::system(
+      fmt::format("cd '{}' && '{}' {} >stdout 2>stderr", folder.path(), TARN_BINARY_DIR "/tarn", arguments).c_str());
   return {WEXITSTATUS(status), contents_of(folder.path("stdout")), contents_of(folder.path("stderr"))};
 }
 

@@ -1,0 +1,129 @@
+"""Time tarn beside its peers in float32 on random data, and print a Markdown table.
+
+    compare.py TARN train        forward, cross-entropy, backward and Adam, beside PyTorch
+    compare.py TARN predict      one sample, beside ONNX Runtime
+    compare.py TARN transforms   per-sample gradients and attention, beside PyTorch
+
+A peer that has several ways to run counts with its fastest. A model's file name ends in its batch size.
+"""
+
+import argparse
+import io
+import json
+import os
+import statistics
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from timing import in_turns, milliseconds, parser_for, prepare_peer, report_of, tarn_milliseconds
+from torch.nn import functional
+from torch_model import TorchModel
+
+MODELS = Path(__file__).parent / "models"
+Step = Callable[[], object]
+# A name, the peer's ways to do the job, and what times tarn.
+Jobs = Iterator[tuple[str, list[Step], Callable[[], float]]]
+
+
+def training_step(path: Path, batch: int, device: str, layout: Any) -> Step:
+    model = TorchModel(json.loads(path.read_text())).to(device, memory_format=layout)
+    x = torch.randn(batch, *model.sample_shape, device=device).contiguous(memory_format=layout)
+    labels = torch.randint(10, (batch,), device=device)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        functional.cross_entropy(model(x), labels).backward()
+        optimizer.step()
+
+    return step
+
+
+def train(arguments: argparse.Namespace, device: str) -> Jobs:
+    for path in arguments.models:
+        batch = int(path.stem.rpartition("-b")[2])
+        steps = [training_step(path, batch, device, layout) for layout in (torch.channels_last, torch.contiguous_format)]
+        yield path.stem, steps, partial(tarn_milliseconds, arguments, path, "train", batch)
+
+
+def predict(arguments: argparse.Namespace, _device: str) -> Jobs:
+    import onnxruntime
+
+    for path in arguments.models:
+        model, exported = TorchModel(json.loads(path.read_text()), exportable=True).eval(), io.BytesIO()
+        x = torch.randn(1, *model.sample_shape)
+        torch.onnx.export(model, x, exported, input_names=["x"], dynamo=False)
+        steps: list[Step] = []
+        for threads in {1, len(os.sched_getaffinity(0))}:
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = threads
+            steps.append(partial(onnxruntime.InferenceSession(exported.getvalue(), options).run, None, {"x": x.numpy()}))
+        yield path.stem.rpartition("-b")[0], steps, partial(tarn_milliseconds, arguments, path, "predict", 1)
+
+
+def transforms(arguments: argparse.Namespace, _device: str) -> Jobs:
+    program, path = arguments.tarn.parent / "benchmarks/transforms_benchmark", MODELS / "convnet-b128.json"
+    model = TorchModel(json.loads(path.read_text())).eval()
+    weights = {name: weight.detach() for name, weight in model.named_parameters()}
+    x, labels = torch.randn(64, *model.sample_shape), torch.randint(10, (64,))
+    parts = [torch.randn(1, 1, 8192, 64, requires_grad=True) for _ in range(3)]
+
+    def loss(given: dict[str, Any], images: Any, classes: Any) -> Any:
+        return functional.cross_entropy(torch.func.functional_call(model, given, images), classes)
+
+    def attend(is_causal: bool) -> None:
+        torch.autograd.grad(functional.scaled_dot_product_attention(*parts, is_causal=is_causal).sum(), parts)
+
+    def ours(*job: object) -> Callable[[], float]:
+        return lambda: report_of(program, *job)["median_ms"]
+
+    per_sample = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))
+    yield "per-sample gradients", [lambda: per_sample(weights, x[:, None], labels[:, None])], ours("per-sample", path)
+    yield "batch gradient", [lambda: torch.func.grad(loss)(weights, x, labels)], ours("batch", path)
+    for name, is_causal in (("attention", False), ("causal-attention", True)):
+        yield f"{name}, {report_of(program, name)['peak_mb']} MB in tarn", [partial(attend, is_causal)], ours(name)
+
+
+def fastest(steps: list[Step], seconds: float) -> float:
+    return min(milliseconds(step, seconds) for step in steps)
+
+
+def chart(ratios: dict[str, float], peer: str) -> str:
+    """An SVG with one bar per job, and a line where the peer is."""
+    left, unit, height = 120, 440 / max(ratios.values()), 28 * len(ratios) + 40
+    shapes = [f'<rect width="620" height="{height}" fill="white"/>']
+    for row, (name, ratio) in enumerate(ratios.items()):
+        top, end = 10 + 28 * row, left + ratio * unit
+        shapes.append(f'<text x="{left - 8}" y="{top + 15}" text-anchor="end">{name}</text>')
+        shapes.append(f'<rect x="{left}" y="{top}" width="{end - left:.0f}" height="20" fill="#6cb4c9"/>')
+        shapes.append(f'<text x="{end + 6:.0f}" y="{top + 15}">{ratio:.1f}x</text>')
+    shapes.append(f'<path d="M{left + unit:.0f} 4V{height - 26}" stroke="black"/>')
+    shapes.append(f'<text x="{left + unit:.0f}" y="{height - 10}" text-anchor="middle">{peer}\'s speed</text>')
+    frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{height}" font-family="sans-serif" font-size="14">'
+    return "\n".join([frame, *shapes, "</svg>\n"])
+
+
+def main() -> None:
+    suites = {"train": train, "predict": predict, "transforms": transforms}
+    parser = parser_for(__doc__, rounds=5, seconds=0.7)
+    parser.add_argument("suite", choices=suites)
+    parser.add_argument("models", nargs="*", type=Path, default=sorted(MODELS.glob("*.json")))
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
+    arguments = parser.parse_intermixed_args()
+    peer = "ONNX Runtime" if arguments.suite == "predict" else "PyTorch"
+    ratios = {}
+    print(f"| {arguments.suite.capitalize()} | {peer}, ms | tarn, ms | Speed |\n|---|---|---|---|")
+    for name, steps, ours in suites[arguments.suite](arguments, prepare_peer(arguments)):
+        peer_time, own_time = in_turns(arguments.rounds, partial(fastest, steps, arguments.seconds), ours)
+        ratios[name] = peer_time / own_time
+        print(f"| {name} | {peer_time:.3g} | {own_time:.3g} | {ratios[name]:.2f}x |", flush=True)
+    print(f"| Geometric mean | | | {statistics.geometric_mean(ratios.values()):.2f}x |\n")
+    if arguments.chart:
+        arguments.chart.write_text(chart(ratios, peer))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,17 @@
+# The libraries of the plug-ins. A plug-in is built if they are found.
+add_custom_target(tarn_plugins)
+
+if(TARN_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    find_package(CUDAToolkit 12)
+    find_path(TARN_CUDNN_INCLUDE cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+    find_library(TARN_CUDNN cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+  endif()
+  if(NOT (CUDAToolkit_FOUND AND TARN_CUDNN_INCLUDE AND TARN_CUDNN))
+    message(STATUS "tarn: no CUDA 12 or later with cuDNN 9, so the CUDA plug-in is not built")
+    set(TARN_CUDA OFF)
+  endif()
+endif()

@@ -1,0 +1,147 @@
+// Each pass on a small recorded step: what it leaves, and that the results stay those of running op by op.
+#include "autograd/capture/passes.hpp"
+
+#include "autograd/capture/plan.hpp"
+#include "tests/support/support.hpp"
+
+using namespace tarn;
+using namespace tarn::capture;
+using namespace tarn::testing;
+
+namespace {
+
+using Args = const Tensors&;
+
+Program rewritten(const TensorFunction& step, const Tensors& inputs, std::initializer_list<void (*)(Program&)> passes) {
+  Program program = trace(step, inputs);
+  remove_dead_nodes(program);
+  for (const auto pass : passes) pass(program);
+  const Tensors got = Plan(program).run(inputs);
+  const Tensors expected = step(inputs);
+  for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(got.at(i), expected[i], 1e-5);
+  return program;
+}
+
+int64_t count_of(const Nodes& nodes, std::string_view name) {
+  return std::count_if(nodes.begin(), nodes.end(), [&](const Node& node) { return node.op->name().starts_with(name); });
+}
+
+Tensor normalized(const Tensor& x, int64_t axis = -1) {
+  return ops::batch_norm_training(x, {}, {}, {.axis = axis}).output;
+}
+
+TensorFunction gradients_of(const std::function<Tensor(Args)>& function) {
+  return grad([=](Args x) { return ops::sum(ops::square(function(x))); });
+}
+
+}  // namespace
+
+TEST_CASE("dead nodes go, and ops on constants run once") {
+  const Program program =
+      rewritten([](Args x) { return ops::exp(x[0]), Tensors{x[0] + ops::cos(ops::ones({3}))}; }, {noise({3}, 1)}, {});
+  CHECK_EQ(program.nodes.size(), 1);
+}
+
+TEST_CASE("channels-first data is transposed only on its way in and out") {
+  const ops::ConvOptions first{.padding = "same", .data_format = "channels_first"};
+  const TensorFunction step = gradients_of([&](Args x) {
+    const Tensor hidden = ops::relu(normalized(ops::conv(x[0], x[1], first), 1));
+    return ops::conv(ops::max_pool(hidden, {.data_format = "channels_first"}), x[1], first);
+  });
+  const Tensors inputs{noise({2, 3, 7, 6}, 1), noise({3, 3, 3, 3}, 2)};
+  CHECK_GE(count_of(rewritten(step, inputs, {}).nodes, "transpose"), 8);
+  CHECK_LE(count_of(rewritten(step, inputs, {cancel_layout_changes}).nodes, "transpose"), 4);
+}
+
+TEST_CASE("fixed statistics fold into the weights, and the batch's own do not") {
+  const Tensors inputs{noise({2, 5, 4, 3}, 1), noise({2, 2, 3, 5}, 2), noise({5}, 3)};
+  const auto fixed = [](Args x) {
+    return Tensors{ops::batch_norm(ops::conv(x[0], x[1]), {x[2], x[2] * x[2] + 1}, x[2] + 2, -x[2])};
+  };
+  CHECK_EQ(count_of(rewritten(fixed, inputs, {fold_batch_norm}).nodes, "batch_norm"), 0);
+  CHECK_EQ(
+      count_of(
+          rewritten([](Args x) { return Tensors{normalized(ops::conv(x[0], x[1]))}; }, inputs, {fold_batch_norm}).nodes,
+          "batch_norm"),
+      1);
+}
+
+TEST_CASE("ReLU joins what precedes it, unless that is also needed alone") {
+  const Tensors inputs{noise({2, 6, 5, 3}, 1), noise({1, 1, 3, 3}, 2)};
+  const Program joined = rewritten(
+      [](Args x) { return Tensors{ops::relu(x[0] + normalized(ops::relu(ops::conv(x[0], x[1]))))}; }, inputs, {fuse});
+  CHECK_EQ(count_of(joined.nodes, "relu"), 0);
+  CHECK_EQ(count_of(joined.nodes, "add"), 1);  // That of epsilon.
+  const auto both = [](Args x) {
+    const Tensor y = ops::conv(x[0], x[1]);
+    return Tensors{y, ops::relu(y)};
+  };
+  CHECK_EQ(count_of(rewritten(both, inputs, {fuse}).nodes, "relu"), 1);
+}
+
+TEST_CASE("behind max pooling, ReLU's mask applies to the pooled gradient") {
+  const TensorFunction step =
+      gradients_of([](Args x) { return ops::max_pool(ops::relu(x[0]), {.pool_size = 3, .strides = 2}) + 1; });
+  for (const Node& node : rewritten(step, {noise({2, 9, 7, 3}, 1) - 1}, {fuse}).nodes) {
+    if (node.op->name() == "relu_gradient") CHECK_EQ(node.outputs[0].shape, Shape{2, 4, 3, 3});
+  }
+}
+
+TEST_CASE("convolutions get their algorithm from their shapes, and the switch turns Winograd off") {
+  const TensorFunction step = gradients_of([](Args x) { return ops::conv(x[0], x[1], {.padding = "same"}); });
+  const Tensors inputs{noise({4, 12, 11, 33}, 1), noise({3, 3, 33, 35}, 2)};
+  const Program fast = rewritten(step, inputs, {prepare_convolutions});
+  for (const char* name : {"conv, Winograd", "conv_input_gradient, Winograd", "conv_filter_gradient, Winograd"})
+    CHECK_EQ(count_of(fast.nodes, name), 1);
+  set_winograd_enabled(false);
+  CHECK_EQ(count_of(rewritten(step, inputs, {prepare_convolutions}).nodes, "conv, direct"), 1);
+  set_winograd_enabled(true);
+}
+
+TEST_CASE("work on weights alone is done again only when they change") {
+  const Variable weight(floats({2}, {1, 4}));
+  const Plan plan(
+      rewritten([&](Args x) { return Tensors{x[0] * ops::sqrt(weight)}; }, {ops::ones({2})}, {separate_steady}));
+  CHECK_EQ(count_of(plan.program().steady, "sqrt"), 1);
+  CHECK_CLOSE(plan.run({ops::ones({2})})[0], floats({2}, {1, 2}));
+  weight.assign(floats({2}, {9, 16}));
+  CHECK_CLOSE(plan.run({ops::ones({2})})[0], floats({2}, {3, 4}));
+}
+
+TEST_CASE("an optimizer works in place, unless its result is also read") {
+  const Variable weight(noise({5}, 1));
+  const Optimizer optimizer = Adam();
+  for (const bool is_read : {false, true}) {
+    Program program = trace([&](Args x) { return optimizer.apply(x, {weight}), is_read ? Tensors{weight} : Tensors(); },
+                            {noise({5}, 2)});
+    separate_updates(program);
+    CHECK_EQ(program.updates.size(), is_read ? 0 : 1);
+  }
+}
+
+TEST_CASE("sample loops keep activations out of the arena, with any number of threads and uneven chunks") {
+  const TensorFunction step = gradients_of([](Args x) {
+    Tensor y = x[0];
+    for (int block = 0; block < 2; ++block) y = ops::relu(normalized(ops::conv(y, x[1], {.padding = "same"}) + 30));
+    return ops::average_pool(ops::tanh(y));
+  });
+  const Tensors inputs{noise({23, 20, 21, 17}, 1), noise({3, 3, 17, 17}, 2)};
+  const int usual_threads = thread_count();
+  for (const int threads : {1, 3}) {
+    set_thread_count(threads);
+    const Program looped = rewritten(step, inputs, {fuse, prepare_convolutions, loop_over_samples});
+    CHECK_GE(count_of(looped.nodes, "sample loop"), 4);
+    CHECK_LT(Plan(looped).arena_bytes(), Plan(trace(step, inputs)).arena_bytes() * 3 / 4);
+  }
+  set_thread_count(usual_threads);
+}
+
+TEST_CASE("values share memory only if their lives do not overlap") {
+  const auto chain = [](Args x) {
+    Tensor y = ops::cos(x[0]);
+    const Tensor kept = y;
+    for (int i = 0; i < 20; ++i) y = ops::sin(y);
+    return Tensors{y + kept};
+  };
+  CHECK_EQ(Plan(rewritten(chain, {noise({640}, 1)}, {})).arena_bytes(), 3 * 640 * 4);
+}

@@ -1,0 +1,26 @@
+#include "tests/support/support.hpp"
+
+using namespace tarn;
+using namespace tarn::testing;
+
+TEST_CASE("a plug-in adds a device, whose kernels the device check holds against the reference") {
+  const TemporaryFolder folder;
+  setenv("TARN_NO_FALLBACK", "0", 1);
+  const CommandResult run =
+      run_tarn(folder, "devices --plugin '" TARN_BINARY_DIR "/libown_backend.so' --device schoolbook --check --json");
+  CHECK_EQ(run.status, 0);
+  CHECK(Config::parse(run.out)["passed"] == true);
+  const Device device = load_plugin(TARN_BINARY_DIR "/libown_backend.so");
+  CHECK_CLOSE(ops::matmul(floats({1, 2}, {1, 2}).to(device), floats({2, 1}, {3, 4}).to(device)), floats({1, 1}, {11}));
+
+  setenv("TARN_NO_FALLBACK", "1", 1);
+  CHECK_EQ(
+      run_tarn(folder, "devices --plugin '" TARN_BINARY_DIR "/libown_backend.so' --device schoolbook --check").status,
+      1);
+}
+
+TEST_CASE("a library that is missing, or built for another interface, is refused") {
+  CHECK_ERROR(load_plugin("no-such-library.so"), "no-such-library.so", "cannot load");
+  CHECK_ERROR(load_plugin(TARN_BINARY_DIR "/libstale_plugin.so"), "interface 0", "rebuild");
+  CHECK_ERROR(Device("cuda:4096"), "device 'cuda:4096'");
+}

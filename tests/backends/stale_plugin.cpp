@@ -1,0 +1,1 @@
+extern "C" int tarn_plugin_version() { return 0; }
