@@ -15,7 +15,7 @@ import torch
 
 def parser_for(description: str | None, rounds: int, seconds: float) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tarn", type=Path)
+    parser.add_argument("tarn", type=lambda text: Path(text).absolute())
     parser.add_argument("--device", default="cpu", help="tarn's; PyTorch uses the GPU if this is cuda")
     parser.add_argument("--rounds", type=int, default=rounds)
     parser.add_argument("--seconds", type=float, default=seconds)

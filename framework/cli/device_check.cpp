@@ -58,6 +58,7 @@ std::vector<KernelCase> kernel_cases() {
       {"conv, uneven padding",
        {images, {2, 4, 11, 5}},
        [](Args x) { return conv(x[0], x[1], {.strides = 2, .padding = "same"}); }},
+      {"conv, wide", {{2, 7, 6, 131}, {2, 3, 131, 133}}, [](Args x) { return conv(x[0], x[1], {.padding = "same"}); }},
       {"conv, 1x1", {images, {1, 1, 11, 19}}, [](Args x) { return conv(x[0], x[1]); }},
       {"conv, depthwise",
        {images, {3, 3, 1, 11}},

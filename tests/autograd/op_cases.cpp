@@ -188,6 +188,10 @@ void add_products(Cases& cases) {
            {{3, 9, 8, 5}, {5, 2, 1, 5}, {.strides = 2, .padding = "same", .groups = 5}},
            {{2, 6, 5, 3}, {2, 2, 1, 6}, {.groups = 3}},
            {{3, 21, 19, 5}, {3, 3, 5, 17}, {.padding = "same"}},
+           // Groups and many taps, which on a GPU are cuDNN's, with uneven padding in each rank.
+           {{2, 9, 8, 6}, {3, 2, 3, 4}, {.strides = 2, .padding = {{0, 1}, {3, 0}}, .groups = 2}},
+           {{2, 13, 4}, {4, 2, 6}, {.padding = "causal", .groups = 2}},
+           {{2, 5, 6, 4, 3}, {4, 3, 3, 3, 5}, {.strides = {1, 2, 1}, .padding = "same"}},
            // Winograd with each tile, with the threads on the filters, and with more padding than it reads.
            {{3, 11, 14, 19}, {3, 3, 19, 41}, {.padding = "same"}},
            {{9, 4, 4, 33}, {3, 3, 33, 70}, {}},
