@@ -8,7 +8,7 @@
 namespace tarn {
 namespace {
 
-thread_local Profile* innermost = nullptr;
+thread_local Profile* innermost_profile = nullptr;
 
 double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
@@ -35,9 +35,9 @@ std::string row_text(const Shape& shape) {
 
 }  // namespace
 
-Profile::Profile() : outer_(std::exchange(innermost, this)) {}
-Profile::~Profile() { innermost = outer_; }
-Profile* Profile::current() { return innermost; }
+Profile::Profile() : outer_(std::exchange(innermost_profile, this)) {}
+Profile::~Profile() { innermost_profile = outer_; }
+Profile* Profile::current() { return innermost_profile; }
 
 void Profile::time(const Op& op, Backend& backend, std::span<const In> inputs, std::span<const Out> outputs,
                    const std::function<void()>& work) {

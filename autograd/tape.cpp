@@ -17,8 +17,8 @@ namespace {
 /// Tapes with a lower serial number are under a NoGradient.
 thread_local int64_t oldest_recording = 0;
 
-using Identity = const TensorData*;
-Identity identity_of(const Tensor& tensor) { return &TensorData::of(tensor); }
+using TensorId = const TensorData*;
+TensorId identity_of(const Tensor& tensor) { return &TensorData::of(tensor); }
 
 struct Node {
   OpPtr op;
@@ -40,7 +40,7 @@ class Gradients {
   void forget(const Tensor& tensor) { totals_.erase(identity_of(tensor)); }
 
  private:
-  std::unordered_map<Identity, Tensor> totals_;
+  std::unordered_map<TensorId, Tensor> totals_;
 };
 
 void pull_back(const Node& node, const std::vector<bool>& wanted, Gradients& gradients) {
@@ -162,7 +162,7 @@ class GradientTape::Recorder final : public Interpreter {
   }
 
   /// Adds the float tensors to `set`, and says whether there were any.
-  static bool track(const Tensors& tensors, std::unordered_set<Identity>& set) {
+  static bool track(const Tensors& tensors, std::unordered_set<TensorId>& set) {
     bool any = false;
     for (const Tensor& tensor : tensors) {
       if (is_floating(tensor.dtype())) any = true, set.insert(identity_of(tensor));
@@ -171,7 +171,7 @@ class GradientTape::Recorder final : public Interpreter {
   }
 
   /// For each node, the inputs that depend on a source; empty if there are none.
-  std::vector<std::vector<bool>> wanted_inputs(std::unordered_set<Identity> reached) const {
+  std::vector<std::vector<bool>> wanted_inputs(std::unordered_set<TensorId> reached) const {
     std::vector<std::vector<bool>> wanted(nodes_.size());
     for (size_t n = 0; n < nodes_.size(); ++n) {
       for (const Tensor& input : nodes_[n].inputs) wanted[n].push_back(reached.contains(identity_of(input)));
@@ -185,7 +185,7 @@ class GradientTape::Recorder final : public Interpreter {
   }
 
   Tensors backward(const Tensors& targets, const Tensors& sources, const Tensors& upstream) {
-    std::unordered_set<Identity> kept;
+    std::unordered_set<TensorId> kept;
     track(sources, kept);
     const std::vector<std::vector<bool>> wanted = wanted_inputs(kept);
     Gradients gradients;
@@ -212,8 +212,8 @@ class GradientTape::Recorder final : public Interpreter {
   bool is_paused_ = false;
   bool is_spent_ = false;
   std::vector<Node> nodes_;
-  std::unordered_set<Identity> tracked_;
-  std::unordered_map<Identity, Tensor> sources_;
+  std::unordered_set<TensorId> tracked_;
+  std::unordered_map<TensorId, Tensor> sources_;
   std::unordered_map<const VariableData*, Reads> variables_;
 };
 

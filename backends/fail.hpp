@@ -37,6 +37,12 @@ decltype(auto) at_place(const Place& place, Work&& work) {
   }
 }
 
+/// Only A to Z change, whatever the locale.
+inline std::string lowered(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
 /// "a, b, c".
 inline std::string comma_separated(const std::vector<std::string>& words) {
   std::string text;

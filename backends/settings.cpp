@@ -26,6 +26,8 @@ void set_thread_count(int count) {
   if (chosen_threads.exchange(count) != count) note_settings_change();
 }
 
+bool is_thread_count_chosen() { return chosen_threads > 0; }
+
 int thread_count() {
   const int chosen = chosen_threads;
   return chosen > 0 ? chosen : omp_get_max_threads();

@@ -10,5 +10,6 @@ int64_t settings_epoch();
 void note_settings_change();
 
 bool is_winograd_enabled();
+bool is_thread_count_chosen();
 
 }  // namespace tarn

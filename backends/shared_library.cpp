@@ -14,6 +14,27 @@ namespace tarn {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// Where the dynamic loader looks for the program's own libraries.
+std::vector<fs::path> loader_folders() {
+  const std::unique_ptr<void, int (*)(void*)> program(dlopen(nullptr, RTLD_LAZY), dlclose);
+  Dl_serinfo size{};
+  if (!program || dlinfo(program.get(), RTLD_DI_SERINFOSIZE, &size) != 0) return {};
+  // The entries and their names lie behind the first element.
+  std::vector<Dl_serinfo> list(size.dls_size / sizeof(size) + 1, size);
+  if (dlinfo(program.get(), RTLD_DI_SERINFO, list.data()) != 0) return {};
+  const Dl_serpath* entries = list[0].dls_serpath;
+  std::vector<fs::path> folders;
+  for (unsigned i = 0; i < size.dls_cnt; ++i) {
+    const fs::path folder = entries[i].dls_name;
+    if (folder.is_absolute()) folders.insert(folders.end(), {folder, folder / "tarn"});
+  }
+  return folders;
+}
+
+}  // namespace
+
 SharedLibrary::SharedLibrary(const std::string& path)
     : path_(path), handle_(dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL)) {
   if (handle_ == nullptr)
@@ -42,10 +63,8 @@ std::string SharedLibrary::find(const std::string& file_name) {
   std::error_code error;
   const fs::path program = fs::read_symlink("/proc/self/exe", error).parent_path();
   if (!error) folders.insert(folders.end(), {program, program / "../lib", program / "../lib/tarn"});
-  Dl_info own{};
-  if (dladdr(reinterpret_cast<void*>(&SharedLibrary::find), &own) != 0 && fs::path(own.dli_fname).is_absolute()) {
-    folders.push_back(fs::path(own.dli_fname).parent_path() / "tarn");
-  }
+  for (const fs::path& folder : loader_folders()) folders.push_back(folder);
+  folders.emplace_back("/usr/local/lib/tarn");
   for (const fs::path& folder : folders) {
     if (fs::exists(folder / file_name, error)) return folder / file_name;
   }

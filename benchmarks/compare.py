@@ -45,7 +45,9 @@ def training_step(path: Path, batch: int, device: str, layout: Any) -> Step:
 def train(arguments: argparse.Namespace, device: str) -> Jobs:
     for path in arguments.models:
         batch = int(path.stem.rpartition("-b")[2])
-        steps = [training_step(path, batch, device, layout) for layout in (torch.channels_last, torch.contiguous_format)]
+        steps = [
+            training_step(path, batch, device, layout) for layout in (torch.channels_last, torch.contiguous_format)
+        ]
         yield path.stem, steps, partial(tarn_milliseconds, arguments, path, "train", batch)
 
 
@@ -60,7 +62,9 @@ def predict(arguments: argparse.Namespace, _device: str) -> Jobs:
         for threads in {1, len(os.sched_getaffinity(0))}:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = threads
-            steps.append(partial(onnxruntime.InferenceSession(exported.getvalue(), options).run, None, {"x": x.numpy()}))
+            steps.append(
+                partial(onnxruntime.InferenceSession(exported.getvalue(), options).run, None, {"x": x.numpy()})
+            )
         yield path.stem.rpartition("-b")[0], steps, partial(tarn_milliseconds, arguments, path, "predict", 1)
 
 

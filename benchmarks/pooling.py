@@ -42,7 +42,9 @@ POOLS["adaptive max to 7"] = (
 )
 
 
-def measure(arguments: argparse.Namespace, device: str, pool: str, sizes: tuple[int, int, int], layout: str) -> list[float]:
+def measure(
+    arguments: argparse.Namespace, device: str, pool: str, sizes: tuple[int, int, int], layout: str
+) -> list[float]:
     class_name, config, function = POOLS[pool]
     batch, side, channels = sizes
     shape = [batch, side, side, channels] if layout == "last" else [batch, channels, side, side]

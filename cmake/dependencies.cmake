@@ -1,17 +1,13 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+macro(tarn_find)
+  find_package(${ARGN} REQUIRED)
+endmacro()
+include(${CMAKE_CURRENT_LIST_DIR}/tarn-libraries.cmake)
+if(TARN_MISSING)
+  message(FATAL_ERROR "tarn needs ${TARN_MISSING}")
+endif()
+
+# These are only headers, which users of the built libraries do not need.
 find_package(xtensor REQUIRED)
 find_package(xtensor-blas REQUIRED)
-find_package(hwy REQUIRED)
-find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(PNG REQUIRED)
-find_package(CLI11 REQUIRED)
-
-# CMake's HDF5 module needs a C compiler, and Debian's CMake file for libzip asks for programs that it does not ship.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(TARN_HDF5 REQUIRED IMPORTED_TARGET hdf5)
-pkg_check_modules(TARN_ZIP REQUIRED IMPORTED_TARGET libzip)
-
-# Prefer OpenBLAS's OpenMP build: the thread pool of the pthread build fights OpenMP's.
-find_library(TARN_OPENBLAS NAMES openblas PATH_SUFFIXES openblas-openmp REQUIRED)
+find_path(TARN_PROTOZERO protozero/pbf_writer.hpp REQUIRED)

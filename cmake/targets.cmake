@@ -6,6 +6,7 @@ endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # The flags of tarn's own code. None of them reaches a user's target.
 function(tarn_configure target)
@@ -16,14 +17,21 @@ function(tarn_configure target)
     # GCC 12 reports overlapping copies inside std::string's operator+ that cannot happen.
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
   endif()
-  if(NOT target STREQUAL "tarn_backends")
-    # Only the kernels gain from -O3; the rest would just be larger and slower to compile.
-    target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O2>)
+  # Only the kernels gain from -O3; the rest would just be larger and slower to compile. A project that names no build
+  # type gets the same, since unoptimised kernels are of no use.
+  target_compile_options(${target} PRIVATE "$<$<AND:$<OR:$<CONFIG:Release>,$<CONFIG:>>,$<COMPILE_LANGUAGE:CXX>>:\
+$<IF:$<STREQUAL:${target},tarn_backends>,-O3,-O2>;-DNDEBUG>")
+  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC takes a source that another file includes for a header.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
   endif()
-  target_link_libraries(${target} PRIVATE fmt::fmt)
+target_link_libraries(${target} PRIVATE fmt::fmt)
   if(TARN_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+  endif()
+  if(TARN_FUZZ)
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
 endfunction()
 
@@ -33,6 +41,9 @@ function(tarn_library name)
   add_library(tarn::${name} ALIAS tarn_${name})
   target_include_directories(tarn_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_compile_features(tarn_${name} PUBLIC cxx_std_20)
+  # Users may link the static libraries into shared ones of their own.
+  set_target_properties(tarn_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON SOVERSION ${PROJECT_VERSION})
+  target_compile_options(tarn_${name} PRIVATE -fno-semantic-interposition)
   tarn_configure(tarn_${name})
 endfunction()
 
@@ -47,6 +58,6 @@ endfunction()
 
 function(tarn_program name)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE tarn::tarn)
+  target_link_libraries(${name} PRIVATE tarn::io)
   tarn_configure(${name})
 endfunction()

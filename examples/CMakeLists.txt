@@ -1,6 +1,15 @@
-foreach(example any_size attention_head check_pooling_gradients compare_pooling fine_tune first_model
-  gradient_penalty hardest_images two_pool)
+foreach(example any_size attention_head check_pooling_gradients compare_pooling fine_tune gradient_penalty
+    hardest_images photos signals two_pool volumes)
   tarn_program(${example} ${example}.cpp)
 endforeach()
 
-tarn_plugin(own_backend own_backend.cpp)
+function(tarn_samples name)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/doc_samples.cmake)
+  add_custom_command(OUTPUT ${name}.cpp DEPENDS ${ARGN} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} "-DPAGES=${ARGN}" -DOUTPUT=${name}.cpp -P ${script})
+  tarn_program(${name} ${name}.cpp)
+endfunction()
+
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+tarn_samples(doc_samples ${pages})
+tarn_samples(first_model ${PROJECT_SOURCE_DIR}/README.md)

@@ -52,6 +52,9 @@ Symbols Model::inputs() const { return model_impl().inputs(); }
 Symbols Model::outputs() const { return model_impl().outputs(); }
 const std::optional<CompileOptions>& Model::compile_options() const { return model_impl().compiled; }
 
+const DataFacts& Model::data_facts() const { return model_impl().data_facts; }
+void Model::set_data_facts(const DataFacts& facts) const { model_impl().data_facts = facts; }
+
 Layer Model::get_layer(const std::string& name) const {
   std::vector<std::string> names;
   for (const Layer& layer : layers()) {

@@ -27,6 +27,7 @@ class ModelImpl : public LayerImpl {
   virtual Model with_front_layers(const std::function<Layer()>& make) const = 0;
 
   std::optional<CompileOptions> compiled;
+  DataFacts data_facts;
 
   /// The captured steps. `training` belongs to the compile settings, and is made when it is first needed.
   capture::PlanCache predictions;
@@ -45,6 +46,9 @@ inline bool is_model(const Layer& layer) { return dynamic_cast<const ModelImpl*>
 
 /// Whether a user's layer is within, whose code might do something else at each call.
 bool has_user_layer(const Model& model);
+
+/// A head, and then each layer's name, class, output shapes and parameters.
+std::vector<std::vector<std::string>> summary_rows(const Model& model);
 
 /// The input specs; an error that says what to do if they are not known yet.
 Specs known_inputs(const Model& model);

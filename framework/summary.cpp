@@ -8,16 +8,21 @@ namespace tarn {
 
 void Model::summary() const { summary(std::cout); }
 
-void Model::summary(std::ostream& stream) const {
-  known_inputs(*this);
-  const Layers all = layers();
-  const std::vector<Symbols> outputs = model_impl().layer_outputs();
+std::vector<std::vector<std::string>> summary_rows(const Model& model) {
+  known_inputs(model);
+  const Layers all = model.layers();
+  const std::vector<Symbols> outputs = model.model_impl().layer_outputs();
   std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output shape", "Params"}};
   for (size_t i = 0; i < all.size(); ++i) {
     std::vector<std::string> shapes;
     for (const Symbol& output : outputs[i]) shapes.push_back(to_string(output.shape()));
     rows.push_back({all[i].name(), all[i].class_name(), comma_separated(shapes), with_commas(all[i].count_params())});
   }
+  return rows;
+}
+
+void Model::summary(std::ostream& stream) const {
+  const std::vector<std::vector<std::string>> rows = summary_rows(*this);
   const int64_t total = count_params();
   int64_t trainable = 0;
   for (const Variable& weight : trainable_weights()) trainable += weight.shape().size();

@@ -29,6 +29,15 @@ inline std::string logs_text(const Logs& logs) {
   return text;
 }
 
+/// Text as one cell of a CSV file. An apostrophe keeps a spreadsheet from running it as a formula.
+inline std::string csv_cell(std::string text, const std::string& separator) {
+  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
+  if (text.find_first_of(separator + "\"\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
 /// Columns with a rule under the first row. Those from `first_number` on are set right.
 inline std::string table_text(const std::vector<std::vector<std::string>>& rows, size_t first_number) {
   std::vector<size_t> widths(rows.front().size());

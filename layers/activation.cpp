@@ -32,7 +32,7 @@ Tensor sparsemax(const Tensor& x) {
   return kept * (x - (sum(kept * x, -1, true) - 1) / sum(kept, -1, true));
 }
 
-Catalog<Function>& catalog() {
+Catalog<Function>& activation_catalog() {
   const Function silu = [](const Tensor& x) { return x * sigmoid(x); };
   const Function hard_silu = [](const Tensor& x) { return x * hard_sigmoid(x); };
   static Catalog<Function> functions(
@@ -76,16 +76,18 @@ Catalog<Function>& catalog() {
 
 ActivationFunction::ActivationFunction(const std::string& name) : name_(name) {
   // Keras saves a registered function as "package>name".
-  const bool is_registered_bare = !catalog().find(name) && catalog().find(without_package(name));
-  function_ = catalog().at(is_registered_bare ? without_package(name) : name);
+  const bool is_registered_bare = !activation_catalog().find(name) && activation_catalog().find(without_package(name));
+  function_ = activation_catalog().at(is_registered_bare ? without_package(name) : name);
 }
 
-void register_activation(const std::string& name, Function function) { catalog().add(name, std::move(function)); }
+void register_activation(const std::string& name, Function function) {
+  activation_catalog().add(name, std::move(function));
+}
 
 void from_config(const Config& config, ActivationFunction& value) { value = NamedConfig(config).name; }
 Config to_config(const ActivationFunction& value) {
   // Keras looks a bare string up among its own activations only.
-  if (catalog().is_builtin(value.name()) && !value.name().starts_with("tarn>")) return value.name();
+  if (activation_catalog().is_builtin(value.name()) && !value.name().starts_with("tarn>")) return value.name();
   return Config::object(
       {{"module", "builtins"}, {"class_name", "function"}, {"config", value.name()}, {"registered_name", "function"}});
 }

@@ -66,7 +66,7 @@ Layers layers_within(const Layer& layer) {
     if (!seen.insert(&next.impl()).second) continue;
     found.push_back(next);
     const auto& inner = next.impl().state().inner;
-    for (auto entry = inner.rbegin(); entry != inner.rend(); ++entry) pending.push_back(entry->second);
+    std::for_each(inner.rbegin(), inner.rend(), [&](const auto& entry) { pending.push_back(entry.second); });
   }
   return found;
 }

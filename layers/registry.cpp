@@ -18,7 +18,7 @@ LayerTable builtin_layers() {
   return table;
 }
 
-Catalog<LayerEntry>& catalog() {
+Catalog<LayerEntry>& layer_catalog() {
   static Catalog<LayerEntry> layers("layer", builtin_layers());
   return layers;
 }
@@ -48,9 +48,9 @@ std::optional<LayerEntry> entry_for(const Config& description) {
   const std::string full_name = registered.is_string() ? registered.as_string() : class_name;
   // Another package's class may share a built-in's name, and must not be taken for it.
   const bool is_foreign = full_name.find('>') != std::string::npos && !full_name.starts_with("tarn>");
-  if (is_foreign && catalog().find(full_name)) return catalog().find(full_name);
+  if (is_foreign && layer_catalog().find(full_name)) return layer_catalog().find(full_name);
   for (const std::string& name : {without_package(class_name), without_aliases(class_name)}) {
-    std::optional<LayerEntry> entry = catalog().find(name);
+    std::optional<LayerEntry> entry = layer_catalog().find(name);
     if (entry && !(is_foreign && entry->options_type != nullptr)) return entry;
   }
   return std::nullopt;
@@ -101,7 +101,7 @@ bool is_registered_layer(const Config& description) { return entry_for(descripti
 Layer layer_from_config(const Config& description) {
   const std::string class_name = class_name_in(description);
   const std::optional<LayerEntry> entry = entry_for(description);
-  if (!entry) fail("unknown layer '{}'{}", class_name, suggestion(class_name, catalog().names()));
+  if (!entry) fail("unknown layer '{}'{}", class_name, suggestion(class_name, layer_catalog().names()));
   Config options = description["config"].is_null() ? Config::object() : description["config"];
   WarningScope warnings;
   warnings.place = options["name"].is_string() ? fmt::format("layer '{}' ({})", options["name"].as_string(), class_name)
@@ -136,13 +136,13 @@ Config serialize_layer(const Layer& layer) {
 }
 
 void register_layer(const std::string& class_name, std::function<Layer(const Config&)> make) {
-  catalog().add(class_name, {std::move(make)});
+  layer_catalog().add(class_name, {std::move(make)});
 }
 
-std::vector<std::string> registered_layers() { return catalog().names(); }
+std::vector<std::string> registered_layers() { return layer_catalog().names(); }
 
 Layer detail::make_builtin(const char* class_name, const void* options, const std::type_info& options_type) {
-  const LayerEntry entry = catalog().at(class_name);
+  const LayerEntry entry = layer_catalog().at(class_name);
   if (entry.options_type == nullptr || *entry.options_type != options_type) fail("{} takes other options", class_name);
   return entry.from_options(options);
 }

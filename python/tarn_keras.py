@@ -80,9 +80,11 @@ class Spatial(keras.layers.Layer):
     axes = 2
 
     def __init__(self, **config: Any) -> None:
-        common = {key: config.pop(key) for key in ("name", "trainable", "dtype", "activity_regularizer") if key in config}
+        common = {
+            key: config.pop(key) for key in ("name", "trainable", "dtype", "activity_regularizer") if key in config
+        }
         super().__init__(**common)
-        self.option = functools.partial(dict.get, config)
+        self.option: Any = functools.partial(dict.get, config)
         self.saved = config.items
         self.first = config.get("data_format") == "channels_first"
 
@@ -225,7 +227,9 @@ class UpSampling(Spatial):
             rows = ops.reshape(x, (-1, shape[axis], 1, math.prod(shape[axis + 1 :])))
             shape[axis] *= factor
             how = self.option("interpolation", "nearest")
-            x = ops.reshape(ops.image.resize(rows, (shape[axis], 1), how, data_format="channels_last"), (-1, *shape[1:]))
+            x = ops.reshape(
+                ops.image.resize(rows, (shape[axis], 1), how, data_format="channels_last"), (-1, *shape[1:])
+            )
         return self.outward(x, list(x.shape[1:-1]))
 
 
@@ -241,7 +245,9 @@ def with_listed_padding(base: Any) -> type:
             return super().get_config() | {"padding": [list(pair) for pair in self.cells]}
 
         def all_margins(self) -> list[tuple[int, int]]:
-            return [(0, 0), (0, 0), *self.cells] if self.data_format == "channels_first" else [(0, 0), *self.cells, (0, 0)]
+            return (
+                [(0, 0), (0, 0), *self.cells] if self.data_format == "channels_first" else [(0, 0), *self.cells, (0, 0)]
+            )
 
         def call(self, x: Tensor) -> Tensor:
             return super().call(ops.pad(x, self.all_margins()))

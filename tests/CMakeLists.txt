@@ -2,7 +2,7 @@ find_package(doctest REQUIRED)
 
 add_library(tarn_test_support STATIC support/main.cpp support/support.cpp)
 target_link_libraries(tarn_test_support PUBLIC tarn::tarn doctest::doctest fmt::fmt)
-target_compile_definitions(tarn_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+target_compile_definitions(tarn_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS TARN_IS_SANITIZED=$<BOOL:${TARN_SANITIZE}>
   TARN_BINARY_DIR="${PROJECT_BINARY_DIR}" TARN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 tarn_configure(tarn_test_support)
 
@@ -29,20 +29,59 @@ endfunction()
 tarn_tests(backends backend device geometry plugin)
 tarn_tests(autograd gradcheck op_table op_values passes tape tensor transforms xtensor)
 tarn_tests(layers config every_layer layer pooling)
-tarn_tests(framework capture cli data functional keras_cases loss model optimizer per_sample training)
+tarn_tests(framework callbacks capture checkpoint cli compatibility csv data dataset findings functional host keras_cases
+  limits loss model optimizer per_sample pictures properties training)
+
+target_sources(framework_tests PRIVATE framework/distributed_test.cpp fuzz/readers.cpp)
+if(TARN_MPI)
+  # Open MPI needs these to run as root and on fewer cores than ranks. It never frees what it allocates at its start.
+  tarn_test(framework/distributed framework/distributed TARN_MPIRUN=${MPIEXEC_EXECUTABLE}
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo ASAN_OPTIONS=detect_leaks=0)
+endif()
 
 target_sources(autograd_tests PRIVATE autograd/op_cases.cpp)
 target_link_libraries(autograd_tests PRIVATE hwy::hwy xtensor)
-target_link_libraries(framework_tests PRIVATE ZLIB::ZLIB)
+target_link_libraries(framework_tests PRIVATE OpenMP::OpenMP_CXX ZLIB::ZLIB)
+tarn_plugin(own_backend ../examples/own_backend.cpp)
 tarn_plugin(stale_plugin backends/stale_plugin.cpp)
 
 foreach(device cuda cuda-host)
   string(REPLACE - _ plugin tarn_${device})
   if(TARGET ${plugin})
-    foreach(file backends/device autograd/op_table layers/every_layer framework/capture framework/keras_cases)
+    foreach(file backends/device autograd/op_table layers/every_layer framework/capture framework/keras_cases
+        framework/properties)
       tarn_test(${device}/${file} ${file} TARN_TEST_DEVICE=${device})
     endforeach()
   endif()
 endforeach()
 
-add_test(NAME examples/check_pooling_gradients COMMAND check_pooling_gradients)
+# Every build compiles the programs that are linked elsewhere, so that they cannot go stale.
+foreach(source fuzz/fuzzer package/main)
+  string(REPLACE / _ name ${source})
+  add_library(${name} OBJECT ${source}.cpp)
+  target_link_libraries(${name} PRIVATE tarn::tarn)
+  tarn_configure(${name})
+endforeach()
+
+if(TARN_FUZZ)
+  tarn_program(fuzzers fuzz/readers.cpp)
+  target_link_libraries(fuzzers PRIVATE fuzz_fuzzer -fsanitize=fuzzer)
+  foreach(reader archive config csv idx npy)
+    add_custom_command(TARGET fuzzers POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink fuzzers fuzz_${reader})
+  endforeach()
+endif()
+
+if(TARN_INSTALL AND NOT TARN_SANITIZE)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR}
+    -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -G ${CMAKE_GENERATOR})
+endif()
+
+if(TARN_BUILD_EXAMPLES)
+  add_test(NAME examples/check_pooling_gradients COMMAND check_pooling_gradients)
+  # The other pages need Fashion-MNIST, a GPU or mpirun, and are only compiled.
+  foreach(page api autograd data extending pooling training)
+    add_test(NAME docs/${page} COMMAND doc_samples ${page})
+  endforeach()
+endif()

@@ -1,7 +1,8 @@
 """Holds tarn against Keras 3 itself. It needs Keras and JAX, so CI does not run it.
 
-    check_keras.py TARN applications   Keras's large image models, saved by Keras and run by tarn
-    check_keras.py TARN layers         every case of tests/layers/layer_cases.json, saved by tarn and run by Keras
+check_keras.py TARN applications   Keras's large image models, saved by Keras and run by tarn
+check_keras.py TARN layers         every case of tests/layers/layer_cases.json, saved by tarn and run by Keras
+check_keras.py TARN onnx           the same cases, exported by tarn and run by ONNX Runtime
 """
 
 import json
@@ -21,11 +22,14 @@ APPLICATIONS = ["MobileNetV2", "MobileNetV3Small", "ResNet50", "DenseNet121", "E
 Results = Iterator[tuple[str, float]]
 
 
-def disagreement(tarn: str, path: Path, model: Any, inputs: list[np.ndarray]) -> float:
-    """The largest relative error over the outputs."""
+def keras_outputs(model: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
     import keras
 
-    expected = keras.tree.flatten(model.predict(inputs if len(inputs) > 1 else inputs[0], verbose=0))
+    return list(keras.tree.flatten(model.predict(inputs if len(inputs) > 1 else inputs[0], verbose=0)))
+
+
+def disagreement(tarn: str, path: Path, inputs: list[np.ndarray], expected: list[np.ndarray]) -> float:
+    """The largest relative error over the outputs."""
     command = [tarn, "predict", str(path)]
     for number, array in enumerate(inputs):
         np.save(path.with_name(f"x{number}.npy"), array)
@@ -50,7 +54,7 @@ def applications(tarn: str, folder: Path) -> Results:
         model.compile(keras.optimizers.SGD(1e-5), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
         model.fit(x, random.integers(0, 1000, len(x)), epochs=4, verbose=0)
         model.save(folder / "model.keras")
-        yield name, disagreement(tarn, folder / "model.keras", model, [x])
+        yield name, disagreement(tarn, folder / "model.keras", [x], keras_outputs(model, [x]))
 
 
 def single_layer_model(class_name: str, config: dict[str, Any], shapes: list[list[int]]) -> dict[str, Any]:
@@ -77,7 +81,11 @@ def layer_cases() -> Iterator[tuple[str, dict[str, Any], list[np.ndarray]]]:
             if case.get("indices"):
                 inputs[-1] = random.integers(0, 5, inputs[-1].shape).astype("float32")
             class_name = case["class"].replace("#", str(rank))
-            yield f"{class_name} {json.dumps(config)}", single_layer_model(class_name, config, [shape] * len(inputs)), inputs
+            yield (
+                f"{class_name} {json.dumps(config)}",
+                single_layer_model(class_name, config, [shape] * len(inputs)),
+                inputs,
+            )
 
 
 def layers(tarn: str, folder: Path) -> Results:
@@ -91,13 +99,32 @@ def layers(tarn: str, folder: Path) -> Results:
         subprocess.run([tarn, "export", folder / "model.json", "--output", saved], check=True)
         model = keras.saving.load_model(saved)
         # Back to tarn through Keras's own writer, with weights that are not the initial zeros and ones.
-        model.set_weights([weight + np.random.default_rng(1).uniform(0, 0.5, weight.shape) for weight in model.get_weights()])
+        model.set_weights(
+            [weight + np.random.default_rng(1).uniform(0, 0.5, weight.shape) for weight in model.get_weights()]
+        )
         model.save(saved)
-        yield name, disagreement(tarn, saved, model, inputs)
+        yield name, disagreement(tarn, saved, inputs, keras_outputs(model, inputs))
+
+
+def onnx_layers(tarn: str, folder: Path) -> Results:
+    import onnx
+    import onnxruntime
+
+    saved, exported = folder / "model.keras", folder / "model.onnx"
+    for name, config, inputs in layer_cases():
+        (folder / "model.json").write_text(json.dumps(config))
+        subprocess.run([tarn, "export", folder / "model.json", "--output", saved], check=True)
+        subprocess.run([tarn, "export", saved, "--output", exported], check=True)
+        onnx.checker.check_model(exported, full_check=True)
+        runtime = onnxruntime.InferenceSession(exported)
+        # tarn records a model at batches of 2 and 3, so another size shows that the axis is free.
+        inputs = [np.concatenate([array, array[:2]]) for array in inputs]
+        feeds = {spec.name: array for spec, array in zip(runtime.get_inputs(), inputs, strict=True)}
+        yield name, disagreement(tarn, saved, inputs, runtime.run(None, feeds))
 
 
 def main() -> int:
-    suites = {"applications": applications, "layers": layers}
+    suites = {"applications": applications, "layers": layers, "onnx": onnx_layers}
     if len(sys.argv) != 3 or sys.argv[2] not in suites:
         sys.exit(__doc__)
     os.environ.setdefault("KERAS_BACKEND", "jax")

@@ -4,9 +4,11 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -22,8 +24,9 @@ LEVELS = [
     ["examples", "tests", "benchmarks"],
 ]
 # The kernels are the same source for every instruction set, so one set is enough to lint.
-TIDY = ["clang-tidy", "-p", str(BUILD), "--quiet", "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
-TIDY += ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-shadow"]
+TIDY_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-unknown-warning-option", "-Wno-shadow"]
+# These are built, and so checked, only where their toolkit is.
+OPTIONAL = [ROOT / "backends/cuda", ROOT / "backends/mpi"]
 
 
 def sources(*suffixes: str) -> list[Path]:
@@ -37,7 +40,9 @@ def level_of(path: Path) -> int:
 
 def include_faults() -> list[str]:
     files = sources(".cpp", ".hpp", ".inc")
-    public = {path.as_posix().split("/include/")[-1]: path for path in files if "include" in path.relative_to(ROOT).parts}
+    public = {
+        path.as_posix().split("/include/")[-1]: path for path in files if "include" in path.relative_to(ROOT).parts
+    }
     faults = []
     for path in files:
         for name in re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE):
@@ -49,39 +54,71 @@ def include_faults() -> list[str]:
     return faults
 
 
-def fingerprint(entry: dict[str, str], settings: bytes) -> str:
-    """Changes with the flags, the linter's settings, and any file that the source includes."""
-    output = entry["command"].split(" -o ")[1].split()[0]
-    listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps", output], text=True)
-    digest = hashlib.sha256(settings + entry["command"].replace(str(ROOT), "").encode())
-    for name in [entry["file"], *listing.splitlines()[1:]]:
-        if name.strip():
-            digest.update((BUILD / name.strip()).read_bytes())
-    return digest.hexdigest()
+@dataclass
+class Unit:
+    """Sources that clang-tidy reads as one file. Most of its time goes to headers, which it then reads only once."""
+
+    flags: list[str]
+    files: list[Path] = field(default_factory=list)
+    objects: list[str] = field(default_factory=list)
+
+    def fingerprint(self, settings: bytes) -> str:
+        """Changes with the flags, the linter's settings, and any file that a source includes."""
+        listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps", *self.objects], text=True)
+        included = {(BUILD / line.strip()).resolve() for line in set(listing.splitlines()) if line.startswith(" ")}
+        digest = hashlib.sha256(settings + " ".join(self.flags).replace(str(ROOT), "").encode())
+        for path in self.files + sorted(included):
+            digest.update(path.read_bytes())
+        return digest.hexdigest()
+
+    def tidy(self) -> subprocess.CompletedProcess[str]:
+        *others, last = self.files
+        includes = [word for path in others for word in ("-include", str(path))]
+        command = ["clang-tidy", "--quiet", str(last), "--", *self.flags, *TIDY_FLAGS, *includes]
+        return subprocess.run(command, capture_output=True, text=True, cwd=BUILD)
+
+
+def compiled_units() -> list[Unit]:
+    """One for each CMake target, the largest first. A source that Highway includes again stays alone."""
+    units: dict[str, Unit] = {}
+    seen = set()
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        path = Path(entry["file"]).resolve()
+        if path.suffix != ".cpp" or path in seen:
+            continue
+        seen.add(path)
+        words = shlex.split(entry["command"])
+        output = words[words.index("-o") + 1]
+        key = output if "foreach_target.h" in path.read_text() else output.split(".dir/")[0]
+        unit = units.setdefault(key, Unit(words[1 : words.index("-o")]))
+        unit.files.append(path)
+        unit.objects.append(output)
+    return sorted(units.values(), key=lambda unit: -len(unit.files))
 
 
 def tidy_faults() -> list[str]:
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    unbuilt = set(sources(".cpp")) - {Path(entry["file"]).resolve() for entry in entries}
+    units = compiled_units()
+    unbuilt = set(sources(".cpp")) - {path for unit in units for path in unit.files}
     settings = (ROOT / ".clang-tidy").read_bytes() + subprocess.check_output(["clang-tidy", "--version"])
-    settings += " ".join(TIDY[3:]).encode()
+    settings += " ".join(TIDY_FLAGS).encode()
     passed = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tarn-clang-tidy"
     passed.mkdir(parents=True, exist_ok=True)
 
-    def check(entry: dict[str, str]) -> str:
-        stamp = passed / fingerprint(entry, settings)
+    def check(unit: Unit) -> str:
+        stamp = passed / unit.fingerprint(settings)
         if stamp.exists():
             return ""
-        run = subprocess.run([*TIDY, entry["file"]], capture_output=True, text=True)
+        run = unit.tidy()
         if run.returncode != 0:
             print(run.stdout or run.stderr, flush=True)
-            return f"clang-tidy objects to {entry['file']}"
+            return f"clang-tidy objects to the sources built with {unit.files[-1].relative_to(ROOT)}"
         stamp.touch()
         return ""
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        faults = [fault for fault in pool.map(check, entries) if fault]
-    return faults + [f"{path.relative_to(ROOT)} is in no CMake target" for path in sorted(unbuilt)]
+        faults = [fault for fault in pool.map(check, units) if fault]
+    strays = [path for path in sorted(unbuilt) if not any(map(path.is_relative_to, OPTIONAL))]
+    return faults + [f"{path.relative_to(ROOT)} is in no CMake target" for path in strays]
 
 
 def command_faults(*words: str | Path) -> list[str]:

@@ -38,18 +38,19 @@ Stages assign_stages(const Program& program, int64_t samples) {
   for (const Value& value : program.values)
     is_of_weights.push_back(value.variable.defined() && is_floating(value.spec.dtype));
   Stages stages;
-  size_t last_ordered = 0;
+  std::array<size_t, 2> last_ordered{};
   for (const Node& node : program.nodes) {
     const auto is_weight = [&](const Ref& input) {
       return is_of_weights[input.value] || program.values[input.value].constant.defined();
     };
     const bool works_on_weights = std::all_of(node.inputs.begin(), node.inputs.end(), is_weight);
     const std::optional<LoopedNode> looped = works_on_weights ? std::nullopt : worth_looping(program, node, samples);
-    size_t stage = node.as<Ordered>() != nullptr ? last_ordered : 0;
+    const auto* ordered = node.as<Ordered>();
+    size_t stage = ordered != nullptr ? last_ordered[ordered->is_in_background ? 1 : 0] : 0;
     for (size_t i = 0; i < node.inputs.size(); ++i)
       stage = std::max(stage, ready[node.inputs[i].value][looped && looped->is_cut[i] ? 0 : 1]);
     if (stage % 2 != (looped ? 1 : 0)) ++stage;
-    if (node.as<Ordered>() != nullptr) last_ordered = stage;
+    if (ordered != nullptr) last_ordered[ordered->is_in_background ? 1 : 0] = stage;
     const size_t whole = looped ? stage + 1 : stage;
     for (const Ref& output : node.outputs) {
       ready[output.value] = {looped && looped->joining == Joining::side_by_side ? stage : whole, whole};

@@ -26,6 +26,9 @@ void separate_steady(Program& program);
 /// Moves to `updates` the optimizer steps that can overwrite their variables.
 void separate_updates(Program& program);
 
+/// Starts each exchange of gradients with other ranks as soon as they exist, so that it overlaps with the rest.
+void start_exchanges_early(Program& program);
+
 /// For the cpu: turns each stretch of ops that treat samples apart into one node, in which a thread takes a few samples
 /// at a time through all of them. Values that stay inside never leave the cache.
 void loop_over_samples(Program& program);
@@ -39,6 +42,7 @@ inline void optimise(Program& program) {
   if (is_cpu) prepare_convolutions(program);
   separate_steady(program);
   separate_updates(program);
+  start_exchanges_early(program);
   if (is_cpu) loop_over_samples(program);
 }
 

@@ -67,6 +67,7 @@ Plan::Plan(Program program) : program_(std::move(program)) {
   std::vector<int64_t> sizes(program_.values.size());
   for (const Node& node : program_.nodes) {
     for (const Ref& output : node.outputs) sizes[output.value] = program_.values[output.value].bytes();
+    if (const auto* ordered = node.as<Ordered>()) ranks_ = &ordered->ranks;
   }
   std::vector<size_t> kept;
   program_.for_each_result([&](const Ref& result) { kept.push_back(result.value); });
@@ -181,6 +182,7 @@ void Plan::execute(Lease& lease) const {
   for (const Node& node : program_.nodes) {
     lease.select(node.inputs, node.outputs);
     at_place(node.op->name(), [&] { run_op(*node.op, backend, lease.in, lease.out); });
+    if (ranks_ != nullptr) ranks_->poll();
   }
   commit(lease);
 }
@@ -216,9 +218,8 @@ Tensors Plan::run(const Tensors& inputs) const {
   } else {
     execute(*own);
     // Memory that has stayed put for two calls is worth a recording. Other processes cannot be part of one.
-    const bool is_local = std::none_of(program_.nodes.begin(), program_.nodes.end(),
-                                       [](const Node& node) { return node.as<Ordered>() != nullptr; });
-    if (!has_moved && !own->staged_inputs.empty() && is_local && Profile::current() == nullptr) {
+
+    if (!has_moved && !own->staged_inputs.empty() && !talks_to_ranks() && Profile::current() == nullptr) {
       own->recording = program_.device.backend().record([&] { execute(*own); });
     }
   }

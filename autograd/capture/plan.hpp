@@ -17,6 +17,7 @@ class Plan {
   Tensors run(const Tensors& inputs) const;
 
   const Program& program() const { return program_; }
+  bool talks_to_ranks() const { return ranks_ != nullptr; }
   int64_t arena_bytes() const { return memory_.bytes; }
 
  private:
@@ -35,6 +36,7 @@ class Plan {
   std::vector<size_t> outside_;  ///< The constants, variables and steady values that the nodes use.
   Variables steady_sources_;
   Variables assigned_;
+  Communicator* ranks_ = nullptr;
 
   mutable std::mutex mutex_;  ///< Guards the two below.
   mutable std::vector<std::unique_ptr<Lease>> idle_;

@@ -57,10 +57,7 @@ Tensors PlanCache::run(const TensorFunction& step, const Tensors& inputs) {
   try {
     return plan->run(inputs);
   } catch (const Error&) {
-    const Nodes& nodes = plan->program().nodes;
-    const bool is_shared =
-        std::any_of(nodes.begin(), nodes.end(), [](const Node& node) { return node.as<Ordered>() != nullptr; });
-    if (is_shared || !plan->program().device.backend().uses_host_memory()) throw;
+    if (plan->talks_to_ranks() || !plan->program().device.backend().uses_host_memory()) throw;
     return step(inputs);  // It fails again, with the layer's name in the message.
   }
 }

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "autograd/ops/forms.hpp"
+#include "backends/communicator.hpp"
 
 namespace tarn::capture {
 
@@ -38,8 +39,11 @@ struct Node {
 };
 using Nodes = std::vector<Node>;
 
-/// Marks an op that talks to other processes. Such ops keep their order, and run at each step.
-struct Ordered {};
+/// Marks an op that talks to other processes. It runs at each step, and keeps its order among those of its kind.
+struct Ordered {
+  Communicator& ranks;
+  bool is_in_background;  ///< Whether it only starts an exchange.
+};
 
 /// It takes effect when the step ends.
 struct Assignment {

@@ -14,6 +14,9 @@ class Tracer final : public Interpreter {
   explicit Tracer(Program& recorded) : program(recorded) {}
 
   Tensor tensor_of(const Ref& ref) {
+    const Tensor& constant = program.values[ref.value].constant;
+    if (constant.defined())
+      return TensorData::make({{ref.shape, constant.dtype()}, program.device, TensorData::of(constant).buffer});
     Tensor tensor = TensorData::placeholder({ref.shape, program.values[ref.value].spec.dtype}, program.device);
     if (tensor.size() == 0) fail("a tensor of shape {} is empty", ref.shape);
     traced_.emplace(&TensorData::of(tensor), std::pair(tensor, ref.value));

@@ -116,9 +116,13 @@ class AttentionGradient final : public Op {
   bool of_bias_;
 };
 
-class Attention final : public Op {
+class Attention final : public Op, public Expandable {
  public:
   explicit Attention(const Tiling& tiling) : tiling_(tiling) {}
+
+  Tensors in_plain_ops(const Tensors& in) const override {
+    return {weighted_values(attention_weights(in[0], in[1], tiling_.options(in)), in[2])};
+  }
 
   std::string_view name() const override { return "attention"; }
   Specs infer(const Specs& in) const override {

@@ -21,6 +21,14 @@ Tensor keep_where_positive(const Tensor& gradient, const Tensor& x);
 /// A reshape in which -1 is a free size, and never one to work out.
 Tensor view_as(const Tensor& x, const Shape& shape);
 
+/// Where the sequence of `random::next_seed` stands.
+struct RandomState {
+  int64_t seed;
+  int64_t draws;
+};
+RandomState random_state();
+void set_random_state(RandomState state);
+
 /// The calls of `random::next_seed` that this thread has made.
 int64_t seeds_drawn_by_thread();
 

@@ -5,6 +5,7 @@
 
 #include "autograd/ops/common.hpp"
 #include "autograd/ops/forms.hpp"
+#include "autograd/replicas.hpp"
 
 namespace tarn {
 namespace {
@@ -124,9 +125,16 @@ class BatchNorm final : public PerChannelOp {
       if (call.wanted[1]) gradients[1] = -(totals[0] * scale);
       if (call.wanted[2]) gradients[2] = totals[1] * gamma;
     } else if (call.wanted[0]) {
-      const Tensor share = scale / -values_per_channel(x);
-      gradients[0] =
-          apply_op<BatchNormGradient>({g, x, mean, scale, share * inverse * gradients[3], share * totals[0]});
+      // On several ranks, the statistics and so these sums are the whole batch's.
+      const Replicas* replicas = Replicas::for_statistics();
+      const Tensors all = replicas != nullptr ? replicas->total(totals) : totals;
+      const Tensor share =
+          replicas != nullptr
+              ? scale * (-replicas->presence() / static_cast<double>(replicas->scaled_up(values_per_channel(x))))
+              : scale / -values_per_channel(x);
+      gradients[0] = apply_op<BatchNormGradient>(
+          {g, x, mean, scale, share * inverse * (replicas != nullptr ? all[1] * inverse : gradients[3]),
+           share * all[0]});
     }
     return gradients;
   }
@@ -168,7 +176,8 @@ Tensor batch_norm(const Tensor& x, const Moments& moments, const Tensor& gamma, 
 BatchNormResult batch_norm_training(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                                     const BatchNormOptions& options) {
   const Tensor data = around_channels(x, options.axis);
-  const Moments moments = moments_of(data);
+  const Replicas* replicas = Replicas::for_statistics();
+  const Moments moments = replicas != nullptr ? replicas->pooled(moments_of(data)) : moments_of(data);
   return {view_as(normalize(data, moments, gamma, beta, options.epsilon, true), x.shape()), moments};
 }
 

@@ -50,10 +50,9 @@ Tensor scaled(const Tensor& x, double scale, double offset) {
 
 }  // namespace
 
-void set_random_seed(int64_t seed) {
-  root_seed = seed;
-  seeds_drawn = 0;
-}
+RandomState random_state() { return {root_seed, seeds_drawn}; }
+void set_random_state(RandomState state) { root_seed = state.seed, seeds_drawn = state.draws; }
+void set_random_seed(int64_t seed) { set_random_state({seed, 0}); }
 
 int64_t seeds_drawn_by_thread() { return own_draws; }
 

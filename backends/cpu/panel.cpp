@@ -60,15 +60,15 @@ HWY_NOINLINE void column_of_tiles(const PanelProduct& p) {
   constexpr int tallest = Vectors == widest_tile ? 6 : 8;
   int64_t first = 0;
   int64_t left = std::ssize(p.a_rows);
-  const auto advance = [&](int64_t rows) { first += rows, left -= rows; };
+
   // A last tile of one or two rows would wait on its own sums, so the two last tiles share their rows.
-  for (; left > tallest + 2 || left == tallest || left == tallest - 1; advance(tallest)) {
+  for (; left > tallest + 2 || left == tallest || left == tallest - 1; first += tallest, left -= tallest) {
     tile<tallest, Vectors>(p, first, std::min<int64_t>(left, tallest));
   }
   if constexpr (tallest == 8) {
-    if (left > 4) tile<6, Vectors>(p, first, std::min<int64_t>(left, 6)), advance(6);
+    if (left > 4) tile<6, Vectors>(p, first, std::min<int64_t>(left, 6)), first += 6, left -= 6;
   }
-  for (; left > 2; advance(4)) tile<4, Vectors>(p, first, std::min<int64_t>(left, 4));
+  for (; left > 2; first += 4, left -= 4) tile<4, Vectors>(p, first, std::min<int64_t>(left, 4));
   if (left > 0) tile<2, Vectors>(p, first, left);
 }
 

@@ -18,6 +18,9 @@ thread_local bool inside_part = false;
 
 }  // namespace
 
+SerialScope::SerialScope() : previous_(inside_part) { inside_part = true; }
+SerialScope::~SerialScope() { inside_part = previous_; }
+
 int part_count(int64_t count, int64_t cost) {
   const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / least_part_cost;
   if (inside_part || worthwhile < 2) return 1;
@@ -31,13 +34,12 @@ void parallel_parts(int parts, int64_t count, Callback<Share> work) {
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
   for (int part = 0; part < parts; ++part) {
     const FloatMode mode(callers_mode);
-    inside_part = true;
+    const SerialScope serial;
     try {
       work({count * part / parts, count * (part + 1) / parts, part});
     } catch (...) {
       errors[part] = std::current_exception();
     }
-    inside_part = false;
   }
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);

@@ -28,6 +28,18 @@ struct Share {
   int part = 0;
 };
 
+/// While it lives, this thread's work is not shared out.
+class SerialScope {
+ public:
+  SerialScope();
+  SerialScope(const SerialScope&) = delete;
+  SerialScope& operator=(const SerialScope&) = delete;
+  ~SerialScope();
+
+ private:
+  bool previous_;
+};
+
 /// The parts worth making of `count` items that each cost as much as touching `cost` floats. 1 inside a part.
 int part_count(int64_t count, int64_t cost);
 /// An exception in a part is thrown again here.

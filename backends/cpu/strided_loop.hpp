@@ -29,10 +29,10 @@ struct StridedLoop {
         merges = merges && axes.back().strides[n] == axis.strides[n] * axis.size;
       }
       if (merges) {
-        axes.back() = {axes.back().size * axis.size, axis.strides};
-      } else {
-        axes.push_back(axis);
+        axis.size *= axes.back().size;
+        axes.pop_back();
       }
+      axes.push_back(axis);
     }
     if (axes.empty()) axes.emplace_back();
   }

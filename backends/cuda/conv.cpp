@@ -69,8 +69,7 @@ bool run_in_dnn(CudaBackend& backend, Context& context, Dnn& dnn, const ConvGeom
 
 /// Where tarn's own tiles were faster than cuDNN on an H200, unless TF32 lets cuDNN use the tensor cores.
 bool suits_tiles(const Context& context, const ConvGeometry& g, Pass pass) {
-  int64_t widest = context.allows_tf32() ? 8 : pass == Pass::filter_gradient ? 64 : 32;
-  if (const char* tuning = std::getenv(pass == Pass::filter_gradient ? "XF" : "XC")) widest = std::atoi(tuning);
+  const int64_t widest = context.allows_tf32() ? 8 : pass == Pass::filter_gradient ? 64 : 32;
   return std::min(g.channels, g.filters) <= widest && can_tile(g);
 }
 

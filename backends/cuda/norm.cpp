@@ -21,7 +21,7 @@ struct Channels {
   }
 };
 
-FoldShape shape_of(AxisSplit split) {
+FoldShape fold_per_channel(AxisSplit split) {
   return {split.size, split.outer * split.inner, split.inner == 1 ? split.size : 1};
 }
 
@@ -119,7 +119,7 @@ struct InputGradient {
 
 void CudaBackend::channel_moments(AxisSplit split, In x, Out mean, Out variance) {
   if (x.dtype != DType::float32) return Backend::channel_moments(split, x, mean, variance);
-  launch_fold(context_, shape_of(split),
+  launch_fold(context_, fold_per_channel(split),
               Moments{{}, split, split.outer * split.inner, x.as<float>(), mean.as<float>(), variance.as<float>()});
 }
 
@@ -134,7 +134,7 @@ void CudaBackend::batch_norm(AxisSplit split, bool relu, In x, In mean, In inver
 
 void CudaBackend::batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered) {
   if (x.dtype != DType::float32) return Backend::batch_norm_sums(split, dy, x, mean, plain, centered);
-  launch_fold(context_, shape_of(split),
+  launch_fold(context_, fold_per_channel(split),
               GradientSums{
                   {}, split, dy.as<float>(), x.as<float>(), mean.as<float>(), plain.as<float>(), centered.as<float>()});
 }

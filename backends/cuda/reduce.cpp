@@ -92,7 +92,7 @@ struct Normalizer {
   TARN_HOST_DEVICE void finish(int64_t row, const Total& total) const { totals[row] = total; }
 };
 
-struct Normalize {
+struct DivideByTotal {
   bool take_log;
   Divisor size;
   const float* x;
@@ -107,19 +107,19 @@ struct Normalize {
   }
 };
 
-FoldShape shape_of(AxisSplit split) { return {split.outer * split.inner, split.size, split.inner}; }
+FoldShape fold_along_middle(AxisSplit split) { return {split.outer * split.inner, split.size, split.inner}; }
 
 }  // namespace
 
 void CudaBackend::reduce(Reduction code, AxisSplit split, In x, Out y) {
   with_computed_type(x.dtype, [&](auto zero) {
-    launch_fold(context_, shape_of(split), Reduce<decltype(zero)>{{x, split.size, split.inner}, code, y});
+    launch_fold(context_, fold_along_middle(split), Reduce<decltype(zero)>{{x, split.size, split.inner}, code, y});
   });
 }
 
 void CudaBackend::arg_reduce(Reduction code, AxisSplit split, In x, Out y) {
   with_computed_type(x.dtype, [&](auto zero) {
-    launch_fold(context_, shape_of(split),
+    launch_fold(context_, fold_along_middle(split),
                 FindExtreme<decltype(zero)>{{x, split.size, split.inner}, code, y.as<int64_t>()});
   });
 }
@@ -132,7 +132,7 @@ void CudaBackend::softmax(bool take_log, In x, Out y) {
   auto* totals =
       static_cast<Normalizer::Total*>(context_.workspace({rows * static_cast<int64_t>(sizeof(Normalizer::Total))})[0]);
   launch_fold(context_, {rows, size, 1}, Normalizer{x.as<float>(), size, totals}, false);
-  launch(context_, x.size(), Normalize{take_log, size, x.as<float>(), totals, y.as<float>()});
+  launch(context_, x.size(), DivideByTotal{take_log, size, x.as<float>(), totals, y.as<float>()});
 }
 
 }  // namespace tarn::cuda

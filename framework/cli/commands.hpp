@@ -5,6 +5,7 @@
 #include <tarn/tarn.hpp>
 
 #include "backends/fail.hpp"
+#include "framework/training/batches.hpp"
 
 namespace tarn::cli {
 
@@ -38,6 +39,25 @@ struct Arguments {
   bool no_shuffle = false;
   double validation_split = 0;
 
+  std::string label_column;
+  std::vector<std::string> class_names;
+  std::string image_fit;
+  int64_t data_memory = DataOptions().memory_bytes >> 20;
+  std::vector<std::string> images;
+  int64_t top = 3;
+
+  std::string checkpoint_dir;
+  bool resume = false;
+  double checkpoint_seconds = 60;
+  std::string log_dir;
+  std::string csv_log;
+  std::string save_best;
+  std::string monitor;
+  std::optional<int64_t> early_stopping;
+  std::optional<int64_t> reduce_lr;
+  bool distributed = false;
+  bool local_batch_norm = false;
+
   std::string mode = "train";
   double seconds = 1;
   bool profile = false;
@@ -62,8 +82,9 @@ int predict(const Arguments& arguments);
 int summary(const Arguments& arguments);
 int train(const Arguments& arguments);
 
-/// A line on standard error.
+/// A line on standard error. Ranks after the first tell nothing but their errors.
 void tell(const std::string& message);
+void set_rank(int rank);
 inline void print_json(const Config& result) { fmt::print("{}\n", result.dump()); }
 
 /// The model on its device, with the flags applied and its warnings shown.
@@ -89,19 +110,12 @@ struct DeviceCheck {
 };
 DeviceCheck check_device(Device device);
 
-struct LabelledData {
-  Tensors x;
-  Tensors y;
-  std::string source;  ///< The files, for error messages.
-};
-
-struct DataSplits {
-  std::optional<LabelledData> training;
-  std::optional<LabelledData> test;
-};
-
 Tensors load_arrays(const std::vector<std::string>& paths);
-DataSplits open_data(const Arguments& arguments);
+DataSplits open_data(const Model& model, const Arguments& arguments, bool will_train);
+/// The files of the data, for error messages.
+std::string data_source(const Arguments& arguments);
+/// Builds and compiles the model as far as it needs it, and checks the data against it.
+void prepare_for(const Model& model, const Arguments& arguments, const Dataset& data, bool will_train);
 /// Fails unless there is one writable path for each of `count` results.
 void check_outputs(const Arguments& arguments, size_t count, std::string_view what);
 

@@ -1,18 +1,16 @@
 #include "framework/cli/commands.hpp"
 #include "framework/text.hpp"
-#include "framework/training/samples.hpp"
 
 namespace tarn::cli {
 
 int evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments);
-  const DataSplits splits = open_data(arguments);
-  const LabelledData& data = splits.test ? *splits.test : *splits.training;
-  const Logs logs = at_place(data.source, [&] {
-    const Tensors x = fitted_inputs(model, data.x);
+  const DataSplits splits = open_data(model, arguments, false);
+  const Dataset& data = splits.test ? *splits.test : *splits.training;
+  const Logs logs = at_place(data_source(arguments), [&] {
+    prepare_for(model, arguments, data, false);
     mention_fresh_weights(model, arguments);
-    choose_settings(model, arguments, data.y, false);
-    return model.evaluate(x, data.y, {.batch_size = arguments.batch_size});
+    return model.evaluate(data, {.batch_size = arguments.batch_size});
   });
   Config result = Config::object();
   for (const auto& [name, value] : logs) result.set(name, value);

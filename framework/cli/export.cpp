@@ -4,14 +4,17 @@
 namespace tarn::cli {
 
 void check_model_output(const std::string& path) {
-  if (!path.ends_with(".keras") && !path.ends_with(".weights.h5") && !path.ends_with(".json")) {
-    throw UsageError(fmt::format("--output {}: expected a name that ends in .keras, .weights.h5 or .json", path));
+  if (!path.ends_with(".keras") && !path.ends_with(".weights.h5") && !path.ends_with(".json") &&
+      !path.ends_with(".onnx")) {
+    throw UsageError(
+        fmt::format("--output {}: expected a name that ends in .keras, .onnx, .weights.h5 or .json", path));
   }
   check_writable(path);
 }
 
 void write_model(const Model& model, const std::string& path) {
   if (path.ends_with(".json")) return write_file(path, [&](const ByteSink& write) { write(model.to_json(2) + "\n"); });
+  if (path.ends_with(".onnx")) return model.export_onnx(path);
   path.ends_with(".keras") ? model.save(path) : model.save_weights(path);
 }
 

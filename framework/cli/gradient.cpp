@@ -1,20 +1,12 @@
 #include <algorithm>
 
 #include "autograd/ops/common.hpp"
+#include "framework/classes.hpp"
 #include "framework/cli/commands.hpp"
 #include "framework/training/samples.hpp"
 
 namespace tarn::cli {
 namespace {
-
-/// Keras's default unless a layer says otherwise.
-bool is_channels_first(const Model& model) {
-  for (const Layer& layer : model.layers()) {
-    const Config format = layer.get_config()["data_format"];
-    if (format.is_string()) return format == "channels_first";
-  }
-  return false;
-}
 
 /// The largest magnitude over channels and depth, from black through red and yellow to white at each sample's peak.
 Tensor saliency_map(const Tensor& gradient, bool channels_first) {

@@ -1,4 +1,4 @@
-// Opening the model and the data that the flags name.
+// Opening the model and the arrays that the flags name.
 
 #include <charconv>
 
@@ -40,6 +40,7 @@ Model rescaled(const Model& model, double scale) {
   Model result =
       model.model_impl().with_front_layers([&] { return Rescaling({.scale = scale, .name = unused_name()}); });
   if (model.compile_options()) result.compile(*model.compile_options());
+  result.set_data_facts(model.data_facts());
   return result;
 }
 
@@ -82,20 +83,6 @@ Tensors load_arrays(const std::vector<std::string>& paths) {
   Tensors arrays;
   for (const std::string& path : paths) arrays.push_back(load_npy(path));
   return arrays;
-}
-
-DataSplits open_data(const Arguments& arguments) {
-  if (!arguments.x.empty()) {
-    const std::string source =
-        fmt::format("x = {}, y = {}", comma_separated(arguments.x), comma_separated(arguments.y));
-    return {LabelledData{load_arrays(arguments.x), load_arrays(arguments.y), source}, {}};
-  }
-  if (arguments.data.empty()) throw UsageError("give the data as --x X.npy --y Y.npy, or as --data PATH");
-  const IdxData data = load_idx_folder(arguments.data);
-  DataSplits splits;
-  if (data.x_train.defined()) splits.training = {{data.x_train}, {data.y_train}, arguments.data};
-  if (data.x_test.defined()) splits.test = {{data.x_test}, {data.y_test}, arguments.data};
-  return splits;
 }
 
 void check_outputs(const Arguments& arguments, size_t count, std::string_view what) {

@@ -11,6 +11,7 @@ class Parser {
  public:
   Parser() {
     app_.require_subcommand(1);
+    app_.option_defaults()->take_last();
     app_.set_version_flag("--version", TARN_VERSION);
 
     model_command("summary", summary, "Show layers, shapes and parameter counts", "tarn summary model.json");
@@ -28,12 +29,19 @@ class Parser {
                      "Validate on this share of the samples, from the end")
         ->check(CLI::Range(0.0, 1.0));
 
+    long_run_options();
+
     model_command("evaluate", evaluate, "Show the loss and metrics", "tarn evaluate model.keras --x x.npy --y y.npy");
     data_options();
 
-    model_command("predict", predict, "Write predictions", "tarn predict model.keras --x x.npy --output y.npy");
-    list_option("--x", arguments_.x, "A .npy file for each input")->required();
-    list_option("--output", arguments_.outputs, "A .npy file for each output")->required();
+    model_command("predict", predict, "Classify pictures, or write predictions for arrays",
+                  "tarn predict model.keras photo.jpg");
+    current_->add_option("PICTURES", arguments_.images, "PNG or JPEG files")->take_all();
+    current_->add_option("--top", arguments_.top, "The classes to show for a picture")
+        ->check(at_least_one())
+        ->capture_default_str();
+    list_option("--x", arguments_.x, "A .npy file for each input")
+        ->needs(list_option("--output", arguments_.outputs, "A .npy file for each output"));
     batch_option();
 
     model_command("gradient", gradient, "Write the gradient with respect to the input",
@@ -59,7 +67,7 @@ class Parser {
 
     model_command("export", export_model, "Convert a model",
                   "tarn export model.json --weights weights.h5 --output model.keras");
-    current_->add_option("--output", arguments_.output, "A .keras, .weights.h5 or .json file")->required();
+    current_->add_option("--output", arguments_.output, "A .keras, .onnx, .weights.h5 or .json file")->required();
 
     command("devices", devices, "List the backends", "tarn devices --device cuda --check");
     current_->add_option("--device", arguments_.only_device, "Only this one");
@@ -106,7 +114,7 @@ class Parser {
 
   /// Takes one value each time it is given, so that it cannot swallow MODEL.
   CLI::Option* list_option(const char* name, std::vector<std::string>& values, const char* job) {
-    return current_->add_option(name, values, job)->allow_extra_args(false);
+    return current_->add_option(name, values, job)->allow_extra_args(false)->take_all();
   }
 
   void batch_option() {
@@ -120,10 +128,44 @@ class Parser {
     CLI::Option* y = list_option("--y", arguments_.y, "A .npy file of targets for each output");
     x->needs(y);
     y->needs(x);
-    current_->add_option("--data", arguments_.data, "A folder of IDX files")->excludes(x);
+    current_
+        ->add_option("--data", arguments_.data,
+                     "A folder of IDX files, CIFAR files or class folders, a .npz, or a CSV file")
+        ->excludes(x);
+    current_->add_option("--label-column", arguments_.label_column,
+                         "In a CSV file: a name, a number from 1, first or last");
+    list_option("--class-names", arguments_.class_names, "The classes in order, with commas between")->delimiter(',');
+    current_->add_option("--image-fit", arguments_.image_fit, "How pictures get the model's size")
+        ->check(CLI::IsMember({"stretch", "crop", "pad"}));
+    current_->add_option("--data-memory", arguments_.data_memory, "Megabytes above which an array stays on disk")
+        ->check(CLI::Range(0, 1 << 30))
+        ->capture_default_str();
     list_option("--loss", arguments_.losses, "A Keras name or JSON config, for all outputs or for each");
     list_option("--metric", arguments_.metrics, "A Keras name or JSON config; replaces the model's metrics");
     batch_option();
+  }
+
+  void long_run_options() {
+    CLI::Option* folder = current_->add_option("--checkpoint-dir", arguments_.checkpoint_dir,
+                                               "Keep a checkpoint here; Ctrl-C writes one too");
+    current_->add_flag("--resume", arguments_.resume, "Go on from the checkpoint, if there is one")->needs(folder);
+    current_
+        ->add_option("--checkpoint-seconds", arguments_.checkpoint_seconds,
+                     "The time between checkpoints within an epoch")
+        ->needs(folder)
+        ->capture_default_str();
+    current_->add_option("--log-dir", arguments_.log_dir, "Write TensorBoard events and report.html here");
+    current_->add_option("--csv-log", arguments_.csv_log, "A CSV file with a row for each epoch");
+    current_->add_option("--save-best", arguments_.save_best, "A .keras file for the model of the best epoch");
+    current_->add_option("--early-stopping", arguments_.early_stopping,
+                         "Stop after this many epochs without gain, and keep the best weights");
+    current_->add_option("--reduce-lr", arguments_.reduce_lr,
+                         "Divide the rate by ten after this many epochs without gain");
+    current_->add_option("--monitor", arguments_.monitor, "What those three watch; val_loss, or else loss");
+    CLI::Option* shared = current_->add_flag("--distributed", arguments_.distributed,
+                                             "Share each batch among the ranks of mpirun or srun");
+    current_->add_flag("--local-batch-norm", arguments_.local_batch_norm, "Normalize by each rank's own samples")
+        ->needs(shared);
   }
 
   void training_options() {
@@ -137,9 +179,19 @@ class Parser {
   Command chosen_ = nullptr;
 };
 
+int own_rank = 0;
+
+void report_error(const std::string& message) {
+  fmt::print(stderr, "tarn: {}{}\n", own_rank > 0 ? fmt::format("rank {}: ", own_rank) : "", message);
+}
+
 }  // namespace
 
-void tell(const std::string& message) { fmt::print(stderr, "tarn: {}\n", message); }
+void set_rank(int rank) { own_rank = rank; }
+
+void tell(const std::string& message) {
+  if (own_rank == 0) fmt::print(stderr, "tarn: {}\n", message);
+}
 
 }  // namespace tarn::cli
 
@@ -148,12 +200,12 @@ int main(int argc, char** argv) {
   try {
     return Parser().run(argc, argv);
   } catch (const UsageError& error) {
-    tell(error.what());
+    report_error(error.what());
     return 2;
   } catch (const std::bad_alloc&) {
-    tell("error: out of memory");
+    report_error("error: out of memory");
   } catch (const std::exception& error) {
-    tell(std::string("error: ") + error.what());
+    report_error(std::string("error: ") + error.what());
   }
   return 1;
 }

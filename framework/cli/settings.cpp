@@ -1,31 +1,13 @@
 // Training settings from the flags, the model file and the labels.
 
-#include "autograd/dispatch.hpp"
-#include "autograd/tensor_data.hpp"
+#include "framework/classes.hpp"
 #include "framework/cli/commands.hpp"
 #include "framework/training/rules.hpp"
-#include "layers/logits.hpp"
 
 namespace tarn::cli {
 namespace {
 
-struct Output {
-  Shape shape;
-  bool is_softmax;
-  bool is_sigmoid;
-};
-
-std::vector<Output> outputs_of(const Model& model) {
-  const ShapeInference inference;
-  Tensors inputs;
-  for (const TensorSpec& spec : model.input_specs()) inputs.push_back(TensorData::placeholder(spec));
-  std::vector<Output> outputs;
-  for (const Tensor& output : model.call(inputs)) {
-    outputs.push_back({output.shape(), logits_behind(Squashing::softmax, output).defined(),
-                       logits_behind(Squashing::sigmoid, output).defined()});
-  }
-  return outputs;
-}
+using Output = OutputKind;
 
 bool holds_everywhere(const Tensor& condition) { return condition.size() == 0 || ops::min(condition).item<bool>(); }
 
@@ -81,7 +63,7 @@ void add_accuracy(CompileOptions& options, const std::vector<Output>& outputs, c
 }  // namespace
 
 void choose_settings(const Model& model, const Arguments& arguments, const Tensors& y, bool will_train) {
-  const std::vector<Output> outputs = outputs_of(model);
+  const std::vector<Output> outputs = output_kinds(model);
   if (y.size() != outputs.size())
     fail("the model has {} outputs, but was given {} arrays of targets", outputs.size(), y.size());
   const bool was_compiled = model.compile_options().has_value();

@@ -1,35 +1,39 @@
+#include <csignal>
+
 #include "framework/cli/commands.hpp"
 #include "framework/text.hpp"
-#include "framework/training/samples.hpp"
 
 namespace tarn::cli {
+namespace {
 
-int train(const Arguments& arguments) {
-  if (!arguments.output.empty()) check_model_output(arguments.output);
-  if (arguments.output.ends_with(".json"))
-    throw UsageError("--output: a .json file would lose the trained weights; use .keras");
-  const Model model = open_model(arguments);
-  const DataSplits data = open_data(arguments);
-  if (!data.training) fail("{}: the folder has test files, but no training files", arguments.data);
-  FitOptions options{.epochs = arguments.epochs,
-                     .batch_size = arguments.batch_size,
-                     .verbose = true,
-                     .validation_split = arguments.validation_split,
-                     .shuffle = !arguments.no_shuffle};
-  const bool validates_on_test = data.test && arguments.validation_split == 0;
-  if (validates_on_test) options.validation_data = {data.test->x, data.test->y};
+volatile std::sig_atomic_t received_signal = 0;
 
-  const History history = at_place(data.training->source, [&] {
-    const Tensors x = fitted_inputs(model, data.training->x);
-    choose_settings(model, arguments, data.training->y, true);
-    return model.fit(x, data.training->y, options);
-  });
+/// The first signal lets the step finish and a checkpoint be written; a second of the same kind ends the program at
+/// once.
+void catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int number) { received_signal = number; };
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+}
 
-  if (!arguments.output.empty()) {
-    write_model(model, arguments.output);
-    tell("saved " + arguments.output);
-  }
+std::vector<CallbackPtr> callbacks_for(const Arguments& arguments, bool validates) {
+  const std::string monitor = !arguments.monitor.empty() ? arguments.monitor : validates ? "val_loss" : "loss";
+  std::vector<CallbackPtr> callbacks;
+  if (arguments.reduce_lr)
+    callbacks.push_back(ReduceLROnPlateau({.monitor = monitor, .patience = *arguments.reduce_lr}));
+  if (arguments.early_stopping)
+    callbacks.push_back(
+        EarlyStopping({.monitor = monitor, .patience = *arguments.early_stopping, .restore_best_weights = true}));
+  if (!arguments.save_best.empty())
+    callbacks.push_back(ModelCheckpoint({.filepath = arguments.save_best, .monitor = monitor, .save_best_only = true}));
+  if (!arguments.csv_log.empty()) callbacks.push_back(CSVLogger({arguments.csv_log}));
+  if (!arguments.log_dir.empty())
+    callbacks.insert(callbacks.end(), {TensorBoard({arguments.log_dir}), HtmlReport({arguments.log_dir})});
+  return callbacks;
+}
 
+void print_result(const Arguments& arguments, const History& history, bool validates_on_test) {
   Config lists = Config::object();
   Logs last;
   for (const auto& [name, values] : history) {
@@ -37,6 +41,49 @@ int train(const Arguments& arguments) {
     last.entry(validates_on_test && name.starts_with("val_") ? "test " + name.substr(4) : name) = values.back();
   }
   arguments.json ? print_json(Config::object({{"history", lists}})) : fmt::print("{}\n", logs_text(last));
+}
+
+}  // namespace
+
+int train(const Arguments& arguments) {
+  if (arguments.distributed) set_rank(join_ranks().rank);
+  const bool is_chief = !arguments.distributed || join_ranks().rank == 0;
+  if (!arguments.output.empty() && is_chief) check_model_output(arguments.output);
+  if (arguments.output.ends_with(".json"))
+    throw UsageError("--output: a .json file would lose the trained weights; use .keras");
+  const Model model = open_model(arguments);
+  const DataSplits data = open_data(model, arguments, true);
+  if (!data.training) fail("{}: it has test data, but no training data", arguments.data);
+  const bool validates_on_test = data.test && arguments.validation_split == 0;
+  const FitOptions options{.epochs = arguments.epochs,
+                           .batch_size = arguments.batch_size,
+                           .verbose = true,
+                           .validation_split = arguments.validation_split,
+                           .shuffle = !arguments.no_shuffle,
+                           .callbacks = callbacks_for(arguments, data.test || arguments.validation_split > 0),
+                           .validation_dataset = validates_on_test ? data.test : std::nullopt,
+                           .checkpoint_dir = arguments.checkpoint_dir,
+                           .resume = arguments.resume,
+                           .checkpoint_seconds = arguments.checkpoint_seconds,
+                           .is_interrupted = [] { return received_signal != 0; },
+                           .distributed = arguments.distributed,
+                           .sync_batch_norm = !arguments.local_batch_norm};
+  at_place(data_source(arguments), [&] {
+    prepare_for(model, arguments, *data.training, true);
+    if (validates_on_test) at_place("the test data", [&] { check_dataset(model, *data.test); });
+  });
+  if (!arguments.checkpoint_dir.empty()) catch_signals();
+  History history;
+  try {
+    history = model.fit(*data.training, options);
+  } catch (const Interrupted& interruption) {
+    tell(fmt::format("{}; --resume goes on from there", interruption.what()));
+    return 128 + (received_signal != 0 ? received_signal : SIGTERM);
+  }
+  if (!is_chief) return 0;
+  if (!arguments.output.empty()) write_model(model, arguments.output), tell("saved " + arguments.output);
+  if (!arguments.log_dir.empty()) tell("wrote " + arguments.log_dir + "/report.html");
+  print_result(arguments, history, validates_on_test);
   return 0;
 }
 

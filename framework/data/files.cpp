@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 
@@ -73,7 +74,7 @@ class Replacement {
 
 }  // namespace
 
-InputFile::InputFile(const std::string& path) {
+InputFile::InputFile(const std::string& path) : path_(path) {
   std::error_code error;
   if (fs::is_directory(path, error)) fail("it is a folder; expected a file");
   if (fs::is_regular_file(path, error)) stored_size_ = static_cast<int64_t>(fs::file_size(path, error));
@@ -82,9 +83,19 @@ InputFile::InputFile(const std::string& path) {
   gzbuffer(file_, 1U << 17);
 }
 
-InputFile::~InputFile() { gzclose(file_); }
+InputFile::~InputFile() {
+  if (file_ != nullptr) gzclose(file_);
+}
+
+bool InputFile::is_packed() const { return file_ != nullptr && gzdirect(file_) == 0; }
+std::string InputFile::plain_path() const { return stored_size_ >= 0 && !is_packed() ? path_ : ""; }
 
 int64_t InputFile::read_some(void* data, int64_t bytes) {
+  if (source_) {
+    const int64_t given = source_(data, bytes);
+    position_ += given;
+    return given;
+  }
   const auto count = static_cast<int64_t>(gzfread(data, 1, bytes, file_));
   int code = Z_OK;
   const std::string_view message = gzerror(file_, &code);
@@ -102,7 +113,7 @@ void InputFile::read(void* data, int64_t bytes, std::string_view what) {
 void InputFile::expect_room(int64_t bytes, std::string_view what) {
   constexpr int64_t best_deflate_ratio = 1032;
   if (stored_size_ < 0) return;
-  if (gzdirect(file_) != 0 && bytes > stored_size_ - position_) cut_off(what, bytes, stored_size_ - position_);
+  if (!is_packed() && bytes > stored_size_ - position_) cut_off(what, bytes, stored_size_ - position_);
   if (bytes / best_deflate_ratio > stored_size_) {
     fail("the file is cut off: {} needs {} bytes, which {} gzipped bytes cannot hold", what, bytes, stored_size_);
   }
@@ -113,7 +124,7 @@ void InputFile::expect_end(std::string_view what) {
   if (read_some(&extra, 1) > 0)
     fail("the file goes on past {}, so its header is wrong or it holds more than one array", what);
   int code = Z_OK;
-  gzerror(file_, &code);
+  if (file_ != nullptr) gzerror(file_, &code);
   if (code == Z_BUF_ERROR) fail("the file is cut off: its gzip checksum is missing");
 }
 
@@ -128,6 +139,23 @@ std::string read_start(const std::string& path, int64_t limit) {
     bytes.resize(start + count);
   }
   return bytes;
+}
+
+std::vector<fs::path> sorted_entries(const std::string& folder) {
+  std::error_code error;
+  std::vector<fs::path> entries;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator(); entry.increment(error))
+    entries.push_back(entry->path());
+  if (error) fail("{}: cannot list the folder: {}", folder, error.message());
+  std::sort(entries.begin(), entries.end(),
+            [](const fs::path& a, const fs::path& b) { return a.native() < b.native(); });
+  return entries;
+}
+
+void make_folder(const std::string& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail("{}: cannot make the folder: {}", folder, error.message());
 }
 
 void check_writable(const std::string& path) {

@@ -4,8 +4,10 @@
 
 #include <tarn/dtype.hpp>
 
+#include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 struct gzFile_s;
 
@@ -15,6 +17,9 @@ namespace tarn {
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
+  /// Bytes from elsewhere, such as a member of an archive. `source` works as `read_some` does.
+  InputFile(std::function<int64_t(void*, int64_t)> source, int64_t size)
+      : source_(std::move(source)), stored_size_(size) {}
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
@@ -28,14 +33,35 @@ class InputFile {
   /// Also makes gzip check its checksum.
   void expect_end(std::string_view what);
 
+  /// Empty unless the bytes lie just as they are read in a file that can be opened again.
+  std::string plain_path() const;
+  int64_t position() const { return position_; }
+  int64_t stored_size() const { return stored_size_; }
+
  private:
-  gzFile_s* file_;
+  bool is_packed() const;
+
+  std::string path_;
+  std::function<int64_t(void*, int64_t)> source_;
+  gzFile_s* file_ = nullptr;
   int64_t stored_size_ = -1;  ///< -1 for a pipe.
   int64_t position_ = 0;
 };
 
 /// At most the first `limit` bytes.
 std::string read_start(const std::string& path, int64_t limit);
+
+/// What a folder holds, by name. Its errors name the path, as do those of the functions below.
+std::vector<std::filesystem::path> sorted_entries(const std::string& folder);
+
+/// With its parents, unless it exists.
+void make_folder(const std::string& folder);
+
+inline std::string little_endian(uint64_t number, int bytes) {
+  std::string digits;
+  for (int i = 0; i < bytes; ++i) digits += static_cast<char>(number >> 8 * i);
+  return digits;
+}
 
 /// Fails now if `write_file` could not make `path` later.
 void check_writable(const std::string& path);

@@ -8,11 +8,9 @@
 #include "framework/data/raw_array.hpp"
 
 namespace tarn {
-namespace {
-
 namespace fs = std::filesystem;
 
-Tensor read_idx(InputFile& file) {
+Rows read_idx(InputFile& file, const DataOptions& options) {
   static const std::map<uint8_t, StoredType> types{{0x08, {'u', 1, true}}, {0x09, {'i', 1, true}},
                                                    {0x0B, {'i', 2, true}}, {0x0C, {'i', 4, true}},
                                                    {0x0D, {'f', 4, true}}, {0x0E, {'f', 8, true}}};
@@ -28,7 +26,16 @@ Tensor read_idx(InputFile& file) {
     file.read(size, 4, "a size in the IDX header");
     shape.push_back(int64_t{size[0]} << 24 | size[1] << 16 | size[2] << 8 | size[3]);
   }
-  return read_array(file, shape, types.at(magic[2]));
+  return read_array(file, shape, types.at(magic[2]), options);
+}
+
+namespace {
+
+Rows rows_in(const std::string& path, const DataOptions& options) {
+  return at_place(path, [&] {
+    InputFile file(path);
+    return read_idx(file, options);
+  });
 }
 
 /// The file whose name holds `content` and one of `splits`; empty if there is none.
@@ -47,42 +54,46 @@ std::string find_file(const std::vector<fs::path>& files, const std::vector<std:
   return found;
 }
 
-void load_split(const std::vector<fs::path>& files, const std::vector<std::string>& splits, Tensor& x, Tensor& y) {
+std::optional<Dataset> open_split(const std::vector<fs::path>& files, const std::vector<std::string>& splits,
+                                  const DataOptions& options) {
   const std::string images = find_file(files, splits, "images");
   const std::string labels = find_file(files, splits, "labels");
-  if (images.empty() && labels.empty()) return;
+  if (images.empty() && labels.empty()) return std::nullopt;
   if (images.empty() || labels.empty())
     fail("{} has no {} file beside it", images + labels, images.empty() ? "images" : "labels");
-  x = load_idx(images);
-  y = load_idx(labels);
-  if (x.rank() == 0 || y.rank() == 0 || x.shape()[0] != y.shape()[0]) {
-    fail("{} has shape {}, but {} has shape {}; expected one label per image", images, x.shape(), labels, y.shape());
+  const Rows x = rows_in(images, options);
+  const Rows y = rows_in(labels, options);
+  const Shape& x_shape = x.spec().shape;
+  const Shape& y_shape = y.spec().shape;
+  if (x_shape.rank() == 0 || y_shape.rank() == 0 || x_shape[0] != y_shape[0]) {
+    fail("{} has shape {}, but {} has shape {}; expected one label per image", images, x_shape, labels, y_shape);
   }
+  return dataset_of({{x}, {y}, {}, {options.class_names}});
 }
 
 }  // namespace
 
-Tensor load_idx(const std::string& path) {
-  return at_place(path, [&] {
-    InputFile file(path);
-    return read_idx(file).to(Device());
-  });
+Tensor load_idx(const std::string& path) { return rows_in(path, all_in_memory()).in_memory().to(Device()); }
+
+DataSplits open_idx_folder(const std::string& path, const DataOptions& options) {
+  std::vector<fs::path> files = sorted_entries(path);
+  std::erase_if(files, [](const fs::path& file) { return !fs::is_regular_file(file); });
+  return {open_split(files, {"train"}, options), open_split(files, {"test", "t10k"}, options)};
 }
 
 IdxData load_idx_folder(const std::string& path) {
-  std::error_code error;
-  std::vector<fs::path> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    if (entry.is_regular_file()) files.push_back(entry.path());
-  }
-  if (error) fail("{}: cannot list the folder: {}", path, error.message());
-  std::sort(files.begin(), files.end());
-  IdxData data;
-  load_split(files, {"train"}, data.x_train, data.y_train);
-  load_split(files, {"test", "t10k"}, data.x_test, data.y_test);
-  if (!data.x_train.defined() && !data.x_test.defined()) {
+  const DataSplits splits = open_idx_folder(path, all_in_memory());
+  if (!splits.training && !splits.test)
     fail("{}: the folder has no IDX files; expected names such as train-images-idx3-ubyte.gz", path);
-  }
+  IdxData data;
+  const auto unpack = [](const std::optional<Dataset>& split, Tensor& x, Tensor& y) {
+    if (!split) return;
+    const Examples all = split->get(0, split->size());
+    x = all.x[0].to(Device());
+    y = all.y[0].to(Device());
+  };
+  unpack(splits.training, data.x_train, data.y_train);
+  unpack(splits.test, data.x_test, data.y_test);
   return data;
 }
 

@@ -46,7 +46,9 @@ std::vector<int64_t> sizes_in(std::string_view header) {
   }
 }
 
-Tensor read_npy(InputFile& file) {
+}  // namespace
+
+Rows read_npy(InputFile& file, const DataOptions& options) {
   char start[8] = {};
   if (file.read_some(start, 8) < 8 || std::string_view(start, 6) != npy_magic) {
     fail("it is not a .npy file{}", start[0] == 'P' && start[1] == 'K' ? ", but a zip archive such as .npz" : "");
@@ -61,16 +63,31 @@ Tensor read_npy(InputFile& file) {
 
   const StoredType type = type_in(header);
   const std::vector<int64_t> sizes = sizes_in(header);
-  if (!value_of(header, "fortran_order").starts_with("True")) return read_array(file, sizes, type);
-  return ops::transpose(read_array(file, std::vector<int64_t>(sizes.rbegin(), sizes.rend()), type));
+  if (!value_of(header, "fortran_order").starts_with("True")) return read_array(file, sizes, type, options);
+  // A row of such an array is spread over the whole file, so it is read into memory.
+  return ops::transpose(
+      read_array(file, std::vector<int64_t>(sizes.rbegin(), sizes.rend()), type, all_in_memory()).in_memory());
 }
 
-}  // namespace
+Dataset open_npy_dataset(const std::vector<std::string>& x, const std::vector<std::string>& y,
+                         const DataOptions& options) {
+  Columns columns{{}, {}, {}, {options.class_names}};
+  for (const auto& [paths, group] : {std::pair(&x, &columns.x), {&y, &columns.y}}) {
+    for (const std::string& path : *paths) {
+      group->push_back(at_place(path, [&] {
+        InputFile file(path);
+        return read_npy(file, options);
+      }));
+    }
+  }
+  return at_place(comma_separated(x) + (y.empty() ? "" : " and " + comma_separated(y)),
+                  [&] { return dataset_of(std::move(columns)); });
+}
 
 Tensor load_npy(const std::string& path) {
   return at_place(path, [&] {
     InputFile file(path);
-    return read_npy(file).to(Device());
+    return read_npy(file, all_in_memory()).in_memory().to(Device());
   });
 }
 

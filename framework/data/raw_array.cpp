@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "autograd/tensor_data.hpp"
 #include "backends/arithmetic.hpp"
 
 namespace tarn {
@@ -25,7 +26,7 @@ Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian, Convert 
   const std::string what = fmt::format("an array of shape {}", shape);
   const int64_t count = shape.size();
   const int64_t bytes = checked_multiply(count, sizeof(Stored));
-  file.expect_room(bytes, what);
+
   const auto fill = [&](void* data) {
     file.read(data, bytes, what);
     // In place, from the end, because held elements are at least as wide as stored ones.
@@ -39,9 +40,7 @@ Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian, Convert 
       std::memcpy(static_cast<Held*>(data) + i, &held, sizeof(Held));
     }
   };
-  Tensor tensor = Tensor::generate({shape, dtype_of<Held>}, fill, "cpu");
-  file.expect_end(what);
-  return tensor;
+  return Tensor::generate({shape, dtype_of<Held>}, fill, "cpu");
 }
 
 template <class Stored, class Held = Stored>
@@ -54,9 +53,7 @@ Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian) {
   });
 }
 
-}  // namespace
-
-Tensor read_array(InputFile& file, const Shape& shape, StoredType type) {
+Tensor read_elements(InputFile& file, const Shape& shape, StoredType type) {
   const std::string code = type.kind + std::to_string(type.bytes);
   const bool big = type.is_big_endian;
   if (code == "b1") return read_as<uint8_t, bool>(file, shape, big);
@@ -72,6 +69,35 @@ Tensor read_array(InputFile& file, const Shape& shape, StoredType type) {
   if (code == "f4") return read_as<float>(file, shape, big);
   if (code == "f8") return read_as<double>(file, shape, big);
   fail("its element type '{}' is not supported; expected bools, integers or floats of up to 8 bytes", code);
+}
+
+}  // namespace
+
+Rows read_array(InputFile& file, const Shape& shape, StoredType type, const DataOptions& options) {
+  const std::string what = fmt::format("an array of shape {}", shape);
+  const DType dtype = read_elements(file, {0}, type).dtype();
+  file.expect_room(checked_multiply(shape.size(), type.bytes), what);
+  const int64_t bytes = checked_multiply(shape.size(), size_of(dtype));
+  const bool has_rows = shape.rank() > 0 && bytes > 0;
+  const bool is_large = has_rows && bytes > options.memory_bytes;
+  const bool is_as_held = type.bytes == size_of(dtype) && (type.bytes == 1 || !type.is_big_endian) &&
+                          dtype != DType::boolean && (type.kind != 'u' || type.bytes == 1);
+  // Labels are small, and can be checked before training only if they are in memory.
+  if ((is_large || (has_rows && options.prefers_disk && bytes / shape[0] > 8)) && is_as_held &&
+      !file.plain_path().empty()) {
+    return {{shape, dtype}, file.plain_path(), file.position()};
+  }
+  if (!is_large) {
+    const Tensor whole = read_elements(file, shape, type);
+    return file.expect_end(what), whole;
+  }
+  RowWriter writer({shape.from(1), dtype}, options.memory_bytes, shape[0]);
+  const int64_t piece = std::max<int64_t>(1, (int64_t{1} << 20) / (bytes / shape[0]));
+  for (int64_t done = 0; done < shape[0]; done += piece) {
+    const Tensor rows = read_elements(file, shape.with(0, std::min(piece, shape[0] - done)), type);
+    writer.append(TensorData::of(rows).values().data(), rows.shape()[0]);
+  }
+  return file.expect_end(what), writer.finish();
 }
 
 }  // namespace tarn

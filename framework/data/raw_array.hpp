@@ -2,7 +2,7 @@
 
 #include <tarn/tensor.hpp>
 
-#include "framework/data/files.hpp"
+#include "framework/data/readers.hpp"
 
 namespace tarn {
 
@@ -16,7 +16,7 @@ struct StoredType {
 /// From the bits of an IEEE half.
 float from_half(uint16_t bits);
 
-/// The rest of `file` as a tensor on the cpu. A type that Tensor lacks becomes the next wider one.
-Tensor read_array(InputFile& file, const Shape& shape, StoredType type);
+/// The rest of `file`, on the cpu or on disk. A type that Tensor lacks becomes the next wider one.
+Rows read_array(InputFile& file, const Shape& shape, StoredType type, const DataOptions& options);
 
 }  // namespace tarn

@@ -64,6 +64,7 @@ Model load_archive(const std::string& path, const LoadOptions& options, LoadedVa
   const Config& version = metadata["keras_version"];
   Model model =
       model_from_config(member_config(archive, "config.json"), options, version.is_string() ? version.as_string() : "");
+  model.set_data_facts(at_place("metadata.json", [&] { return data_facts_from(metadata[data_facts_key]); }));
   if (model.built() || format.is_null()) read_archive_weights(model, archive, values);
   return model;
 }

@@ -10,14 +10,17 @@
 namespace tarn {
 namespace {
 
-std::string metadata() {
+std::string metadata(const Model& model) {
   const std::time_t now = std::time(nullptr);
   std::tm time{};
   gmtime_r(&now, &time);
   const std::string date = fmt::format("{}-{:02}-{:02}@{:02}:{:02}:{:02}", time.tm_year + 1900, time.tm_mon + 1,
                                        time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec);
   // The Keras version is the one whose format and arithmetic the file follows.
-  return Config::object({{"keras_version", "3.15.1"}, {"date_saved", date}, {format_version_key, format_version}})
+  return Config::object({{"keras_version", "3.15.1"},
+                         {"date_saved", date},
+                         {format_version_key, format_version},
+                         {data_facts_key, to_config(model.data_facts())}})
       .dump();
 }
 
@@ -27,8 +30,9 @@ void Model::save(const std::string& path) const {
   if (!path.ends_with(".keras"))
     fail("{}: a model is saved as a .keras file, and Keras opens it under no other suffix", path);
   write_file(path, [&](const ByteSink& write) {
-    write(zip_bytes(
-        {{"metadata.json", metadata()}, {"config.json", to_json()}, {"model.weights.h5", weight_tree_bytes(*this)}}));
+    write(zip_bytes({{"metadata.json", metadata(*this)},
+                     {"config.json", to_json()},
+                     {"model.weights.h5", weight_tree_bytes(*this)}}));
   });
 }
 

@@ -26,7 +26,15 @@ bool ZipReader::has(const std::string& member) const {
   return zip_name_locate(archive_.get(), member.c_str(), ZIP_FL_NODIR) >= 0;
 }
 
-std::string ZipReader::read(const std::string& member, int64_t limit) const {
+std::vector<std::string> ZipReader::names() const {
+  std::vector<std::string> all;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive_.get(), 0); ++index) {
+    if (const char* name = zip_get_name(archive_.get(), index, 0)) all.emplace_back(name);
+  }
+  return all;
+}
+
+std::unique_ptr<InputFile> ZipReader::open(const std::string& member, int64_t limit) const {
   constexpr uint64_t best_deflate_ratio = 1032;
   zip_int64_t index = zip_name_locate(archive_.get(), member.c_str(), 0);
   if (index < 0) index = zip_name_locate(archive_.get(), member.c_str(), ZIP_FL_NODIR);
@@ -37,14 +45,21 @@ std::string ZipReader::read(const std::string& member, int64_t limit) const {
   if (facts.size / (facts.comp_method == ZIP_CM_STORE ? 1 : best_deflate_ratio) > static_cast<uint64_t>(file_size_)) {
     fail("{} claims {} bytes, which an archive of {} cannot hold", member, facts.size, file_size_);
   }
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive_.get(), index, 0), zip_fclose);
-  if (!file) fail("cannot open {}: {}", member, zip_strerror(archive_.get()));
-  std::string bytes(facts.size, '\0');
-  char extra = 0;
-  // Reading past the end makes the library compare the checksum.
-  if (zip_fread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) || zip_fread(file.get(), &extra, 1) != 0) {
-    fail("{} is damaged: {}", member, zip_file_strerror(file.get()));
-  }
+  zip_file_t* opened = zip_fopen_index(archive_.get(), index, 0);
+  if (opened == nullptr) fail("cannot open {}: {}", member, zip_strerror(archive_.get()));
+  const auto source = [member, file = std::shared_ptr<zip_file_t>(opened, zip_fclose)](void* data, int64_t bytes) {
+    const int64_t count = zip_fread(file.get(), data, bytes);
+    if (count < 0) fail("{} is damaged: {}", member, zip_file_strerror(file.get()));
+    return count;
+  };
+  return std::make_unique<InputFile>(source, facts.size);
+}
+
+std::string ZipReader::read(const std::string& member, int64_t limit) const {
+  const std::unique_ptr<InputFile> file = open(member, limit);
+  std::string bytes(file->stored_size(), '\0');
+  file->read(bytes.data(), std::ssize(bytes), member);
+  file->expect_end(member);  // Reading past the end makes the library compare the checksum.
   return bytes;
 }
 

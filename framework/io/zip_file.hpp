@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "framework/data/files.hpp"
+
 struct zip;
 
 namespace tarn {
@@ -15,6 +17,10 @@ class ZipReader {
   explicit ZipReader(const std::string& path);
 
   bool has(const std::string& member) const;
+  std::vector<std::string> names() const;
+
+  /// For reading a member piece by piece, while the archive is open.
+  std::unique_ptr<InputFile> open(const std::string& member, int64_t limit = INT64_MAX) const;
   /// A declared size above `limit`, or above what the file could hold, is refused before anything is allocated.
   std::string read(const std::string& member, int64_t limit) const;
 

@@ -1,148 +1,214 @@
-// The loops over batches: fit, evaluate and predict.
-
 #include <tarn/ops.hpp>
-#include <tarn/tape.hpp>
 
-#include "autograd/ops/common.hpp"
+#include <chrono>
+
+#include "backends/arithmetic.hpp"
 #include "framework/model_impl.hpp"
+#include "framework/training/batches.hpp"
+#include "framework/training/checkpoint.hpp"
 #include "framework/training/progress.hpp"
-#include "framework/training/step.hpp"
 
 namespace tarn {
 namespace {
 
-/// Calls visit(batch, rows done) for each batch, and once for no rows at all.
-template <class Visit>
-void for_each_batch(const Samples& samples, int64_t batch_size, const Tensor& order, const Visit& visit) {
-  check_batch_size(batch_size);
-  int64_t done = 0;
-  do {
-    const int64_t first = done;
-    done += std::min(batch_size, samples.count() - done);
-    visit(samples.rows(first, done, order), done);
-  } while (done < samples.count());
-}
+using Clock = std::chrono::steady_clock;
 
-Logs test_all(const Model& model, const Samples& samples, int64_t batch_size) {
-  Stepper stepper(model, false);
-  for_each_batch(samples, batch_size, {}, [&](const Samples& batch, int64_t /*done*/) { stepper.run(batch); });
-  return stepper.logs();
-}
+class Fit {
+ public:
+  Fit(const Model& model, const Dataset& data, const std::optional<Dataset>& validation, const FitOptions& options,
+      Communicator* ranks)
+      : model_(model),
+        options_(options),
+        ranks_(ranks),
+        state_{{model, data, validation, options.epochs, options.initial_epoch},
+               Stepper(model, true, ranks, options.sync_batch_norm),
+               options.callbacks,
+               random::next_seed()} {
+    training_.is_chief = ranks == nullptr || ranks->rank() == 0;
+  }
 
-[[noreturn]] void report_lost_loss(const std::string& when, const Samples& samples) {
-  std::string cause = "Try a lower learning rate, gradient clipping, or smaller input values";
-  for (const auto& [name, arrays] :
-       {std::pair("sample_weight", &samples.weights), {"y", &samples.y}, {"x", &samples.x}}) {
-    for (const Tensor& array : *arrays) {
-      if (const auto row = first_non_finite_row(array))
-        cause = fmt::format("Row {} of {} holds NaN or an infinity", *row, name);
+  History run() {
+    begin();
+    while (training_.epoch < options_.epochs && !training_.stop) run_epoch();
+    for (const CallbackPtr& callback : state_.callbacks) callback->on_train_end(training_);
+    return training_.history;
+  }
+
+ private:
+  void begin() {
+    if (ranks_ != nullptr) check_ranks_agree();
+    if (!options_.checkpoint_dir.empty() && training_.is_chief) folder_.emplace(options_.checkpoint_dir);
+    const bool has_checkpoint = folder_ && folder_->has_checkpoint();
+    if (has_checkpoint && !options_.resume) fail("{} exists; resume it, or remove it to start afresh", folder_->path());
+    for (const CallbackPtr& callback : state_.callbacks) callback->on_train_begin(training_);
+    if (has_checkpoint) {
+      folder_->restore(state_);
+      if (options_.verbose)
+        fmt::print(stderr, "Resuming after {} epochs and {} samples\n", training_.epoch, state_.samples_done);
+    }
+    if (ranks_ == nullptr) return;
+    const std::string bytes = ranks_->broadcast(training_.is_chief ? state_bytes(state_) : "");
+    if (!training_.is_chief) restore_state(state_, bytes);
+  }
+
+  void check_ranks_agree() const {
+    Config own = identity_of(state_);
+    own.set("number of validation samples", training_.validation ? training_.validation->size() : 0);
+    own.set("batch size, epochs or other options",
+            Config::list({options_.batch_size, options_.epochs, options_.shuffle, options_.sync_batch_norm,
+                          options_.checkpoint_dir.empty()}));
+    const Config chiefs = Config::parse(ranks_->broadcast(own.dump()));
+    for (const auto& [key, value] : own.members()) {
+      std::vector<double> differs(ranks_->size());
+      differs[ranks_->rank()] = value == chiefs[key] ? 0 : 1;
+      ranks_->sum(differs);
+      const auto first = std::find(differs.begin(), differs.end(), 1) - differs.begin();
+      if (first < ranks_->size())
+        fail("ranks 0 and {} differ in their {}; give every rank the same model, data and options", first, key);
     }
   }
-  fail("the loss is NaN or infinite{}, so training stopped before that update. {}", when, cause);
-}
 
-struct Split {
-  Samples training;
-  std::optional<Samples> validation{};
+  void run_epoch() {
+    const Dataset& data = training_.data;
+    const Tensor key({3}, std::vector<int64_t>{state_.shuffle_seed, training_.epoch, 0}, "cpu");
+    if (state_.samples_done == 0) {
+      state_.stepper.reset();
+      for (const CallbackPtr& callback : state_.callbacks) callback->on_epoch_begin(training_);
+    }
+    EpochProgress progress(options_.verbose && training_.is_chief, training_.epoch, options_.epochs, data.size(),
+                           state_.samples_done);
+    const std::function<Logs()> logs_so_far = [&] { return state_.stepper.logs(); };
+    Batches batches(
+        model_, data, options_.batch_size, ranks_,
+        options_.shuffle ? random::permutation(data.size(), key, "cpu").to_vector<int64_t>() : std::vector<int64_t>(),
+        state_.samples_done);
+    while (std::optional<Batches::Batch> batch = batches.next()) {
+      if (!options_.class_weight.empty())
+        batch->samples.weights = {weights_by_class(model_, batch->samples.y[0], options_.class_weight)};
+      state_.stepper.run(batch->samples, batch->portion);
+      state_.samples_done = batch->end;
+      // Asking a GPU would stall it, and its steps change nothing once the loss is lost.
+      if (model_.device().backend().uses_host_memory() || batch->end == data.size()) check_loss();
+      progress.advance(batch->end, logs_so_far);
+      for (const CallbackPtr& callback : state_.callbacks)
+        callback->on_batch_end(training_, (batch->end - 1) / options_.batch_size, logs_so_far);
+      if (between_steps(false)) break;
+    }
+
+    Logs logs = state_.stepper.logs();
+    if (training_.validation) {
+      for (const auto& [name, value] : test_all(model_, *training_.validation, options_.batch_size, ranks_))
+        logs.entry("val_" + name) = value;
+    }
+    for (const CallbackPtr& callback : state_.callbacks) callback->on_epoch_end(training_, logs);
+    progress.finish(logs);
+    for (const auto& [name, value] : logs) training_.history.entry(name).push_back(value);
+    ++training_.epoch;
+    state_.samples_done = 0;
+    between_steps(true);
+  }
+
+  /// Saves and interrupts as needed, on all ranks alike, and says whether a callback has asked to stop.
+  bool between_steps(bool ends_epoch) {
+    const bool is_due = folder_ && (ends_epoch || std::chrono::duration<double>(Clock::now() - saved_at_).count() >=
+                                                      options_.checkpoint_seconds);
+    std::vector<double> wishes{training_.stop ? 1.0 : 0.0,
+                               options_.is_interrupted && options_.is_interrupted() ? 1.0 : 0.0};
+    if (ranks_ != nullptr) ranks_->sum(wishes);
+    training_.stop = wishes[0] > 0;
+    // An epoch that is being cut short must first reach its end, or a resumed run would lack its logs.
+    if (training_.stop && !ends_epoch) return true;
+    const bool interrupts = wishes[1] > 0 && !training_.stop && training_.epoch < options_.epochs;
+    if (is_due || (interrupts && folder_)) {
+      check_loss();
+      folder_->save(state_);
+      saved_at_ = Clock::now();
+    }
+    if (!interrupts) return false;
+    if (ranks_ != nullptr) ranks_->sum(wishes);  // No rank may leave before the checkpoint is written.
+    throw Interrupted(fmt::format("interrupted in epoch {}{}", training_.epoch + 1,
+                                  folder_ ? "; " + folder_->path() + " holds all that was done" : ""));
+  }
+
+  void check_loss() const {
+    if (state_.stepper.has_lost_loss())
+      report_lost_loss(fmt::format(" at epoch {}, step {}", training_.epoch + 1, state_.stepper.steps() + 1),
+                       training_.data);
+  }
+
+  const Model& model_;
+  const FitOptions& options_;
+  Communicator* ranks_;
+  FitState state_;
+  Training& training_ = state_.training;
+  std::optional<CheckpointFolder> folder_;
+  Clock::time_point saved_at_ = Clock::now();
 };
 
-Split split_samples(const Model& model, const Arrays& x, const Arrays& y, const FitOptions& options) {
-  Split split{checked_samples(model, x, y, options.sample_weight)};
+void check_options(const Model& model, const Dataset& data, const FitOptions& options) {
+  if (options.epochs < 0 || options.initial_epoch < 0)
+    fail("epochs and initial_epoch must not be negative, got {} and {}", options.epochs, options.initial_epoch);
+  check_batch_size(options.batch_size);
+  if (options.resume && options.checkpoint_dir.empty()) fail("resume needs a checkpoint_dir");
+  if (std::find(options.callbacks.begin(), options.callbacks.end(), nullptr) != options.callbacks.end())
+    fail("a callback is null");
+  check_dataset(model, data);
+  if (options.class_weight.empty()) return;
+  if (!data.get(0, 1).sample_weight.empty()) fail("class_weight and sample_weight were both given; choose one");
+  if (model.output_specs().size() > 1)
+    fail("class_weight needs a model with one output, but this one has {}", model.output_specs().size());
+}
+
+History fit_on(const Model& model, const Dataset& all, const FitOptions& options, Communicator* ranks) {
+  check_options(model, all, options);
+  Dataset data = all;
+  std::optional<Dataset> validation = options.validation_dataset;
   const ValidationData& given = options.validation_data;
-  const double share = options.validation_split;
-  if (!(share >= 0 && share < 1)) fail("validation_split must be from 0 up to 1, got {}", share);
-  if (!given.x.empty() || !given.y.empty()) {
-    if (share > 0) fail("validation_split and validation_data were both given; choose one");
-    split.validation =
-        at_place("validation_data", [&] { return checked_samples(model, given.x, given.y, given.sample_weight); });
-  } else if (share > 0) {
-    const int64_t count = split.training.count();
-    const auto kept = static_cast<int64_t>(static_cast<double>(count) * (1 - share));
-    if (kept == 0 || kept == count) fail("validation_split {} leaves one side of {} samples empty", share, count);
-    split = {split.training.rows(0, kept), split.training.rows(kept, count)};
+  const bool has_arrays = !given.x.empty() || !given.y.empty();
+  if ((has_arrays ? 1 : 0) + (validation ? 1 : 0) + (options.validation_split != 0 ? 1 : 0) > 1) {
+    fail("more than one of validation_split, validation_data and validation_dataset was given; choose one");
   }
-  if (!options.class_weight.empty()) {
-    if (!options.sample_weight.empty()) fail("class_weight and sample_weight were both given; choose one");
-    if (y.size() > 1) fail("class_weight needs a model with one output, but this one has {}", y.size());
-    split.training.weights = {weights_by_class(model, split.training.y[0], options.class_weight)};
-  }
-  return split;
+  if (options.validation_split != 0) std::tie(data, validation) = all.split(options.validation_split);
+  // A fault in the validation data must not wait for the end of an epoch.
+  at_place("validation_data", [&] {
+    if (has_arrays) validation = Dataset({given.x, given.y, given.sample_weight});
+    if (validation) check_dataset(model, *validation), test_all(model, validation->slice(0, 1), 1, nullptr);
+  });
+
+  const DataFacts facts = data.facts();
+  DataFacts& kept = model.model_impl().data_facts;
+  if (!facts.class_names.empty()) kept.class_names = facts.class_names;
+  if (facts.images) kept.images = facts.images;
+  return Fit(model, data, validation, options, ranks).run();
 }
 
 }  // namespace
 
+History Model::fit(const Dataset& data, const FitOptions& options) const {
+  if (!options.sample_weight.empty()) fail("sample_weight is for arrays; a Dataset gives its own");
+  Communicator* ranks = options.distributed ? &communicator() : nullptr;
+  try {
+    return fit_on(*this, data, options, ranks);
+  } catch (const Interrupted&) {
+    throw;
+  } catch (...) {
+    if (ranks != nullptr) ranks->note_failure();
+    throw;
+  }
+}
+
 History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) const {
-  if (options.epochs < 0 || options.initial_epoch < 0) {
-    fail("epochs and initial_epoch must not be negative, got {} and {}", options.epochs, options.initial_epoch);
-  }
-  const Split split = split_samples(*this, x, y, options);
-  const Samples& samples = split.training;
-  // A fault in the validation data must not wait for the end of an epoch.
-  if (split.validation) at_place("validation_data", [&] { test_all(*this, split.validation->rows(0, 1), 1); });
-  const int64_t shuffle_seed = random::next_seed();
-  Stepper stepper(*this, true);
-  History history;
-  for (int64_t epoch = options.initial_epoch; epoch < options.epochs; ++epoch) {
-    const Tensor key({3}, std::vector<int64_t>{shuffle_seed, epoch, 0}, "cpu");
-    const Tensor order = options.shuffle ? random::permutation(samples.count(), key, samples.x[0].device()) : Tensor();
-    EpochProgress progress(options.verbose, epoch, options.epochs, samples.count());
-    stepper.reset();
-    for_each_batch(samples, options.batch_size, order, [&](const Samples& batch, int64_t done) {
-      stepper.run(batch);
-      // Asking a GPU would stall it, and its steps change nothing once the loss is lost.
-      const bool asks = device().backend().uses_host_memory() || done == samples.count();
-      if (asks && stepper.has_lost_loss())
-        report_lost_loss(fmt::format(" at epoch {}, step {}", epoch + 1, stepper.steps() + 1), samples);
-      progress.advance(done, [&] { return stepper.logs(); });
-    });
-    Logs logs = stepper.logs();
-    if (split.validation) {
-      for (const auto& [name, value] : test_all(*this, *split.validation, options.batch_size))
-        logs.entry("val_" + name) = value;
-    }
-    progress.finish(logs);
-    for (const auto& [name, value] : logs) history.entry(name).push_back(value);
-  }
-  return history;
+  FitOptions rest = options;
+  rest.sample_weight = {};
+  return fit(Dataset({x, y, options.sample_weight}), rest);
 }
 
 Logs Model::train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight) const {
   const Samples batch = checked_samples(*this, x, y, sample_weight);
   Stepper stepper(*this, true);
   stepper.run(batch);
-  if (stepper.has_lost_loss()) report_lost_loss("", batch);
+  if (stepper.has_lost_loss()) report_lost_loss("", Dataset({x, y, sample_weight}));
   return stepper.logs();
-}
-
-Logs Model::evaluate(const Arrays& x, const Arrays& y, const EvaluateOptions& options) const {
-  return test_all(*this, checked_samples(*this, x, y, options.sample_weight), options.batch_size);
-}
-
-Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
-  const NoGradient no_gradient;
-  const auto step = [&](const Tensors& inputs) { return call(inputs); };
-  // A user's layer may have been changed from outside, so its recording serves this call alone.
-  const bool is_own = has_user_layer(*this);
-  const bool is_eager = compile_options() && compile_options()->run_eagerly;
-  capture::PlanCache own_plans;
-  std::vector<Tensors> parts;
-  for_each_batch({fitted_inputs(*this, x)}, options.batch_size, {}, [&](const Samples& batch, int64_t /*done*/) {
-    const Tensors inputs = batch.on(device()).x;
-    const Tensors outputs = is_eager ? step(inputs) : (is_own ? own_plans : model_impl().predictions).run(step, inputs);
-    parts.resize(outputs.size());
-    // A fresh identity lets go of the logits that an activation remembers.
-    for (size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(fresh_identity(outputs[i]).to(x[0].device()));
-  });
-  Tensors outputs;
-  for (const Tensors& part : parts) outputs.push_back(ops::concatenate(part));
-  return outputs;
-}
-
-Tensor Model::predict(const Tensor& x, const PredictOptions& options) const {
-  const Tensors outputs = predict(Tensors{x}, options);
-  if (outputs.size() != 1)
-    fail("model '{}' has {} outputs; pass predict() a vector to get them all", name(), outputs.size());
-  return outputs[0];
 }
 
 }  // namespace tarn

@@ -1,3 +1,4 @@
+#include "autograd/replicas.hpp"
 #include "framework/training/rules.hpp"
 #include "layers/logits.hpp"
 
@@ -7,11 +8,11 @@ namespace {
 using namespace ops;
 
 /// Binds a loss's own keys, and fills in its rule.
-using Binder = std::function<void(Fields&, LossRule&)>;
+using LossBinder = std::function<void(Fields&, LossRule&)>;
 
 struct LossEntry {
   std::string class_name;  ///< Empty for a user's function.
-  Binder bind;
+  LossBinder bind;
 };
 
 Tensor clipped(const Tensor& probabilities) { return clip(probabilities, 1e-7, 1 - 1e-7); }
@@ -108,12 +109,12 @@ void bind_huber(Fields& fields, LossRule& rule) {
   });
 }
 
-Binder without_options(const LossFunction& function) {
+LossBinder without_options(const LossFunction& function) {
   return [function](Fields& /*fields*/, LossRule& rule) { rule.values = function; };
 }
 
 /// By snake-case name.
-Catalog<LossEntry>& catalog() {
+Catalog<LossEntry>& loss_catalog() {
   static const LossEntry squared{"MeanSquaredError", without_options(of_error(ops::square))};
   static const LossEntry absolute{"MeanAbsoluteError", without_options(of_error(ops::abs))};
   static Catalog<LossEntry> losses("loss",
@@ -131,12 +132,12 @@ Catalog<LossEntry>& catalog() {
 }
 
 std::string catalog_name(const std::string& name) {
-  if (catalog().find(name)) return name;
-  return catalog().find(without_package(name)) ? without_package(name) : snake_case(name);
+  if (loss_catalog().find(name)) return name;
+  return loss_catalog().find(without_package(name)) ? without_package(name) : snake_case(name);
 }
 
 template <class Options>
-Loss with_options(const char* class_name, Options options) {
+Loss loss_with(const char* class_name, Options options) {
   Fields fields;
   describe(fields, options);
   fields("reduction", options.reduction);
@@ -170,13 +171,14 @@ Tensor weights_for(const Tensor& values, const Tensor& sample_weight) {
   return at_place("the sample weights", [&] { return broadcast_to(weights, values.shape()); });
 }
 
-bool is_loss_name(const std::string& name) { return catalog().find(catalog_name(name)).has_value(); }
+bool is_loss_name(const std::string& name) { return loss_catalog().find(catalog_name(name)).has_value(); }
 
 Loss::Loss(const Config& config) {
   const NamedConfig named(config);
   // Keras wraps a function that it is given, and saves the wrapper.
   const bool is_wrapper = named.name == "LossFunctionWrapper";
-  const LossEntry entry = catalog().at(catalog_name(is_wrapper ? NamedConfig(named.options["fn"]).name : named.name));
+  const LossEntry entry =
+      loss_catalog().at(catalog_name(is_wrapper ? NamedConfig(named.options["fn"]).name : named.name));
   auto rule = std::make_shared<LossRule>();
   Config options = named.options;
   for (const char* key : {"name", "fn", "dtype"}) options.erase(key);
@@ -206,14 +208,18 @@ Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor
   const LossRule& how = rule();
   Tensor values = how.values(y_true, y_pred);
   if (sample_weight.defined()) values = values * weights_for(values, sample_weight);
+  // One rank's value is its part of the whole batch's.
+  const Replicas* replicas = Replicas::current();
+  if (replicas != nullptr) values = values * replicas->presence();
   if (how.reduction == LossRule::none) return values;
   if (how.reduction == LossRule::sum) return sum(values);
   const bool is_by_weight = how.reduction == LossRule::mean_with_sample_weight;
-  if (!is_by_weight && !how.ignore_class) return mean(values);
+  if (!is_by_weight && !how.ignore_class)
+    return replicas != nullptr ? sum(values) / replicas->scaled_up(values.size()) : mean(values);
   Tensor counted = weights_for(values, is_by_weight ? sample_weight : Tensor());
   if (how.ignore_class)
     counted = counted * not_equal(class_targets(y_true, y_pred, *how.class_axis), *how.ignore_class);
-  const Tensor divisor = sum(counted);
+  const Tensor divisor = replicas != nullptr ? replicas->total({sum(counted) * replicas->presence()})[0] : sum(counted);
   return sum(values) / where(equal(divisor, 0), 1, divisor);
 }
 
@@ -222,18 +228,18 @@ Loss unavailable_loss(const Config& config, const std::string& reason) {
   return Loss(std::make_shared<const LossRule>(LossRule{config, refuse}));
 }
 
-void register_loss(const std::string& name, LossFunction function) {
-  catalog().add(name, {"", without_options(std::move(function))});
+void register_loss(const std::string& name, const LossFunction& function) {
+  loss_catalog().add(name, {"", without_options(function)});
 }
 
-Loss BinaryCrossentropy(const CrossentropyOptions& options) { return with_options("BinaryCrossentropy", options); }
+Loss BinaryCrossentropy(const CrossentropyOptions& options) { return loss_with("BinaryCrossentropy", options); }
 Loss CategoricalCrossentropy(const CrossentropyOptions& options) {
-  return with_options("CategoricalCrossentropy", options);
+  return loss_with("CategoricalCrossentropy", options);
 }
-Loss Huber(const HuberOptions& options) { return with_options("Huber", options); }
+Loss Huber(const HuberOptions& options) { return loss_with("Huber", options); }
 
 Loss SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options) {
-  return with_options("SparseCategoricalCrossentropy", options);
+  return loss_with("SparseCategoricalCrossentropy", options);
 }
 
 }  // namespace tarn

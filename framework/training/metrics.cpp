@@ -8,7 +8,7 @@ namespace tarn {
 namespace {
 
 using namespace ops;
-using Binder = std::function<void(Fields&, MetricRule&)>;
+using MetricBinder = std::function<void(Fields&, MetricRule&)>;
 
 void set_mean_of(MetricRule& rule, const LossFunction& per_sample) {
   rule.measure = [per_sample](const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
@@ -33,7 +33,7 @@ Tensor any_matches(const Tensor& y_true, const Tensor& y_pred) {
   return equal((is_one_hot ? one_hot_classes : numbered_classes)(y_true, y_pred), argmax(y_pred));
 }
 
-Binder class_accuracy(const LossFunction& classes) {
+MetricBinder class_accuracy(const LossFunction& classes) {
   return [classes](Fields& /*fields*/, MetricRule& rule) {
     set_mean_of(rule, [classes](const Tensor& y_true, const Tensor& y_pred) {
       return equal(classes(y_true, y_pred), argmax(y_pred));
@@ -42,7 +42,7 @@ Binder class_accuracy(const LossFunction& classes) {
 }
 
 /// A class counts if fewer than k others score higher, so ties at the edge are all in.
-Binder top_k_accuracy(const LossFunction& classes) {
+MetricBinder top_k_accuracy(const LossFunction& classes) {
   return [classes](Fields& fields, MetricRule& rule) {
     int64_t k = 5;
     fields("k", k);
@@ -67,23 +67,23 @@ void bind_root_mean_square(Fields& /*fields*/, MetricRule& rule) {
   rule.result = [mean = rule.result](const std::vector<double>& totals) { return std::sqrt(mean(totals)); };
 }
 
-Binder plain_mean(const LossFunction& per_sample) {
+MetricBinder plain_mean(const LossFunction& per_sample) {
   return [per_sample](Fields& /*fields*/, MetricRule& rule) { set_mean_of(rule, per_sample); };
 }
 
-const Catalog<Binder>& catalog() {
-  static const Catalog<Binder> metrics("metric",
-                                       {{"accuracy", plain_mean(any_matches)},
-                                        {"acc", plain_mean(any_matches)},
-                                        {"auc", bind_auc},
-                                        {"binary_accuracy", bind_binary_accuracy},
-                                        {"categorical_accuracy", class_accuracy(one_hot_classes)},
-                                        {"precision", bind_precision},
-                                        {"recall", bind_recall},
-                                        {"root_mean_squared_error", bind_root_mean_square},
-                                        {"sparse_categorical_accuracy", class_accuracy(numbered_classes)},
-                                        {"sparse_top_k_categorical_accuracy", top_k_accuracy(numbered_classes)},
-                                        {"top_k_categorical_accuracy", top_k_accuracy(one_hot_classes)}});
+const Catalog<MetricBinder>& metric_catalog() {
+  static const Catalog<MetricBinder> metrics("metric",
+                                             {{"accuracy", plain_mean(any_matches)},
+                                              {"acc", plain_mean(any_matches)},
+                                              {"auc", bind_auc},
+                                              {"binary_accuracy", bind_binary_accuracy},
+                                              {"categorical_accuracy", class_accuracy(one_hot_classes)},
+                                              {"precision", bind_precision},
+                                              {"recall", bind_recall},
+                                              {"root_mean_squared_error", bind_root_mean_square},
+                                              {"sparse_categorical_accuracy", class_accuracy(numbered_classes)},
+                                              {"sparse_top_k_categorical_accuracy", top_k_accuracy(numbered_classes)},
+                                              {"top_k_categorical_accuracy", top_k_accuracy(one_hot_classes)}});
   return metrics;
 }
 
@@ -95,7 +95,7 @@ void bind_by_name(const std::string& name, bool is_class, const Config& options,
     set_mean_of(
         rule, [](const Tensor& y_true, const Tensor& y_pred) { return equal(dense_targets(y_true, y_pred), y_pred); });
   } else {
-    catalog().at(snake_case(name))(fields, rule);
+    metric_catalog().at(snake_case(name))(fields, rule);
   }
   fields.finish();
 }

@@ -26,12 +26,13 @@ void show(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
 
-EpochProgress::EpochProgress(bool is_shown, int64_t epoch, int64_t epochs, int64_t sample_count)
+EpochProgress::EpochProgress(bool is_shown, int64_t epoch, int64_t epochs, int64_t sample_count, int64_t samples_done)
     : is_shown_(is_shown),
       is_live_(is_shown && isatty(STDERR_FILENO) == 1),
       title_(fmt::format("Epoch {}/{}", epoch + 1, epochs)),
       sample_count_(sample_count),
-      epochs_after_(epochs - epoch - 1) {}
+      epochs_after_(epochs - epoch - 1),
+      done_before_(samples_done) {}
 
 EpochProgress::~EpochProgress() { clear(); }
 
@@ -42,7 +43,7 @@ void EpochProgress::clear() {
 
 void EpochProgress::advance(int64_t samples_done, const std::function<Logs()>& logs) {
   const double now = seconds();
-  samples_per_second_ = static_cast<double>(samples_done) / std::max(now, 1e-9);
+  samples_per_second_ = static_cast<double>(samples_done - done_before_) / std::max(now, 1e-9);
   if (!is_live_ || (now - drawn_at_ < 0.1 && samples_done < sample_count_)) return;
   drawn_at_ = now;
   const double samples_left =

@@ -9,8 +9,8 @@ namespace tarn {
 /// Reports one epoch on standard error: a live bar on a terminal, and in any case a line at the end.
 class EpochProgress {
  public:
-  /// `epoch` counts from 0.
-  EpochProgress(bool is_shown, int64_t epoch, int64_t epochs, int64_t sample_count);
+  /// `epoch` counts from 0. A resumed one starts with some samples done.
+  EpochProgress(bool is_shown, int64_t epoch, int64_t epochs, int64_t sample_count, int64_t samples_done);
   EpochProgress(const EpochProgress&) = delete;
   EpochProgress& operator=(const EpochProgress&) = delete;
   /// Clears the bar, so that an error starts on its own line.
@@ -30,6 +30,7 @@ class EpochProgress {
   std::string title_;
   int64_t sample_count_;
   int64_t epochs_after_;
+  int64_t done_before_;
   Clock::time_point start_ = Clock::now();
   double drawn_at_ = -1;
   double samples_per_second_ = 0;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "autograd/dispatch.hpp"
+#include "autograd/tensor_data.hpp"
 #include "framework/model_impl.hpp"
 #include "framework/training/rules.hpp"
 #include "framework/training/step.hpp"
@@ -30,15 +32,26 @@ void expect_rows(std::string_view kind, const Tensors& arrays, const Tensor& fir
   }
 }
 
+/// A placeholder is only there to be checked.
+Tensor reshaped(const Tensor& x, const Shape& shape) {
+  const TensorData& data = TensorData::of(x);
+  return data.buffer || data.stacked.defined() || Interpreter::top() != nullptr
+             ? view_as(x, shape)
+             : TensorData::placeholder({shape, x.dtype()});
+}
+
 Tensor fitted_input(const Tensor& x, const Shape& expected, const std::string& name) {
   const Shape& given = x.shape();
   const Shape target = expected.with(0, given[0]);
   if (compatible(given, target)) return x;
   for (const Shape& with_channel : {join(given, {1}), join({given[0], 1}, given.from(1))}) {
     const bool is_new_axis_declared = with_channel.rank() == target.rank() && (target[-1] == 1 || target[1] == 1);
-    if (is_new_axis_declared && compatible(with_channel, target)) return view_as(x, with_channel);
+    if (is_new_axis_declared && compatible(with_channel, target)) return reshaped(x, with_channel);
   }
-  if (given.rank() == 2 && given[1] == target.from(1).size()) return view_as(x, target);
+  const bool is_either_flat = given.rank() == 2 || target.rank() == 2;
+  if (is_either_flat && given.from(1).size() == target.from(1).size()) return reshaped(x, target);
+  if (given[-1] == 1 && given.rank() > 1 && compatible(given.slice(0, given.rank() - 1), target))
+    return reshaped(x, given.slice(0, given.rank() - 1));
   fail("{} has shape {}, but the model expects {}", name, given, expected.with(0, unknown));
 }
 
@@ -55,7 +68,8 @@ std::optional<std::pair<int64_t, double>> find_element(const Tensor& array, cons
   return std::nullopt;
 }
 
-void check_class_numbers(const LossRule& loss, const Tensor& labels, const Shape& output, const std::string& name) {
+void check_class_numbers(const LossRule& loss, const Tensor& labels, const Shape& output, const std::string& name,
+                         const std::function<std::string(int64_t)>& source_of) {
   if (!loss.class_axis || output.rank() < 2 || output[*loss.class_axis] == unknown) return;
   const auto classes = static_cast<double>(output[*loss.class_axis]);
   const auto bad = find_element(labels, [&](double label) {
@@ -63,17 +77,15 @@ void check_class_numbers(const LossRule& loss, const Tensor& labels, const Shape
     return !is_class && !(loss.ignore_class && label == static_cast<double>(*loss.ignore_class));
   });
   if (bad) {
-    fail("{}, row {}: the label is {}; expected a whole number from 0 to {}, as the model has {} classes", name,
-         bad->first, bad->second, classes - 1, classes);
+    fail("{}, {}: the label is {}; expected a whole number from 0 to {}, as the model has {} classes", name,
+         source_of(bad->first), bad->second, classes - 1, classes);
   }
 }
 
 }  // namespace
 
-Samples Samples::rows(int64_t first, int64_t last, const Tensor& order) const {
-  if (!order.defined()) return changed(*this, [&](const Tensor& array) { return ops::slice(array, {{first, last}}); });
-  const Tensor chosen = ops::slice(order, {{first, last}});
-  return changed(*this, [&](const Tensor& array) { return ops::take(array, chosen.to(array.device())); });
+Samples Samples::rows(int64_t first, int64_t last) const {
+  return changed(*this, [&](const Tensor& array) { return ops::slice(array, {{first, last}}); });
 }
 
 Samples Samples::on(Device device) const {
@@ -98,7 +110,7 @@ Tensors fitted_inputs(const Model& model, const Tensors& x) {
   return fitted;
 }
 
-Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights) {
+Samples fitted_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights) {
   Samples samples{fitted_inputs(model, x), y, weights};
   const Specs outputs = model.output_specs();
   if (samples.count() == 0) fail("x has no rows");
@@ -110,11 +122,28 @@ Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, 
   }
   expect_rows("y", y, x[0]);
   expect_rows("sample_weight", weights, x[0]);
+  return samples;
+}
+
+void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of) {
+  const Specs outputs = model.output_specs();
   for (size_t i = 0; i < y.size(); ++i) {
     const Loss loss = loss_of_output(model, i);
-    if (loss) check_class_numbers(loss.rule(), y[i], outputs[i].shape, array_name("y", i, y.size()));
+    if (loss) check_class_numbers(loss.rule(), y[i], outputs.at(i).shape, array_name("y", i, y.size()), source_of);
   }
+}
+
+Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights) {
+  Samples samples = fitted_samples(model, x, y, weights);
+  check_targets(model, y, [](int64_t row) { return fmt::format("row {}", row); });
   return samples;
+}
+
+Tensors as_placeholders(const Tensors& arrays, int64_t rows) {
+  Tensors placeholders;
+  for (const Tensor& array : arrays)
+    placeholders.push_back(TensorData::placeholder({array.shape().with(0, rows), array.dtype()}));
+  return placeholders;
 }
 
 Tensor weights_by_class(const Model& model, const Tensor& y, const std::map<int64_t, double>& class_weight) {
@@ -127,10 +156,32 @@ Tensor weights_by_class(const Model& model, const Tensor& y, const std::map<int6
   return weights;
 }
 
-std::optional<int64_t> first_non_finite_row(const Tensor& array) {
-  if (!is_floating(array.dtype())) return std::nullopt;
-  const auto bad = find_element(array, [](double value) { return !std::isfinite(value); });
-  return bad ? std::optional(bad->first) : std::nullopt;
+namespace {
+
+std::string cause_of_lost_loss(const Dataset& data) {
+  constexpr int64_t piece = 256;
+  for (int64_t first = 0; first < data.size(); first += piece) {
+    const Examples some = data.get(first, std::min(data.size(), first + piece));
+    for (const auto& [name, arrays] :
+         {std::pair("x", &some.x), {"y", &some.y}, {"sample_weight", &some.sample_weight}}) {
+      for (const Tensor& array : *arrays) {
+        const auto bad = is_floating(array.dtype())
+                             ? find_element(array, [](double value) { return !std::isfinite(value); })
+                             : std::nullopt;
+        if (!bad) continue;
+        const std::string source = data.impl().source_of(first + bad->first);
+        return fmt::format("{} of {} holds NaN or an infinity",
+                           source.starts_with("row ") ? "R" + source.substr(1) : source, name);
+      }
+    }
+  }
+  return "Try a lower learning rate, gradient clipping, or smaller input values";
+}
+
+}  // namespace
+
+void report_lost_loss(const std::string& when, const Dataset& data) {
+  fail("the loss is NaN or infinite{}, so training stopped before that update. {}", when, cause_of_lost_loss(data));
 }
 
 void check_batch_size(int64_t batch_size) {

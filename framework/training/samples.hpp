@@ -12,8 +12,7 @@ struct Samples {
   Tensors weights{};  ///< None, or one per output.
 
   int64_t count() const { return x[0].shape()[0]; }
-  /// Rows `first` up to `last`; if `order` is given, of that order.
-  Samples rows(int64_t first, int64_t last, const Tensor& order = {}) const;
+  Samples rows(int64_t first, int64_t last) const;
   Samples on(Device device) const;
 
   /// x, y and the weights in one list, and the reverse.
@@ -24,14 +23,23 @@ struct Samples {
 /// `x` in the shapes that the model takes. A model without an input shape is built for it.
 Tensors fitted_inputs(const Model& model, const Tensors& x);
 
-/// Also checks that each array has as many rows as x, and that each class number is in range.
+/// Also checks that there are targets for each output, and that each array has as many rows as x.
+Samples fitted_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights);
+
+/// Checks that each class number is in range. source_of(row) names a row.
+void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of);
+
+/// Both of the above.
 Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights);
+
+/// Tensors without values, of these shapes but for their number of rows.
+Tensors as_placeholders(const Tensors& arrays, int64_t rows);
 
 /// The weight of each target's class, and 1 for classes that are not listed.
 Tensor weights_by_class(const Model& model, const Tensor& y, const std::map<int64_t, double>& class_weight);
 
-/// The first row that holds NaN or an infinity.
-std::optional<int64_t> first_non_finite_row(const Tensor& array);
+/// Fails, and names a sample that holds NaN or an infinity if there is one.
+[[noreturn]] void report_lost_loss(const std::string& when, const Dataset& data);
 
 void check_batch_size(int64_t batch_size);
 

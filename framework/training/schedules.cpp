@@ -119,7 +119,7 @@ std::function<Rule(Fields&)> reader(Tensor (*rate)(const Options&, const Tensor&
 }
 
 template <class Options>
-LearningRate with_options(const char* class_name, Options options) {
+LearningRate schedule_with(const char* class_name, Options options) {
   Fields fields;
   at_place(class_name, [&] { describe(fields, options); });
   return LearningRate(keras_object("keras.optimizers.schedules", class_name, fields.config()));
@@ -159,17 +159,19 @@ double LearningRate::at(int64_t step) const {
   return function_(Tensor::scalar(static_cast<double>(step))).item<double>();
 }
 
-LearningRate CosineDecay(const CosineDecayOptions& options) { return with_options("CosineDecay", options); }
-LearningRate ExponentialDecay(const DecayOptions& options) { return with_options("ExponentialDecay", options); }
-LearningRate InverseTimeDecay(const DecayOptions& options) { return with_options("InverseTimeDecay", options); }
-LearningRate PolynomialDecay(const PolynomialDecayOptions& options) { return with_options("PolynomialDecay", options); }
+LearningRate CosineDecay(const CosineDecayOptions& options) { return schedule_with("CosineDecay", options); }
+LearningRate ExponentialDecay(const DecayOptions& options) { return schedule_with("ExponentialDecay", options); }
+LearningRate InverseTimeDecay(const DecayOptions& options) { return schedule_with("InverseTimeDecay", options); }
+LearningRate PolynomialDecay(const PolynomialDecayOptions& options) {
+  return schedule_with("PolynomialDecay", options);
+}
 
 LearningRate CosineDecayRestarts(const CosineDecayRestartsOptions& options) {
-  return with_options("CosineDecayRestarts", options);
+  return schedule_with("CosineDecayRestarts", options);
 }
 
 LearningRate PiecewiseConstantDecay(const PiecewiseConstantDecayOptions& options) {
-  return with_options("PiecewiseConstantDecay", options);
+  return schedule_with("PiecewiseConstantDecay", options);
 }
 
 }  // namespace tarn

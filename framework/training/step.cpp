@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "autograd/replicas.hpp"
 #include "autograd/tensor_data.hpp"
 #include "backends/fail.hpp"
 #include "framework/model_impl.hpp"
@@ -21,6 +22,19 @@ void clear_in_place(const Variable& variable, double value) {
   variable.device().backend().fill(value,
                                    {TensorData::of(data.value).values().data(), variable.dtype(), &variable.shape()});
   ++data.version;
+}
+
+/// Moving statistics that each rank has updated from its own samples become the same on all.
+void average_changes(const Variables& statistics, const Tensors& earlier) {
+  Tensors changes;
+  for (size_t i = 0; i < statistics.size(); ++i) {
+    if (is_floating(earlier[i].dtype())) changes.push_back((statistics[i] - earlier[i]) * Replicas::current()->share());
+  }
+  if (changes.empty()) return;
+  changes = Replicas::current()->total(changes);
+  for (size_t i = 0, next = 0; i < statistics.size(); ++i) {
+    if (is_floating(earlier[i].dtype())) statistics[i].assign(earlier[i] + changes[next++]);
+  }
 }
 
 void check_counts(const CompileOptions& options, size_t outputs) {
@@ -56,7 +70,8 @@ Loss loss_of_output(const Model& model, size_t output) {
   return options->loss[options->loss.size() == 1 ? 0 : output];
 }
 
-Stepper::Stepper(const Model& model, bool training) : model_(model), is_training_(training), loss_names_{"loss"} {
+Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool shares_statistics)
+    : model_(model), is_training_(training), loss_names_{"loss"}, ranks_(ranks), shares_statistics_(shares_statistics) {
   std::shared_ptr<StepState>& shared = model.model_impl().training;
   if (!shared) shared = std::make_shared<StepState>();
   state_ = shared;
@@ -90,9 +105,11 @@ void Stepper::track(const std::vector<Metric>& metrics, bool is_weighted,
   }
 }
 
-Stepper::Forward Stepper::forward(const Samples& batch) const {
+Stepper::Forward Stepper::forward(const Samples& batch, int64_t first_sample) const {
   Tensors terms = model_.regularization_losses();
-  Forward result{model_.call(batch.x, {.training = is_training_, .losses = &terms}), {Tensor()}};
+  Forward result{model_.call(batch.x, {.training = is_training_, .losses = &terms, .first_sample = first_sample}),
+                 {Tensor()}};
+  for (Tensor& term : terms) term = ranks_ != nullptr ? term * Replicas::current()->share() : term;
   for (size_t i = 0; i < losses_.size(); ++i) {
     if (!losses_[i]) continue;
     const Tensor loss = at_place(loss_names_[losses_.size() > 1 ? result.losses.size() : 0], [&] {
@@ -105,10 +122,12 @@ Stepper::Forward Stepper::forward(const Samples& batch) const {
   return result;
 }
 
-void Stepper::record(const Samples& batch, const Forward& result) const {
+/// What one step adds to the totals.
+Tensor Stepper::sums_of(const Samples& batch, const Forward& result, int64_t whole) const {
   const NoGradient no_gradient;
-  const auto count = static_cast<double>(batch.count());
-  Tensors parts{Tensor({2}, std::vector<double>{count, 1}, model_.device())};
+  const auto count = static_cast<double>(whole);
+  const double once = ranks_ == nullptr || ranks_->rank() == 0 ? 1 : 0;
+  Tensors parts{Tensor({2}, std::vector{once * count, once}, model_.device())};
   for (const Tensor& loss : result.losses) parts.push_back(ops::reshape(loss * count, {1}));
   state_->metric_sizes.clear();
   for (const Tracked& tracked : metrics_) {
@@ -116,8 +135,12 @@ void Stepper::record(const Samples& batch, const Forward& result) const {
     parts.push_back(
         ops::reshape(tracked.metric.measure(batch.y[tracked.output], result.outputs[tracked.output], weights), {-1}));
     state_->metric_sizes.push_back(parts.back().size());
+    if (ranks_ != nullptr) parts.back() = parts.back() * Replicas::current()->presence();
   }
-  const Tensor sums = ops::concatenate(parts);
+  return ranks_ != nullptr ? Replicas::current()->total({ops::concatenate(parts)})[0] : ops::concatenate(parts);
+}
+
+void Stepper::add_to_totals(const Tensor& sums) const {
   Variable& totals = mode_->totals;
   if (!totals.defined() || totals.shape() != sums.shape() || totals.device() != sums.device()) {
     totals = Variable(ops::zeros_like(sums), {"totals", false});
@@ -125,7 +148,7 @@ void Stepper::record(const Samples& batch, const Forward& result) const {
   totals.assign(totals + sums);
 }
 
-void Stepper::train(const Samples& batch) const {
+void Stepper::train(const Samples& batch, Portion portion) const {
   const Variables trainable = model_.trainable_weights();
   if (trainable.empty()) fail("model '{}' has no trainable weights", model_.name());
   const Optimizer& optimizer = model_.compile_options()->optimizer;
@@ -139,28 +162,57 @@ void Stepper::train(const Samples& batch) const {
   Tensors gradients;
   try {
     GradientTape tape({.persistent = false});
-    const Forward result = forward(batch);
-    const Tensor is_healthy = ops::logical_and(state_->is_healthy, ops::less(ops::abs(result.losses[0]), INFINITY));
+    const Forward result = forward(batch, portion.first);
+    const Tensor sums = sums_of(batch, result, portion.whole);
+    const Tensor loss = ranks_ != nullptr ? ops::reshape(ops::slice(sums, {{2, 3}}), {}) : result.losses[0];
+    const Tensor is_healthy = ops::logical_and(state_->is_healthy, ops::less(ops::abs(loss), INFINITY));
     state_->is_healthy.assign(is_healthy);
     if (!capture::proceeds_if(is_healthy)) return undo();
-    record(batch, result);
+    add_to_totals(sums);
     gradients = tape.gradient(result.losses[0], trainable);
   } catch (const Error&) {
     undo();
     throw;
   }
-  optimizer.apply(gradients, trainable);
+  if (ranks_ != nullptr && !shares_statistics_) average_changes(statistics, earlier);
+  optimizer.apply(ranks_ != nullptr ? Replicas::current()->total_in_buckets(gradients) : gradients, trainable);
 }
 
-void Stepper::run(const Samples& batch) {
+void Stepper::run(const Samples& batch, Portion portion) {
+  if (ranks_ == nullptr) portion = {0, batch.count(), batch.count()};
   const auto step = [&](const Tensors& arrays) {
     const NoGradient no_gradient;
+    std::optional<Replicas> replicas;
+    if (ranks_ != nullptr) replicas.emplace(*ranks_, portion, shares_statistics_);
     const Samples local = batch.holding(arrays);
-    is_training_ ? train(local) : record(local, forward(local));
+    is_training_ ? train(local, portion) : add_to_totals(sums_of(local, forward(local, portion.first), portion.whole));
     return Tensors();
   };
   const Tensors arrays = batch.on(model_.device()).arrays();
-  model_.compile_options()->run_eagerly ? step(arrays) : mode_->plans.run(step, arrays);
+  if (ranks_ != nullptr && !shared_plans_.contains(portion.whole))
+    shared_plans_[portion.whole] = std::make_shared<capture::PlanCache>();
+  model_.compile_options()->run_eagerly
+      ? step(arrays)
+      : (ranks_ != nullptr ? *shared_plans_[portion.whole] : mode_->plans).run(step, arrays);
+}
+
+std::vector<std::string> Stepper::log_names() const {
+  std::vector<std::string> names = loss_names_;
+  for (const Tracked& tracked : metrics_) names.push_back(tracked.name);
+  return names;
+}
+
+Tensors Stepper::state() const {
+  if (!mode_->totals.defined()) return {};
+  return {mode_->totals, Tensor({std::ssize(state_->metric_sizes)}, state_->metric_sizes, "cpu")};
+}
+
+void Stepper::restore(const Tensors& saved) {
+  if (saved.size() != 2) return reset();
+  mode_->plans.clear();
+  shared_plans_.clear();
+  mode_->totals = Variable(saved[0].to(model_.device()), {"totals", false});
+  state_->metric_sizes = saved[1].to_vector<int64_t>();
 }
 
 bool Stepper::has_lost_loss() const { return !state_->is_healthy.value().item<bool>(); }
@@ -185,7 +237,7 @@ Logs Stepper::logs() const {
 
 void Stepper::reset() {
   // A user's layer may have been changed from outside since it was recorded.
-  if (has_user_layer(model_)) mode_->plans.clear();
+  if (has_user_layer(model_)) mode_->plans.clear(), shared_plans_.clear();
   if (mode_->totals.defined()) clear_in_place(mode_->totals, 0);
   state_->is_healthy.to(model_.device());
   if (is_training_) clear_in_place(state_->is_healthy, 1);

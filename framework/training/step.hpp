@@ -1,6 +1,7 @@
 #pragma once
 
 #include "autograd/capture/plan.hpp"
+#include "backends/communicator.hpp"
 #include "framework/training/samples.hpp"
 
 namespace tarn {
@@ -23,10 +24,11 @@ struct StepState {
 /// Runs a compiled model on batches, and keeps the running loss and metrics on its device.
 class Stepper {
  public:
-  Stepper(const Model& model, bool training);
+  /// With `ranks`, each step is one of all of them together, and so are the logs.
+  Stepper(const Model& model, bool training, Communicator* ranks = nullptr, bool shares_statistics = true);
 
   /// A training step whose loss is not finite changes nothing, and neither does any after it.
-  void run(const Samples& batch);
+  void run(const Samples& batch, Portion portion = {});
 
   /// These three wait for the device.
   bool has_lost_loss() const;
@@ -34,6 +36,11 @@ class Stepper {
   /// Over the batches since the last reset, each weighted by its size.
   Logs logs() const;
   void reset();
+
+  std::vector<std::string> log_names() const;
+  /// The running sums, for a checkpoint.
+  Tensors state() const;
+  void restore(const Tensors& saved);
 
  private:
   struct Forward {
@@ -48,9 +55,10 @@ class Stepper {
   };
 
   void track(const std::vector<Metric>& metrics, bool is_weighted, const std::vector<std::string>& output_names);
-  Forward forward(const Samples& batch) const;
-  void record(const Samples& batch, const Forward& result) const;
-  void train(const Samples& batch) const;
+  Forward forward(const Samples& batch, int64_t first_sample) const;
+  Tensor sums_of(const Samples& batch, const Forward& result, int64_t whole) const;
+  void add_to_totals(const Tensor& sums) const;
+  void train(const Samples& batch, Portion portion) const;
   std::vector<double> totals() const;
 
   Model model_;
@@ -61,6 +69,13 @@ class Stepper {
   std::vector<double> loss_weights_;
   std::vector<std::string> loss_names_;
   std::vector<Tracked> metrics_;
+  Communicator* ranks_;
+  bool shares_statistics_;
+  /// By the size of the whole batch, on which a rank's step depends beyond its own shapes.
+  std::map<int64_t, std::shared_ptr<capture::PlanCache>> shared_plans_;
 };
+
+/// The logs of one pass over checked data.
+Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Communicator* ranks);
 
 }  // namespace tarn

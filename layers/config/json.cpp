@@ -124,7 +124,7 @@ void write(const Config& value, int indent, int depth, std::string& text) {
 
 Config Config::parse(std::string_view text) {
   if (text.size() > most_config_bytes) fail("the config is larger than 64 MiB, which is the limit");
-  std::string strict = as_utf8(text);
+  std::string strict = decoded_json(text);
   if (strict.find_first_not_of(" \t\r\n") == std::string::npos) fail("it is empty; expected JSON");
   make_strict(strict);
   ConfigBuilder builder;

@@ -1,28 +1,9 @@
 #include "layers/config/json_text.hpp"
 
-#include <iconv.h>
-
-#include <optional>
-
-#include "backends/fail.hpp"
+#include "layers/config/encoding.hpp"
 
 namespace tarn {
 namespace {
-
-/// Nothing if the bytes are not text in that encoding.
-std::optional<std::string> converted(std::string_view bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(3 * bytes.size(), '\0');
-  char* in = const_cast<char*>(bytes.data());
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  const bool succeeded = iconv(converter, &in, &in_left, &out, &out_left) != static_cast<size_t>(-1);
-  iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return succeeded ? std::optional(text) : std::nullopt;
-}
 
 /// The position of the last character of the string or comment that starts at `start`.
 size_t end_of_passage(std::string_view text, size_t start) {
@@ -38,14 +19,13 @@ size_t end_of_passage(std::string_view text, size_t start) {
 
 }  // namespace
 
-std::string as_utf8(std::string_view bytes) {
+std::string decoded_json(std::string_view bytes) {
   // JSON starts with an ASCII character, so a zero byte beside it gives UTF-16 away.
   const bool is_little = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0);
   const bool is_big = bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
-  std::optional<std::string> text = converted(bytes, is_little ? "UTF-16LE" : is_big ? "UTF-16BE" : "UTF-8");
-  if (!text && !is_little && !is_big) text = converted(bytes, "CP1252");
-  if (!text) fail("it is not text in UTF-8, UTF-16 or Windows-1252");
-  return text->starts_with("\xEF\xBB\xBF") ? text->substr(3) : *text;
+  std::string text = is_little || is_big ? utf16_as_utf8(bytes, is_big) : as_utf8(bytes);
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  return text;
 }
 
 void make_strict(std::string& text) {

@@ -13,7 +13,7 @@ inline constexpr std::string_view nan_token = "0E0";
 inline constexpr std::string_view infinity_token = "0E000000";
 
 /// From UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark.
-std::string as_utf8(std::string_view bytes);
+std::string decoded_json(std::string_view bytes);
 /// Blanks trailing commas, and writes NaN and Infinity as their tokens.
 void make_strict(std::string& text);
 

@@ -12,14 +12,14 @@ thread_local WarningScope* innermost_scope = nullptr;
 // Not <cctype>, whose answers depend on the host program's locale.
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
-char lowered(char letter) { return is_upper(letter) ? static_cast<char>(letter - 'A' + 'a') : letter; }
+char small_letter(char letter) { return is_upper(letter) ? static_cast<char>(letter - 'A' + 'a') : letter; }
 
 /// Insertions, deletions, replacements and swaps of neighbours, ignoring case.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> older;
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  const auto same = [&](size_t i, size_t j) { return lowered(a[i - 1]) == lowered(b[j - 1]); };
+  const auto same = [&](size_t i, size_t j) { return small_letter(a[i - 1]) == small_letter(b[j - 1]); };
   for (size_t i = 1; i <= a.size(); ++i) {
     std::vector<size_t> next(row.size(), i);
     for (size_t j = 1; j <= b.size(); ++j) {
@@ -38,7 +38,7 @@ std::string snake_case(std::string_view name) {
   for (size_t i = 0; i < name.size(); ++i) {
     const bool starts_word = i + 1 < name.size() && is_lower(name[i + 1]);
     if (i > 0 && is_upper(name[i]) && (starts_word || is_lower(name[i - 1]))) result += '_';
-    result += lowered(name[i]);
+    result += small_letter(name[i]);
   }
   return result;
 }

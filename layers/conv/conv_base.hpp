@@ -56,12 +56,12 @@ class ConvBase : public Builtin<Options> {
       bias_ = this->add_weight({"bias", {size}, o.bias_initializer, true, o.bias_regularizer, o.bias_constraint});
   }
 
-  ops::ConvOptions window(int64_t groups) const {
+  ops::ConvolutionOptions window(int64_t groups) const {
     return {options_.strides, options_.padding, options_.data_format, options_.dilation_rate, groups};
   }
 
   /// With the bias and the activation.
-  Tensor convolve(const Tensor& x, const Tensor& kernel, const ops::ConvOptions& how) const {
+  Tensor convolve(const Tensor& x, const Tensor& kernel, const ops::ConvolutionOptions& how) const {
     this->expect_spatial(x.shape());
     const bool is_relu = options_.activation.name() == "relu";
     const Tensor y = conv_with_bias(x, kernel, bias_, is_relu, how);

@@ -56,11 +56,11 @@ class Operands {
   DType dtype_;
 };
 
-using Function = std::function<Tensor(const Operands&)>;
+using OperationFunction = std::function<Tensor(const Operands&)>;
 
 struct OperationEntry {
   const char* module;
-  std::function<Function(Fields&)> bind;  ///< Reads the operator's own options.
+  std::function<OperationFunction(Fields&)> bind;  ///< Reads the operator's own options.
 };
 
 template <class T>
@@ -76,7 +76,7 @@ T required(Fields& fields, std::string_view key) {
   return value;
 }
 
-OperationEntry plain(const char* module, const Function& function) {
+OperationEntry plain(const char* module, const OperationFunction& function) {
   return {module, [function](Fields& /*fields*/) { return function; }};
 }
 
@@ -96,7 +96,7 @@ OperationEntry activation(const char* name) {
 /// An operator of one tensor, from a function that reads its options and gives the map.
 template <class Bind>
 OperationEntry configured(const char* module, Bind bind) {
-  return {module, [bind](Fields& fields) -> Function {
+  return {module, [bind](Fields& fields) -> OperationFunction {
             return [map = bind(fields)](const Operands& in) { return map(in.x()); };
           }};
 }
@@ -113,7 +113,7 @@ OperationEntry reduction(Tensor (*op)(const Tensor&, const Axes&, bool)) {
 }
 
 OperationEntry joining(Tensor (*op)(const Tensors&, int64_t)) {
-  return {"numpy", [op](Fields& fields) -> Function {
+  return {"numpy", [op](Fields& fields) -> OperationFunction {
             return [op, axis = option<int64_t>(fields, "axis", 0)](const Operands& in) { return op(in.list(), axis); };
           }};
 }
@@ -152,7 +152,7 @@ Tensor get_item(const Operands& in) {
   return x;
 }
 
-Function bind_cast(Fields& fields) {
+OperationFunction bind_cast(Fields& fields) {
   return [dtype = required<DType>(fields, "dtype")](const Operands& in) {
     return in.x().to(is_floating(dtype) ? in.float_type() : dtype);
   };
@@ -175,7 +175,7 @@ auto bind_squeeze(Fields& fields) {
   };
 }
 
-const Catalog<OperationEntry>& catalog() {
+const Catalog<OperationEntry>& operation_catalog() {
   using List = std::vector<int64_t>;
   // A function of x and one option.
   const auto with = [](const char* module, auto op, const char* key, auto usual) {
@@ -260,14 +260,14 @@ class Operation final : public LayerImpl {
     if (options_["name"].is_string()) state().name = options_["name"].as_string();
     options_.erase("name");
     Fields fields(options_);
-    function_ = catalog().at(class_name_).bind(fields);
+    function_ = operation_catalog().at(class_name_).bind(fields);
     fields.finish();
   }
 
   std::string class_name() const override { return class_name_; }
   Config get_config() const override { return options_; }
   Origin origin() const override {
-    return {std::string("keras.src.ops.") + catalog().at(class_name_).module, class_name_};
+    return {std::string("keras.src.ops.") + operation_catalog().at(class_name_).module, class_name_};
   }
   Tensors call(const Tensors& inputs, const CallOptions& options) const override {
     return {function_(Operands(inputs, options.arguments, dtype()))};
@@ -276,7 +276,7 @@ class Operation final : public LayerImpl {
  private:
   std::string class_name_;
   Config options_;
-  Function function_;
+  OperationFunction function_;
 };
 
 }  // namespace
@@ -287,7 +287,7 @@ bool describes_operation(const Config& description) {
          (module.as_string().starts_with("keras.src.ops") || module.as_string().starts_with("keras.ops"));
 }
 
-bool is_known_operation(const std::string& class_name) { return catalog().find(class_name).has_value(); }
+bool is_known_operation(const std::string& class_name) { return operation_catalog().find(class_name).has_value(); }
 bool is_operation(const Layer& layer) { return dynamic_cast<const Operation*>(&layer.impl()) != nullptr; }
 
 Layer make_operation(const std::string& class_name, const Config& options) {

@@ -174,7 +174,7 @@ void add_products(Cases& cases) {
   struct Conv {
     Shape input;
     Shape kernel;
-    ops::ConvOptions options;
+    ops::ConvolutionOptions options;
   };
   for (const Conv& c : std::vector<Conv>{
            {{2, 9, 7, 3}, {3, 2, 3, 5}, {}},

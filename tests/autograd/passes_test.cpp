@@ -2,6 +2,7 @@
 #include "autograd/capture/passes.hpp"
 
 #include "autograd/capture/plan.hpp"
+#include "autograd/replicas.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -43,7 +44,7 @@ TEST_CASE("dead nodes go, and ops on constants run once") {
 }
 
 TEST_CASE("channels-first data is transposed only on its way in and out") {
-  const ops::ConvOptions first{.padding = "same", .data_format = "channels_first"};
+  const ops::ConvolutionOptions first{.padding = "same", .data_format = "channels_first"};
   const TensorFunction step = gradients_of([&](Args x) {
     const Tensor hidden = ops::relu(normalized(ops::conv(x[0], x[1], first), 1));
     return ops::conv(ops::max_pool(hidden, {.data_format = "channels_first"}), x[1], first);
@@ -144,4 +145,26 @@ TEST_CASE("values share memory only if their lives do not overlap") {
     return Tensors{y + kept};
   };
   CHECK_EQ(Plan(rewritten(chain, {noise({640}, 1)}, {})).arena_bytes(), 3 * 640 * 4);
+}
+
+TEST_CASE("a sum over ranks starts as soon as its bucket is ready") {
+  struct Alone final : Communicator {
+    int rank() const override { return 0; }
+    int size() const override { return 1; }
+    int cores() const override { return 1; }
+    void note_failure() override {}
+    std::string broadcast(std::string bytes) override { return bytes; }
+    void sum(std::span<double> /*values*/) override {}
+    void start_sum(void* /*values*/, int64_t /*count*/, bool /*is_double*/) override {}
+    void poll() override {}
+    void finish_sums() override {}
+  } alone;
+  const Replicas replicas(alone, {0, 1, 1}, true);
+  const auto step = [&](Args x) {
+    const Tensor early = ops::exp(x[0]);
+    return replicas.total_in_buckets({ops::sin(early), early});
+  };
+  const Nodes nodes = rewritten(step, {noise({1 << 16}, 1)}, {start_exchanges_early}).nodes;
+  REQUIRE_EQ(nodes.size(), 5);
+  CHECK_EQ(count_of({nodes[1], nodes[3]}, "start sum"), 2);
 }

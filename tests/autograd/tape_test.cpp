@@ -69,3 +69,17 @@ TEST_CASE("tapes may end in any order") {
   first.reset();
   CHECK_CLOSE(second.gradient(x * x, x), floats({}, {6}));
 }
+
+TEST_CASE("a tape of 100,000 ops needs no deep stack, and frees what it held") {
+  const auto slope = [] {
+    return grad([](const Tensor& x) {
+      Tensor y = x;
+      for (int i = 0; i < 100'000; ++i) y = y + x;
+      return y;
+    })(Tensor::scalar(1));
+  };
+  CHECK_EQ(slope().item(), 100'001);
+  const int64_t before = heap_bytes();
+  slope();
+  CHECK_LT(heap_bytes() - before, 100'000);
+}

@@ -22,8 +22,6 @@ struct Workspace : TemporaryFolder {
   }
 };
 
-bool holds(const std::string& text, const char* part) { return text.find(part) != std::string::npos; }
-
 }  // namespace
 
 TEST_CASE_FIXTURE(Workspace, "summary gives the demo model's counts") {
@@ -37,8 +35,8 @@ TEST_CASE_FIXTURE(Workspace, "train says what it picks, learns, and repeats exac
   const std::string command =
       "train model.json --x x.npy --y y.npy --epochs 30 --learning-rate 0.1 --validation-split 0.2";
   const CommandResult result = run(command);
-  CHECK(holds(result.err, "using the loss sparse_categorical_crossentropy, from logits"));
-  CHECK(holds(result.err, "Epoch 30/30  loss "));
+  CHECK_CONTAINS(result.err, "using the loss sparse_categorical_crossentropy, from logits");
+  CHECK_CONTAINS(result.err, "Epoch 30/30  loss ");
   const Config history = json(command)["history"];
   CHECK_GT(history["accuracy"].items().back().as_number(), 0.9);
   CHECK_EQ(history["val_accuracy"].items().size(), 30);
@@ -47,7 +45,7 @@ TEST_CASE_FIXTURE(Workspace, "train says what it picks, learns, and repeats exac
 }
 
 TEST_CASE_FIXTURE(Workspace, "predict and evaluate agree, and say that the weights are random") {
-  CHECK(holds(run("predict model.json --x x.npy --output out.npy --rescale 3").err, "holds no weights"));
+  CHECK_CONTAINS(run("predict model.json --x x.npy --output out.npy --rescale 3").err, "holds no weights");
   const Tensor losses = ops::softmax_cross_entropy(load_npy(path("out.npy")), load_npy(path("y.npy")));
   const Config result = json("evaluate model.json --x x.npy --y y.npy --rescale 3 --device reference");
   CHECK_EQ(result["loss"].as_number(), doctest::Approx(ops::mean(losses).item<double>()));
@@ -63,7 +61,7 @@ TEST_CASE_FIXTURE(Workspace, "gradient writes the input's gradient, or draws it"
   CHECK_CLOSE(load_npy(path("dx.npy")), floats({2, 4, 1}, {0, 0, 1, 0, 1, 0, 0, 0}));
   json("gradient pool.json --x x.npy --output dx.png");
   CHECK(contents_of(path("dx.png")).starts_with("\x89PNG"));
-  CHECK(holds(run("gradient pool.json --x x.npy --upstream x.npy --output dx.npy").err, "(2, 4); expected (2, 2)"));
+  CHECK_CONTAINS(run("gradient pool.json --x x.npy --upstream x.npy --output dx.npy").err, "(2, 4); expected (2, 2)");
 }
 
 TEST_CASE_FIXTURE(Workspace, "gradcheck reports each layer and the model") {
@@ -76,18 +74,18 @@ TEST_CASE_FIXTURE(Workspace, "gradcheck reports each layer and the model") {
 TEST_CASE_FIXTURE(Workspace, "bench and devices report") {
   CHECK_GT(json("bench model.json --mode gradient --seconds 0")["median_ms"].as_number(), 0);
   CHECK_GT(json("bench model.json --mode train --seconds 0")["median_ms"].as_number(), 0);
-  CHECK(holds(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul (N, 5)"));
-  CHECK(holds(run("devices --threads 3").out, "3 threads"));
+  CHECK_CONTAINS(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul (N, 5)");
+  CHECK_CONTAINS(run("devices --threads 3").out, "3 threads");
 }
 
 TEST_CASE_FIXTURE(Workspace, "bad input exits with 1 and bad usage with 2") {
   write("broken.json", "{\"class_name\": ");
   const CommandResult broken = run("summary broken.json");
   CHECK_EQ(broken.status, 1);
-  CHECK(holds(broken.err, "broken.json: malformed JSON at line 1"));
+  CHECK_CONTAINS(broken.err, "broken.json: malformed JSON at line 1");
   const CommandResult swapped = run("train model.json --x y.npy --y x.npy");
   CHECK_EQ(swapped.status, 1);
-  CHECK(holds(swapped.err, "x = y.npy, y = x.npy: x has shape (60,), but the model expects (None, 5)"));
+  CHECK_CONTAINS(swapped.err, "x = y.npy, y = x.npy: x has shape (60,), but the model expects (None, 5)");
   CHECK_EQ(run("predict model.json --x x.npy --output missing/out.npy").status, 1);
   for (const char* usage : {"", "train model.json", "train model.json --x x.npy", "bench model.json --batch-size 0",
                             "summary model.json --input-shape a"}) {

@@ -1,5 +1,6 @@
 #include "tests/support/support.hpp"
 
+#include <malloc.h>
 #include <sys/wait.h>
 
 #include <cmath>
@@ -30,15 +31,18 @@ std::string difference(const Tensor& got, const Tensor& expected, double toleran
   return "";
 }
 
+std::string missing_from(const std::string& text, const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (text.find(word) == std::string::npos) return fmt::format("no \"{}\" in: {}", word, text.substr(0, 4000));
+  }
+  return "";
+}
+
 std::string missing_from_error(const std::function<void()>& action, const std::vector<std::string>& words) {
   try {
     action();
   } catch (const Error& error) {
-    for (const std::string& word : words) {
-      if (std::string(error.what()).find(word) == std::string::npos)
-        return fmt::format("no \"{}\" in: {}", word, error.what());
-    }
-    return "";
+    return missing_from(error.what(), words);
   }
   return "nothing was thrown";
 }
@@ -63,6 +67,8 @@ std::string contents_of(const std::string& path) {
   return bytes.str();
 }
 
+int64_t heap_bytes() { return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd); }
+
 std::string source_path(const std::string& name) {
   const char* root = std::getenv("TARN_TEST_FILES");
   return fmt::format("{}/{}", root != nullptr ? root : TARN_SOURCE_DIR, name);
@@ -79,10 +85,12 @@ Device tested_device() {
   }
 }
 
-CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments) {
+CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments, const std::string& launcher) {
   const int status = std::system(
-      fmt::format("cd '{}' && '{}' {} >stdout 2>stderr", folder.path(), TARN_BINARY_DIR "/tarn", arguments).c_str());
-  return {WEXITSTATUS(status), contents_of(folder.path("stdout")), contents_of(folder.path("stderr"))};
+      fmt::format("cd '{}' && {} '{}' {} >stdout 2>stderr", folder.path(), launcher, TARN_BINARY_DIR "/tarn", arguments)
+          .c_str());
+  return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), contents_of(folder.path("stdout")),
+          contents_of(folder.path("stderr"))};
 }
 
 std::string sequential_json(const std::string& shape, const std::string& layers, const std::string& more) {

@@ -19,6 +19,10 @@ std::string difference(const Tensor& got, const Tensor& expected, double toleran
 /// Empty if `action` throws an Error whose message holds each of `words`.
 std::string missing_from_error(const std::function<void()>& action, const std::vector<std::string>& words);
 
+/// Empty if `text` holds each of `words`.
+std::string missing_from(const std::string& text, const std::vector<std::string>& words);
+
+#define CHECK_CONTAINS(text, ...) CHECK_EQ(::tarn::testing::missing_from(text, {__VA_ARGS__}), std::string())
 #define CHECK_CLOSE(...) CHECK_EQ(::tarn::testing::difference(__VA_ARGS__), std::string())
 #define CHECK_ERROR(expression, ...) \
   CHECK_EQ(::tarn::testing::missing_from_error([&] { static_cast<void>(expression); }, {__VA_ARGS__}), std::string())
@@ -41,6 +45,10 @@ class TemporaryFolder {
 
 std::string contents_of(const std::string& path);
 
+constexpr bool is_sanitized = TARN_IS_SANITIZED;
+/// What malloc has handed out. Under AddressSanitizer, which finds leaks by itself, it is 0.
+int64_t heap_bytes();
+
 /// A file of the source tree, or of the copy of it that TARN_TEST_FILES names.
 std::string source_path(const std::string& name);
 
@@ -53,8 +61,8 @@ struct CommandResult {
   std::string err;
 };
 
-/// Runs the tarn program in `folder`.
-CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments);
+/// Runs the tarn program in `folder`, behind the shell words of `launcher`.
+CommandResult run_tarn(const TemporaryFolder& folder, const std::string& arguments, const std::string& launcher = "");
 
 /// A Sequential's JSON, from the shape of one sample and its layers as JSON.
 std::string sequential_json(const std::string& shape, const std::string& layers, const std::string& more = "");

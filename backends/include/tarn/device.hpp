@@ -43,6 +43,15 @@ Device load_plugin(const std::string& path);
 void set_thread_count(int count);
 int thread_count();
 
+struct Ranks {
+  int rank = 0;
+  int size = 1;
+};
+
+/// This process's place in an MPI job. The first call loads the plug-in and starts MPI, unless the program has, and
+/// limits the threads to the rank's own cores, unless their number was chosen. A distributed `fit` calls it too.
+Ranks join_ranks();
+
 /// Whether the cpu backend may use Winograd's algorithm for 3x3 convolution; it may at the start.
 void set_winograd_enabled(bool enabled);
 

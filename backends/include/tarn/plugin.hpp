@@ -12,6 +12,7 @@ inline constexpr int plugin_interface_version = 1;
 }  // namespace tarn
 
 /// `make` takes the number after the colon of a device name, or 0, and gives a std::unique_ptr to the backend.
+// NOLINTBEGIN(bugprone-macro-parentheses): it defines functions.
 #define TARN_BACKEND_PLUGIN(make)                                                                 \
   extern "C" __attribute__((visibility("default"))) int tarn_plugin_version() {                   \
     return tarn::plugin_interface_version;                                                        \
@@ -19,3 +20,4 @@ inline constexpr int plugin_interface_version = 1;
   extern "C" __attribute__((visibility("default"))) tarn::Backend* tarn_make_backend(int index) { \
     return (make)(index).release();                                                               \
   }
+// NOLINTEND(bugprone-macro-parentheses)

@@ -31,7 +31,7 @@ class Loss {
 };
 
 /// Lets `compile`, configs and saved models use `function` under `name`.
-void register_loss(const std::string& name, LossFunction function);
+void register_loss(const std::string& name, const LossFunction& function);
 
 // A reduction is "sum_over_batch_size", "sum", "mean_with_sample_weight" or "none".
 

@@ -49,14 +49,24 @@ class Model : public Layer {
   /// From a .weights.h5, legacy .h5 or .keras file. Weights that do not fit are an error, and change nothing.
   void load_weights(const std::string& path) const;
 
+  /// An ONNX file for prediction in float32, with a free batch axis. The other input sizes must be known.
+  void export_onnx(const std::string& path) const;
+
+  /// Class names, and how pictures were resized. `fit` takes them from its Dataset, and `save` keeps them.
+  const DataFacts& data_facts() const;
+  void set_data_facts(const DataFacts& facts) const;
+
   void compile(const CompileOptions& options) const;
   /// Nothing until `compile` is called or a file supplies the settings.
   const std::optional<CompileOptions>& compile_options() const;
 
   /// A loss that is not finite stops training with an Error, and leaves the weights as the step before left them.
   History fit(const Arrays& x, const Arrays& y, const FitOptions& options = {}) const;
+  History fit(const Dataset& data, const FitOptions& options = {}) const;
   Logs train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight = {}) const;
   Logs evaluate(const Arrays& x, const Arrays& y, const EvaluateOptions& options = {}) const;
+  Logs evaluate(const Dataset& data, const EvaluateOptions& options = {}) const;
+
   /// Safe to call from many threads at once.
   Tensor predict(const Tensor& x, const PredictOptions& options = {}) const;
   Tensors predict(const Tensors& x, const PredictOptions& options = {}) const;
@@ -79,6 +89,15 @@ class Sequential : public Model {
 /// For each trainable weight, the gradient of each sample's compiled loss, stacked along a first axis. The model runs
 /// as it does in `predict`, and regularizers are left out.
 Tensors per_sample_gradients(const Model& model, const Arrays& x, const Arrays& y);
+
+struct ClassScore {
+  int64_t index = 0;
+  std::string name{};
+  double probability = 0;
+};
+
+/// Every class for a PNG or JPEG file, the likeliest first. The picture is prepared as those of the training were.
+std::vector<ClassScore> classify_image(const Model& model, const std::string& path);
 
 struct LoadOptions {
   /// The shape of one sample for each input, for a config whose sizes are free or missing.

@@ -2,6 +2,7 @@
 
 // Everything but <tarn/xtensor.hpp>.
 
+#include <tarn/callbacks.hpp>
 #include <tarn/capture.hpp>
 #include <tarn/data.hpp>
 #include <tarn/derivatives.hpp>

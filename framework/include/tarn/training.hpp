@@ -2,6 +2,7 @@
 
 // The options and results of compile, fit, evaluate and predict.
 
+#include <tarn/dataset.hpp>
 #include <tarn/error.hpp>
 #include <tarn/losses.hpp>
 #include <tarn/metrics.hpp>
@@ -44,6 +45,14 @@ struct ValidationData {
   Arrays sample_weight{};
 };
 
+class Callback;
+
+/// What `fit` throws when `is_interrupted` says so, after it has written a checkpoint if it has a folder for one.
+class Interrupted : public Error {
+ public:
+  using Error::Error;
+};
+
 struct FitOptions {
   int64_t epochs = 1;
   int64_t batch_size = 32;
@@ -54,6 +63,19 @@ struct FitOptions {
   std::map<int64_t, double> class_weight{};
   Arrays sample_weight{};
   int64_t initial_epoch = 0;
+  std::vector<std::shared_ptr<Callback>> callbacks{};
+  std::optional<Dataset> validation_dataset{};
+  /// A folder for a checkpoint of the whole state of the training, written after each epoch and at intervals within it.
+  std::string checkpoint_dir{};
+  /// Goes on from that checkpoint, if there is one, exactly as if training had never stopped.
+  bool resume = false;
+  double checkpoint_seconds = 60;
+  /// Asked after each step. It might read a flag that a signal handler sets.
+  std::function<bool()> is_interrupted{};
+  /// Shares each batch among the processes that mpirun or srun started; docs/distributed.md has the rules.
+  bool distributed = false;
+  /// If false, each rank normalizes by the statistics of its own share.
+  bool sync_batch_norm = true;
 };
 
 struct EvaluateOptions {

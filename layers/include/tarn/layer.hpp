@@ -24,9 +24,9 @@ class Layer {
   /// For any number of inputs and outputs.
   Tensors call(const Tensors& inputs, const CallOptions& options = {}) const;
 
-  /// A call with `weights` in place of the trainable weights, or of all of them, so that `grad` and `vmap` can treat
+  /// A call with `values` in place of the trainable weights, or of all of them, so that `grad` and `vmap` can treat
   /// them as arguments. No weight changes, not even a moving average.
-  Tensors stateless_call(const Tensors& weights, const Tensors& inputs, const CallOptions& options = {}) const;
+  Tensors stateless_call(const Tensors& values, const Tensors& inputs, const CallOptions& options = {}) const;
 
   /// The Functional API: these add a call to a graph.
   Symbol operator()(const Symbol& input, const Config& arguments = {}) const;

@@ -8,7 +8,7 @@
 
 namespace tarn::ops {
 
-struct ConvOptions {
+struct ConvolutionOptions {
   Sizes strides = 1;
   Padding padding{};
   DataFormat data_format{};
@@ -16,11 +16,11 @@ struct ConvOptions {
   int64_t groups = 1;
 };
 
-Tensor conv(const Tensor& x, const Tensor& kernel, const ConvOptions& options = {});
+Tensor conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& options = {});
 /// The gradients of sum(conv(x, kernel) * upstream), given the shape of the operand they belong to.
 Tensor conv_input_gradient(const Tensor& upstream, const Tensor& kernel, const Shape& input_shape,
-                           const ConvOptions& options = {});
+                           const ConvolutionOptions& options = {});
 Tensor conv_filter_gradient(const Tensor& x, const Tensor& upstream, const Shape& kernel_shape,
-                            const ConvOptions& options = {});
+                            const ConvolutionOptions& options = {});
 
 }  // namespace tarn::ops

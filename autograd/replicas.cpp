@@ -1,0 +1,143 @@
+#include "autograd/replicas.hpp"
+
+#include <tarn/tape.hpp>
+
+#include <utility>
+
+#include "autograd/capture/program.hpp"
+#include "autograd/ops/common.hpp"
+
+namespace tarn {
+namespace {
+
+thread_local const Replicas* innermost_replicas = nullptr;
+
+/// In float64, so that pooling variances by their second moments cancels nothing that matters.
+class Total final : public Op, public capture::Ordered {
+ public:
+  /// With `moments_share`, the inputs are a mean and a variance that count by that share.
+  Total(Communicator& group, std::optional<double> moments_share) : Ordered{group, false}, share_(moments_share) {}
+
+  std::string_view name() const override { return "sum over ranks"; }
+  Specs infer(const Specs& in) const override { return in; }
+
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    std::vector<double> values;
+    for (const In& part : in) {
+      with_element_type(part.dtype, [&]<class T>(T) {
+        const auto own = std::make_unique<T[]>(part.size());
+        backend.download(part.data, own.get(), part.size() * size_of(part.dtype));
+        values.insert(values.end(), own.get(), own.get() + part.size());
+      });
+    }
+    const size_t half = share_ ? values.size() / 2 : 0;
+    for (size_t i = 0; i < half; ++i)
+      values[half + i] = *share_ * (values[half + i] + values[i] * values[i]), values[i] *= *share_;
+    ranks.sum(values);
+    for (size_t i = 0; i < half; ++i) values[half + i] = std::max(values[half + i] - values[i] * values[i], 0.0);
+    const double* next = values.data();
+    for (const Out& part : out) {
+      with_element_type(part.dtype, [&]<class T>(T) {
+        const auto own = std::make_unique<T[]>(part.size());
+        for (int64_t i = 0; i < part.size(); ++i) own[i] = static_cast<T>(*next++);
+        backend.upload(own.get(), part.data, part.size() * size_of(part.dtype));
+      });
+    }
+  }
+
+ private:
+  std::optional<double> share_;
+};
+
+/// The bytes of one bucket, on the host. They outlive an arena, in case a step fails while they are under way.
+using Bucket = std::shared_ptr<std::vector<char>>;
+
+/// Its one output only orders FinishTotal after it.
+class StartTotal final : public Op, public capture::Ordered {
+ public:
+  StartTotal(Communicator& group, Bucket bucket) : Ordered{group, true}, bucket_(std::move(bucket)) {}
+
+  std::string_view name() const override { return "start sum over ranks"; }
+  Specs infer(const Specs& /*in*/) const override { return {{{1}, DType::uint8}}; }
+
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> /*out*/) const override {
+    const int64_t element = size_of(in[0].dtype);
+    char* next = bucket_->data();
+    for (const In& part : in)
+      backend.download(part.data, std::exchange(next, next + part.size() * element), part.size() * element);
+    ranks.start_sum(bucket_->data(), std::ssize(*bucket_) / element, in[0].dtype == DType::float64);
+  }
+
+ private:
+  Bucket bucket_;
+};
+
+class FinishTotal final : public Op, public capture::Ordered {
+ public:
+  FinishTotal(Communicator& group, std::vector<Bucket> buckets, Specs specs)
+      : Ordered{group, false}, buckets_(std::move(buckets)), specs_(std::move(specs)) {}
+
+  std::string_view name() const override { return "finish sum over ranks"; }
+  Specs infer(const Specs& /*in*/) const override { return specs_; }
+
+  void run(Backend& backend, std::span<const In> /*in*/, std::span<const Out> out) const override {
+    ranks.finish_sums();
+    auto part = out.begin();
+    for (const Bucket& bucket : buckets_) {
+      for (int64_t done = 0; done < std::ssize(*bucket); ++part) {
+        const int64_t bytes = part->size() * size_of(part->dtype);
+        backend.upload(bucket->data() + std::exchange(done, done + bytes), part->data, bytes);
+      }
+    }
+  }
+
+ private:
+  std::vector<Bucket> buckets_;
+  Specs specs_;
+};
+
+}  // namespace
+
+Replicas::Replicas(Communicator& ranks, Portion portion, bool shares_statistics)
+    : ranks_(ranks),
+      portion_(portion),
+      shares_statistics_(shares_statistics),
+      outer_(std::exchange(innermost_replicas, this)) {}
+Replicas::~Replicas() { innermost_replicas = outer_; }
+const Replicas* Replicas::current() { return innermost_replicas; }
+
+Tensors Replicas::total(const Tensors& parts) const {
+  const NoGradient no_gradient;
+  return tarn::apply(std::make_shared<Total>(ranks_, std::nullopt), parts);
+}
+
+ops::Moments Replicas::pooled(const ops::Moments& own) const {
+  const NoGradient no_gradient;
+  const Tensors both = tarn::apply(std::make_shared<Total>(ranks_, share()), {own.mean, own.variance});
+  return {both[0], both[1]};
+}
+
+Tensors Replicas::total_in_buckets(const Tensors& parts) const {
+  constexpr int64_t bucket_bytes = 256 << 10;
+  const NoGradient no_gradient;
+  std::vector<Bucket> buckets;
+  Specs specs;
+  Tensors started;
+  // The backward pass gives the last gradients first.
+  for (auto part = parts.rbegin(); part != parts.rend();) {
+    Tensors members;
+    int64_t bytes = 0;
+    for (; part != parts.rend() && bytes < bucket_bytes && (members.empty() || part->dtype() == members[0].dtype());
+         ++part) {
+      members.push_back(*part);
+      specs.push_back(part->spec());
+      bytes += part->size() * size_of(part->dtype());
+    }
+    started.push_back(
+        apply_op<StartTotal>(members, ranks_, buckets.emplace_back(std::make_shared<std::vector<char>>(bytes))));
+  }
+  const Tensors totals = tarn::apply(std::make_shared<FinishTotal>(ranks_, buckets, specs), started);
+  return {totals.rbegin(), totals.rend()};
+}
+
+}  // namespace tarn

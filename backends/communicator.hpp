@@ -1,0 +1,48 @@
+// The processes of one training job. The MPI plug-in implements this.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace tarn {
+
+/// Every rank must make the same calls of `broadcast` and `sum` in the same order, and likewise of `start_sum`.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+  /// This rank's part of the cores that it may run on.
+  virtual int cores() const = 0;
+
+  /// Rank 0's bytes.
+  virtual std::string broadcast(std::string bytes) = 0;
+  virtual void sum(std::span<double> values) = 0;
+
+  /// A sum in place that goes on while the caller works. Those not yet finished only advance in `poll` and `sum`.
+  virtual void start_sum(void* values, int64_t count, bool is_double) = 0;
+  virtual void poll() = 0;
+  virtual void finish_sums() = 0;
+
+  /// Others may be waiting for this rank, so its exit must end the whole job.
+  virtual void note_failure() = 0;
+};
+
+/// Loads the plug-in and joins the job, at the first call.
+Communicator& communicator();
+
+/// One rank's samples among the `whole` of a batch.
+struct Portion {
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t whole = 0;
+};
+
+inline Portion portion_of(int64_t whole, int64_t rank, int64_t ranks) {
+  return {whole / ranks * rank + std::min(rank, whole % ranks), whole / ranks + (rank < whole % ranks ? 1 : 0), whole};
+}
+
+}  // namespace tarn

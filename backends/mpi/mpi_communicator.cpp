@@ -1,0 +1,137 @@
+#include <mpi.h>
+#include <sched.h>
+
+#include <tarn/plugin.hpp>
+
+#include <cstdlib>
+#include <vector>
+
+#include "backends/communicator.hpp"
+#include "backends/fail.hpp"
+
+namespace tarn {
+namespace {
+
+/// MPI counts in ints.
+constexpr int64_t longest_message = int64_t{1} << 27;
+
+void check(int status, const char* call) {
+  if (status == MPI_SUCCESS) return;
+  char text[MPI_MAX_ERROR_STRING] = "";
+  int length = 0;
+  MPI_Error_string(status, text, &length);
+  fail("{} failed, perhaps because another rank has died: {}", call, text);
+}
+
+class MpiCommunicator final : public Communicator {
+ public:
+  MpiCommunicator() {
+    int is_started = 0;
+    check(MPI_Initialized(&is_started), "MPI_Initialized");
+    if (is_started == 0) {
+      int provided = 0;
+      check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
+    }
+    // Copies keep these messages apart from a host program's, and the two kinds of sum from each other.
+    for (MPI_Comm* group : {&blocking_, &background_}) {
+      check(MPI_Comm_dup(MPI_COMM_WORLD, group), "MPI_Comm_dup");
+      check(MPI_Comm_set_errhandler(*group, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+    }
+    check(MPI_Comm_rank(blocking_, &rank_), "MPI_Comm_rank");
+    check(MPI_Comm_size(blocking_, &size_), "MPI_Comm_size");
+    cores_ = share_of_cores();
+    if (is_started == 0) on_exit(leave, this);
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  int cores() const override { return cores_; }
+  void note_failure() override { has_failed_ = true; }
+
+  std::string broadcast(std::string bytes) override {
+    int64_t length = std::ssize(bytes);
+    check(MPI_Bcast(&length, 1, MPI_INT64_T, 0, blocking_), "MPI_Bcast");
+    bytes.resize(length);
+    for (int64_t done = 0; done < length; done += longest_message) {
+      check(MPI_Bcast(&bytes[done], static_cast<int>(std::min(longest_message, length - done)), MPI_BYTE, 0, blocking_),
+            "MPI_Bcast");
+    }
+    return bytes;
+  }
+
+  void sum(std::span<double> values) override {
+    for (int64_t done = 0; done < std::ssize(values); done += longest_message) {
+      const auto count = static_cast<int>(std::min(longest_message, std::ssize(values) - done));
+      check(MPI_Allreduce(MPI_IN_PLACE, &values[done], count, MPI_DOUBLE, MPI_SUM, blocking_), "MPI_Allreduce");
+    }
+  }
+
+  void start_sum(void* values, int64_t count, bool is_double) override {
+    for (int64_t done = 0; done < count; done += longest_message) {
+      check(MPI_Iallreduce(MPI_IN_PLACE, static_cast<char*>(values) + done * (is_double ? 8 : 4),
+                           static_cast<int>(std::min(longest_message, count - done)),
+                           is_double ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, background_, &pending_.emplace_back()),
+            "MPI_Iallreduce");
+    }
+  }
+
+  void poll() override {
+    int is_done = 0;
+    if (!pending_.empty())
+      check(MPI_Testall(static_cast<int>(pending_.size()), pending_.data(), &is_done, MPI_STATUSES_IGNORE),
+            "MPI_Testall");
+    if (is_done != 0) pending_.clear();
+  }
+
+  void finish_sums() override {
+    if (!pending_.empty())
+      check(MPI_Waitall(static_cast<int>(pending_.size()), pending_.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
+    pending_.clear();
+  }
+
+ private:
+  /// Finalizing waits for every rank, so after a failure it would hang.
+  static void leave(int status, void* self) {
+    const auto* own = static_cast<MpiCommunicator*>(self);
+    int is_finished = 0;
+    MPI_Finalized(&is_finished);
+    if (is_finished != 0) return;
+    std::fflush(nullptr);
+    const bool has_failed = own->has_failed_ || status == 1 || status == 2;
+    has_failed && own->size_ > 1 ? MPI_Abort(MPI_COMM_WORLD, std::max(status, 1)) : MPI_Finalize();
+  }
+
+  /// The cores that this rank is bound to, divided among the ranks of its machine that share any of them.
+  int share_of_cores() const {
+    cpu_set_t own;
+    CPU_ZERO(&own);
+    sched_getaffinity(0, sizeof(own), &own);
+    MPI_Comm machine = MPI_COMM_NULL;
+    int neighbours = 1;
+    check(MPI_Comm_split_type(blocking_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine), "MPI_Comm_split_type");
+    check(MPI_Comm_size(machine, &neighbours), "MPI_Comm_size");
+    std::vector<cpu_set_t> all(neighbours);
+    check(MPI_Allgather(&own, sizeof(own), MPI_BYTE, all.data(), sizeof(own), MPI_BYTE, machine), "MPI_Allgather");
+    check(MPI_Comm_free(&machine), "MPI_Comm_free");
+    int sharers = 0;
+    for (cpu_set_t& other : all) {
+      CPU_AND(&other, &other, &own);
+      sharers += CPU_COUNT(&other) > 0 ? 1 : 0;
+    }
+    return std::max(1, CPU_COUNT(&own) / std::max(sharers, 1));
+  }
+
+  MPI_Comm blocking_ = MPI_COMM_NULL;
+  MPI_Comm background_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 1;
+  int cores_ = 1;
+  bool has_failed_ = false;
+  std::vector<MPI_Request> pending_;
+};
+
+}  // namespace
+}  // namespace tarn
+
+extern "C" int tarn_plugin_version() { return tarn::plugin_interface_version; }
+extern "C" tarn::Communicator* tarn_make_communicator() { return new tarn::MpiCommunicator; }

@@ -1,0 +1,32 @@
+# Turns the C++ blocks of the docs into a program, so that a sample cannot go stale.
+#   cmake -DPAGES=<list> -DOUTPUT=<file> -P doc_samples.cmake
+# A block with a main() is the whole program. Otherwise a page's blocks run in order in one function, which the first
+# argument picks by the page's name; a block that defines a class goes before that function.
+set(functions "")
+set(calls "")
+foreach(page IN LISTS PAGES)
+  get_filename_component(name ${page} NAME_WE)
+  file(READ ${page} rest)
+  set(body "")
+  while(rest MATCHES "```cpp\n")
+    string(FIND "${rest}" "```cpp\n" start)
+    math(EXPR start "${start} + 7")
+    string(SUBSTRING "${rest}" ${start} -1 rest)
+    string(FIND "${rest}" "```" length)
+    string(SUBSTRING "${rest}" 0 ${length} block)
+    if(block MATCHES "\nint main\\(")
+      file(WRITE ${OUTPUT} "${block}")
+      return()
+    elseif(block MATCHES "^class ")
+      string(APPEND functions "${block}")
+    else()
+      string(APPEND body "${block}")
+    endif()
+  endwhile()
+  if(NOT body STREQUAL "")
+    string(APPEND functions "void ${name}_page() {\n${body}}\n")
+    string(APPEND calls "  if (page == \"${name}\") return ${name}_page(), 0;\n")
+  endif()
+endforeach()
+file(WRITE ${OUTPUT} "#include <tarn/tarn.hpp>\n#include <tarn/xtensor.hpp>\n#include <iostream>\nusing namespace tarn;\n"
+  "${functions}int main(int argc, char** argv) {\n  const std::string page = argv[argc - 1];\n${calls}  return 2;\n}\n")

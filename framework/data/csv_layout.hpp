@@ -1,0 +1,24 @@
+#pragma once
+
+#include <tarn/dataset.hpp>
+
+namespace tarn {
+
+/// What the first lines of a CSV file show.
+struct CsvLayout {
+  char delimiter = ',';
+  int64_t first_line = 1;  ///< That of the first sample.
+  size_t width = 0;
+  std::vector<std::string> header{};  ///< Empty if there is none.
+  size_t label = 0;
+  bool has_index = false;  ///< Whether the first column only numbers the rows, as pandas writes it.
+  std::vector<std::string> notes{};
+
+  /// "column 3 ('width')".
+  std::string column_name(size_t column) const;
+};
+
+/// What cannot be told with certainty is an error that says how to settle it.
+CsvLayout find_csv_layout(const std::string& path, const DataOptions& options);
+
+}  // namespace tarn

@@ -1,0 +1,22 @@
+// The readers behind `open_dataset`. Those of archives and pictures are in io/, with the libraries they need.
+#pragma once
+
+#include "framework/data/files.hpp"
+#include "framework/data/rows.hpp"
+
+namespace tarn {
+
+/// The rest of `file`, which starts as a .npy or an IDX file does.
+Rows read_npy(InputFile& file, const DataOptions& options);
+Rows read_idx(InputFile& file, const DataOptions& options);
+
+/// These two give no splits if the folder has no files of their kind.
+DataSplits open_idx_folder(const std::string& path, const DataOptions& options);
+DataSplits open_cifar_folder(const std::string& path, const DataOptions& options);
+
+DataSplits open_csv(const std::string& path, const DataOptions& options);
+
+/// Options under which every array is read into memory.
+inline DataOptions all_in_memory() { return {.memory_bytes = INT64_MAX}; }
+
+}  // namespace tarn

@@ -1,0 +1,99 @@
+// Code that `fit` calls as it goes. A monitored name is one of the logs, such as "val_loss". A `mode` is "min", "max",
+// or "auto", which takes accuracy, precision, recall and AUC to be better when larger.
+#pragma once
+
+#include <tarn/model.hpp>
+
+namespace tarn {
+
+/// A call of `fit`, as callbacks see it.
+struct Training {
+  const Model& model;
+  const Dataset& data;
+  const std::optional<Dataset>& validation;
+  int64_t epochs = 0;
+  int64_t epoch = 0;  ///< From 0.
+  History history{};  ///< Of the epochs that have ended, also before a resumed checkpoint.
+  bool stop = false;  ///< Set it to end the training with the current epoch.
+  /// False on every rank of a distributed job but the first, which alone should print and write.
+  bool is_chief = true;
+};
+
+/// What a checkpoint keeps for a callback.
+struct CallbackState {
+  Config values{};
+  Tensors tensors{};
+};
+
+/// Derive from it for one of your own.
+class Callback {
+ public:
+  virtual ~Callback() = default;
+
+  virtual void on_train_begin(Training& /*training*/) {}
+  virtual void on_epoch_begin(Training& /*training*/) {}
+  /// logs() gives the epoch's means so far. It waits for a GPU, so call it only when you need them.
+  virtual void on_batch_end(Training& /*training*/, int64_t /*batch*/, const std::function<Logs()>& /*logs*/) {}
+  /// What it adds to `logs` reaches later callbacks and the history.
+  virtual void on_epoch_end(Training& /*training*/, Logs& /*logs*/) {}
+  virtual void on_train_end(Training& /*training*/) {}
+
+  /// When a checkpoint is resumed, `restore` follows `on_train_begin`.
+  virtual CallbackState state() const { return {}; }
+  virtual void restore(const CallbackState& /*state*/) {}
+};
+
+using CallbackPtr = std::shared_ptr<Callback>;
+
+struct EarlyStoppingOptions {
+  std::string monitor = "val_loss";
+  double min_delta = 0;
+  int64_t patience = 0;
+  std::string mode = "auto";
+  std::optional<double> baseline{};
+  bool restore_best_weights = false;
+  int64_t start_from_epoch = 0;
+};
+CallbackPtr EarlyStopping(const EarlyStoppingOptions& options = {});
+
+struct ModelCheckpointOptions {
+  /// "{epoch}" and the names of logs are filled in, with an optional format: "model-{epoch:02d}-{val_loss:.3f}.keras".
+  std::string filepath{};
+  std::string monitor = "val_loss";
+  bool save_best_only = false;
+  bool save_weights_only = false;
+  std::string mode = "auto";
+};
+CallbackPtr ModelCheckpoint(const ModelCheckpointOptions& options);
+
+struct ReduceLROnPlateauOptions {
+  std::string monitor = "val_loss";
+  double factor = 0.1;
+  int64_t patience = 10;
+  std::string mode = "auto";
+  double min_delta = 1e-4;
+  int64_t cooldown = 0;
+  double min_lr = 0;
+};
+CallbackPtr ReduceLROnPlateau(const ReduceLROnPlateauOptions& options = {});
+
+/// schedule(epoch, current rate) gives the rate for that epoch.
+CallbackPtr LearningRateScheduler(std::function<double(int64_t, double)> schedule);
+
+struct CSVLoggerOptions {
+  std::string filename{};
+  std::string separator = ",";
+  bool append = false;
+};
+CallbackPtr CSVLogger(const CSVLoggerOptions& options);
+
+struct LogOptions {
+  std::string log_dir = "logs";
+};
+/// Writes each epoch's logs to train/ and validation/ in the folder, under Keras's tags.
+CallbackPtr TensorBoard(const LogOptions& options = {});
+/// Writes report.html when training ends: learning curves, the layers, and for a classifier the confusion matrix, each
+/// class's precision and recall, and the most confident mistakes. classes.csv has the figures of each class.
+CallbackPtr HtmlReport(const LogOptions& options = {});
+
+}  // namespace tarn

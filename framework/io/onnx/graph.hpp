@@ -1,0 +1,70 @@
+// Writes an ONNX graph, in operator set 17.
+#pragma once
+
+#include <tarn/tensor.hpp>
+
+#include <optional>
+#include <variant>
+
+namespace tarn::onnx {
+
+using Integers = std::vector<int64_t>;
+
+/// Sizes that may grow with the batch: fixed + batch * per_sample.
+struct FreeShape {
+  Integers fixed;
+  Integers per_sample;
+
+  /// From the shapes at two batch sizes.
+  FreeShape(const Shape& at_two, const Shape& at_three);
+  FreeShape(const Shape& sizes) : FreeShape(sizes, sizes) {}
+  bool operator==(const FreeShape&) const = default;
+};
+
+struct Value {
+  std::string name;
+  DType dtype = DType::float32;
+};
+using Values = std::vector<Value>;
+
+struct Attribute {
+  const char* name;
+  std::variant<int64_t, Integers, std::string> value;
+};
+
+class Graph {
+ public:
+  Value add_input(const std::string& name, DType dtype, const FreeShape& shape);
+  void add_output(const std::string& name, const Value& value, const FreeShape& shape);
+
+  /// The result has the type of the first input, unless `dtype` is given.
+  Value node(const char* op, const Values& inputs, const std::vector<Attribute>& attributes = {},
+             std::optional<DType> dtype = {});
+  Value constant(const Tensor& tensor);
+  Value integers(const Integers& values) { return constant(Tensor({std::ssize(values)}, values, "cpu")); }
+  Value number(double value, DType dtype) { return constant(Tensor::scalar(value, dtype, "cpu")); }
+
+  Value cast(const Value& x, DType dtype);
+  Value transpose(const Value& x, const Integers& axes) { return node("Transpose", {x}, {{"perm", axes}}); }
+  Value reshape(const Value& x, const FreeShape& shape);
+  Value expand(const Value& x, const FreeShape& shape) { return node("Expand", {x, sizes(shape)}); }
+  /// The int64 vector of a shape's sizes.
+  Value sizes(const FreeShape& shape);
+
+  /// The whole file.
+  std::string model_bytes(const std::string& name,
+                          const std::vector<std::pair<std::string, std::string>>& metadata) const;
+
+ private:
+  std::string fresh_name() { return "tarn/" + std::to_string(names_++); }
+  void add_node(const char* op, const Values& inputs, const std::string& output,
+                const std::vector<Attribute>& attributes);
+  void declare(int field, const std::string& name, DType dtype, const FreeShape& shape);
+
+  std::string bytes_;
+  int64_t names_ = 0;
+  Value first_input_;
+  Value batch_size_;
+};
+
+}  // namespace tarn::onnx

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <tarn/dataset.hpp>
+
+namespace tarn {
+
+/// Eight bits for each of 1, 3 or 4 channels, row after row.
+struct Picture {
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t channels = 0;
+  std::vector<uint8_t> pixels{};
+  int orientation = 1;  ///< EXIF's code for the turn that makes it upright.
+
+  /// Refuses, before allocating, a size that a file of `file_bytes` cannot hold.
+  void allocate(size_t file_bytes);
+};
+
+Picture decode_png(std::string_view bytes);
+Picture decode_jpeg(std::string_view bytes);
+/// From EXIF's TIFF structure; 1 if it has none.
+int exif_orientation(std::string_view tiff);
+
+void check_image_options(const ImageOptions& options);
+/// A file's picture as the options ask for it, in the order of its data format.
+Picture read_picture(const std::string& path, const ImageOptions& options);
+Shape shape_of(const Picture& picture, const DataFormat& format);
+
+/// The file that `save_png` writes.
+std::string png_bytes(const Tensor& images);
+
+DataSplits open_image_folders(const std::string& path, const DataOptions& options);
+
+}  // namespace tarn

@@ -1,0 +1,43 @@
+// The state of a call of `fit`, as bytes. A checkpoint file holds them, and the first rank sends them to the others.
+//
+// They are "TARNCKPT", the length of a JSON header in 8 bytes, the header, each tensor's elements, and the CRC-32 of
+// all that in 4 bytes. Numbers are little-endian.
+#pragma once
+
+#include <tarn/callbacks.hpp>
+
+#include "framework/training/step.hpp"
+
+namespace tarn {
+
+/// What `fit` knows beyond the model and the callbacks.
+struct FitState {
+  Training training;
+  Stepper stepper;
+  std::vector<CallbackPtr> callbacks;
+  int64_t shuffle_seed = 0;
+  int64_t samples_done = 0;  ///< In the current epoch.
+};
+
+/// What must be the same for a state to fit: the layers without their names, the optimizer, and the size of the data.
+Config identity_of(const FitState& state);
+
+std::string state_bytes(const FitState& state);
+/// Bytes of another model, or damaged ones, are an error and change nothing.
+void restore_state(FitState& state, std::string_view bytes);
+
+class CheckpointFolder {
+ public:
+  /// Makes the folder, and fails now if it could not be written later.
+  explicit CheckpointFolder(const std::string& folder);
+
+  const std::string& path() const { return path_; }
+  bool has_checkpoint() const;
+  void save(const FitState& state) const;
+  void restore(FitState& state) const;
+
+ private:
+  std::string path_;
+};
+
+}  // namespace tarn

@@ -1,0 +1,61 @@
+// evaluate and predict.
+
+#include <tarn/tape.hpp>
+
+#include "autograd/ops/common.hpp"
+#include "framework/model_impl.hpp"
+#include "framework/training/batches.hpp"
+#include "framework/training/step.hpp"
+
+namespace tarn {
+
+Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Communicator* ranks) {
+  Stepper stepper(model, false, ranks);
+  Batches batches(model, data, batch_size, ranks);
+  while (const std::optional<Batches::Batch> batch = batches.next()) stepper.run(batch->samples, batch->portion);
+  return stepper.logs();
+}
+
+Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const {
+  if (!options.sample_weight.empty()) fail("sample_weight is for arrays; a Dataset gives its own");
+  check_dataset(*this, data);
+  return test_all(*this, data, options.batch_size, nullptr);
+}
+
+Logs Model::evaluate(const Arrays& x, const Arrays& y, const EvaluateOptions& options) const {
+  return evaluate(Dataset({x, y, options.sample_weight}), {options.batch_size});
+}
+
+Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
+  check_batch_size(options.batch_size);
+  const NoGradient no_gradient;
+  const Samples samples{fitted_inputs(*this, x)};
+  const auto step = [&](const Tensors& inputs) { return call(inputs); };
+  const bool is_eager = compile_options() && compile_options()->run_eagerly;
+  // A user's layer may have been changed from outside, so its recording serves this call alone.
+  capture::PlanCache own_plans;
+  capture::PlanCache& plans = has_user_layer(*this) ? own_plans : model_impl().predictions;
+
+  std::vector<Tensors> parts;
+  int64_t done = 0;
+  do {
+    const int64_t first = std::exchange(done, done + std::min(options.batch_size, samples.count() - done));
+    const Tensors inputs = samples.rows(first, done).on(device()).x;
+    const Tensors outputs = is_eager ? step(inputs) : plans.run(step, inputs);
+    parts.resize(outputs.size());
+    // A fresh identity lets go of the logits that an activation remembers.
+    for (size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(fresh_identity(outputs[i]).to(x[0].device()));
+  } while (done < samples.count());
+  Tensors outputs;
+  for (const Tensors& part : parts) outputs.push_back(ops::concatenate(part));
+  return outputs;
+}
+
+Tensor Model::predict(const Tensor& x, const PredictOptions& options) const {
+  const Tensors outputs = predict(Tensors{x}, options);
+  if (outputs.size() != 1)
+    fail("model '{}' has {} outputs; pass predict() a vector to get them all", name(), outputs.size());
+  return outputs[0];
+}
+
+}  // namespace tarn

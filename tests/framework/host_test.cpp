@@ -1,0 +1,109 @@
+// tarn as a guest in another program.
+#include <omp.h>
+
+#include <cfenv>
+#include <clocale>
+#include <csignal>
+#include <limits>
+#include <locale>
+#include <thread>
+
+#include "tests/support/workspace.hpp"
+
+using namespace tarn;
+using namespace tarn::testing;
+
+namespace {
+
+struct CommaDecimals : std::numpunct<char> {
+  char do_decimal_point() const override { return ','; }
+  char do_thousands_sep() const override { return '.'; }
+  std::string do_grouping() const override { return "\1"; }
+};
+
+void own_handler(int /*number*/) {}
+
+/// Zero if this thread flushes denormal numbers.
+float half_of_least_normal() {
+  const volatile float least = std::numeric_limits<float>::min();
+  return least / 2;
+}
+
+void in_threads(int count, const std::function<void(int)>& work) {
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < count; ++i) threads.emplace_back(work, i);
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(TrainingFolder, "eight threads that predict get the results of one") {
+  const Model model = load_model(path("model.json"));
+  Tensors got(8);
+  in_threads(8, [&](int i) {
+    for (int round = 0; round < 20; ++round) got[i] = model.predict(x + i, {.batch_size = 1 + i % 3 * 20});
+  });
+  for (int i = 0; i < 8; ++i) CHECK_CLOSE(got[i], model.predict(x + i, {.batch_size = 1 + i % 3 * 20}), 0);
+}
+
+TEST_CASE_FIXTURE(TrainingFolder, "two models train and save at once as they do alone") {
+  std::vector<Model> models;
+  for (int i = 0; i < 4; ++i) set_random_seed(i % 2), models.push_back(load_model(path("model.json")));
+  const auto train_one = [&](int i) {
+    models[i].fit(x, y, {.epochs = 20, .batch_size = 8, .shuffle = false});
+    models[i].save(path(std::to_string(i) + ".keras"));
+  };
+  in_threads(2, train_one);
+  for (const int i : {2, 3}) {
+    train_one(i);
+    CHECK_CLOSE(weights_in(std::to_string(i - 2) + ".keras"), weights_in(std::to_string(i) + ".keras"), 0);
+  }
+}
+
+TEST_CASE("memory stays level over 20,000 steps" * doctest::skip(is_sanitized)) {
+  const Sequential model{Input({4, 1}), Conv1D({.filters = 2, .kernel_size = 2}), Dropout({.rate = 0.1}), Flatten()};
+  model.compile({.optimizer = "adam", .loss = "mse"});
+  const Tensor x = noise({1000, 4, 1}, 1);
+  const Tensor y = noise({1000, 6}, 2);
+  const auto thousand_steps = [&] {
+    model.fit(ops::slice(x, {{0, 900}}), ops::slice(y, {{0, 900}}), {.batch_size = 1});
+    for (int i = 0; i < 100; ++i) model.train_on_batch(ops::slice(x, {{i, i + 1}}), ops::slice(y, {{i, i + 1}}));
+  };
+  thousand_steps();
+  const int64_t before = heap_bytes();
+  for (int round = 0; round < 20; ++round) thousand_steps();
+  CHECK_LT(heap_bytes() - before, 20'000);
+}
+
+TEST_CASE_FIXTURE(TrainingFolder,
+                  "the locale, signal handlers, OpenMP's settings and the float mode stay as they were") {
+  const std::string json = load_model(path("model.json")).to_json();
+  const std::locale commas(std::locale::classic(), new CommaDecimals);
+  const std::locale earlier_locale = std::locale::global(commas);
+  const std::string c_locale = std::setlocale(LC_ALL, nullptr);
+  const auto earlier_handler = std::signal(SIGINT, own_handler);
+  const int earlier_threads = thread_count();
+  omp_set_num_threads(5);
+  set_thread_count(2);
+  std::fesetround(FE_TOWARDZERO);
+
+  const Model model = load_model(path("model.json"));
+  model.fit(ops::concatenate(Tensors(40, x)), ops::concatenate(Tensors(40, y)),
+            {.batch_size = 1000, .callbacks = {HtmlReport({path("logs")})}, .checkpoint_dir = path("kept")});
+  model.save(path("m.keras"));
+  save_npy(path("p.npy"), load_model(path("m.keras")).predict(x));
+
+  CHECK_EQ(std::fegetround(), FE_TOWARDZERO);
+  std::fesetround(FE_TONEAREST);
+  CHECK_EQ(load_npy(path("p.npy")).shape(), Shape{50, 3});
+  CHECK_EQ(load_model(path("model.json")).to_json(), json);
+  CHECK(std::locale::global(earlier_locale) == commas);
+  CHECK_EQ(std::setlocale(LC_ALL, nullptr), c_locale);
+  CHECK((std::signal(SIGINT, earlier_handler) == own_handler));
+  CHECK_EQ(omp_get_max_threads(), 5);
+  int exact_threads = 0;
+#pragma omp parallel num_threads(2) reduction(+ : exact_threads)
+  exact_threads += half_of_least_normal() > 0 ? 1 : 0;
+  CHECK_EQ(exact_threads, 2);
+  omp_set_num_threads(earlier_threads);
+  set_thread_count(earlier_threads);
+}
