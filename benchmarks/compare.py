@@ -106,7 +106,8 @@ def chart(ratios: dict[str, float], peer: str) -> str:
         shapes.append(f'<text x="{end + 6:.0f}" y="{top + 15}">{ratio:.1f}x</text>')
     shapes.append(f'<path d="M{left + unit:.0f} 4V{height - 26}" stroke="black"/>')
     shapes.append(f'<text x="{left + unit:.0f}" y="{height - 10}" text-anchor="middle">{peer}\'s speed</text>')
-    frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{height}" font-family="sans-serif" font-size="14">'
+    font = 'font-family="sans-serif" font-size="14"'
+    frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{height}" {font}>'
     return "\n".join([frame, *shapes, "</svg>\n"])
 
 

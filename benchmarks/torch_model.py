@@ -15,7 +15,7 @@ def averaging_matrix(inputs: int, outputs: int) -> Any:
 
 
 def make_layer(kind: str, config: dict[str, Any], x: Any, exportable: bool) -> Step:
-    """`x` is a sample of the layer's input. 'same' becomes even padding, which is the same arithmetic without a copy."""
+    """`x` is a sample of the layer's input. 'same' becomes even padding: the same arithmetic without a copy."""
     window = config.get("kernel_size") or config.get("pool_size")
     padding = window[0] // 2 if window and config["padding"] == "same" else 0
     channels = x.shape[1]

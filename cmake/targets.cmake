@@ -21,7 +21,14 @@ function(tarn_configure target)
   # type gets the same, since unoptimised kernels are of no use.
   target_compile_options(${target} PRIVATE "$<$<AND:$<OR:$<CONFIG:Release>,$<CONFIG:>>,$<COMPILE_LANGUAGE:CXX>>:\
 $<IF:$<STREQUAL:${target},tarn_backends>,-O3,-O2>;-DNDEBUG>")
-  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
+    # It reports the inside of libstdc++ 12's stable_sort, and Clang 19 finds xtensor's older templates ambiguous.
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated;-Wno-deprecated-declarations>")
+    if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 20 AND xtensor_VERSION VERSION_LESS 0.26)
+      target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-relaxed-template-template-args>)
+    endif()
+  endif()
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # GCC takes a source that another file includes for a header.
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
   endif()

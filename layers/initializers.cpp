@@ -43,7 +43,7 @@ Fill independent(Draw draw) {
   };
 }
 
-Fill constant(double value) {
+Fill filled_with(double value) {
   return independent([value](Draws& /*draws*/) { return value; });
 }
 
@@ -126,9 +126,9 @@ Fill make_identity(Fields& fields) {
 /// By Keras's class name.
 const std::map<std::string, Maker>& makers() {
   static const std::map<std::string, Maker> all{
-      {"Zeros", [](Fields& /*fields*/) { return constant(0); }},
-      {"Ones", [](Fields& /*fields*/) { return constant(1); }},
-      {"Constant", [](Fields& fields) { return constant(number(fields, "value", 0)); }},
+      {"Zeros", [](Fields& /*fields*/) { return filled_with(0); }},
+      {"Ones", [](Fields& /*fields*/) { return filled_with(1); }},
+      {"Constant", [](Fields& fields) { return filled_with(number(fields, "value", 0)); }},
       {"RandomUniform",
        [](Fields& fields) {
          return independent([low = number(fields, "minval", -0.05),

@@ -39,6 +39,7 @@ struct Arguments {
   bool no_shuffle = false;
   double validation_split = 0;
 
+  std::vector<std::string> columns;
   std::string label_column;
   std::vector<std::string> class_names;
   std::string image_fit;

@@ -4,6 +4,7 @@
 
 #include "framework/classes.hpp"
 #include "framework/cli/commands.hpp"
+#include "layers/config/names.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -17,19 +18,17 @@ DataSplits open_path(const Model& model, const Arguments& arguments, DataOptions
     }
   }
   if (!arguments.image_fit.empty()) options.images.fit = arguments.image_fit;
-  if (!options.class_names.empty() || model.data_facts().class_names.empty())
-    return open_dataset(arguments.data, options);
-
-  // The classes keep the numbers that the model has learned. Only training may go on with other classes.
+  // Classes and columns keep the places that the model has learned. Only training may go on with others.
   DataOptions named = options;
-  named.class_names = model.data_facts().class_names;
+  if (named.class_names.empty()) named.class_names = model.data_facts().class_names;
+  if (named.columns.empty()) named.columns = model.data_facts().columns;
   try {
     return open_dataset(arguments.data, named);
   } catch (const Error&) {
-    if (!will_train) throw;
+    if (!will_train || (named.class_names == options.class_names && named.columns == options.columns)) throw;
   }
   DataSplits splits = open_dataset(arguments.data, options);
-  splits.notes.emplace_back("its classes differ from those that the model was trained on, and replace them");
+  splits.notes.emplace_back("its classes or columns differ from those that the model was trained on, and replace them");
   return splits;
 }
 
@@ -44,6 +43,7 @@ std::string data_source(const Arguments& arguments) {
 DataSplits open_data(const Model& model, const Arguments& arguments, bool will_train) {
   const DataOptions options{.class_names = arguments.class_names,
                             .label_column = arguments.label_column,
+                            .columns = arguments.columns,
                             .class_count = class_count(model),
                             .memory_bytes = arguments.data_memory << 20,
                             .prefers_disk = arguments.distributed};
@@ -59,7 +59,8 @@ void prepare_for(const Model& model, const Arguments& arguments, const Dataset& 
   fitted_inputs(model, as_placeholders(data.get(0, 1).x, data.size()));
   const std::vector<std::string> names = data.facts().class_names;
   if (class_count(model) > 0 && std::ssize(names) > class_count(model))
-    fail("it has {} classes, but the model tells only {} apart", names.size(), class_count(model));
+    fail("it has {} classes, but the model tells only {} apart: {}", names.size(), class_count(model),
+         shown(to_config(names)));
   const Tensors targets = data.impl().all_targets();
   choose_settings(model, arguments, targets.empty() ? data.get(0, std::min<int64_t>(data.size(), 256)).y : targets,
                   will_train);

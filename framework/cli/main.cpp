@@ -134,6 +134,7 @@ class Parser {
         ->excludes(x);
     current_->add_option("--label-column", arguments_.label_column,
                          "In a CSV file: a name, a number from 1, first or last");
+    list_option("--columns", arguments_.columns, "In a CSV file: the inputs, with commas between")->delimiter(',');
     list_option("--class-names", arguments_.class_names, "The classes in order, with commas between")->delimiter(',');
     current_->add_option("--image-fit", arguments_.image_fit, "How pictures get the model's size")
         ->check(CLI::IsMember({"stretch", "crop", "pad"}));

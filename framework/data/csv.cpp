@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "backends/fail.hpp"
 #include "framework/data/csv_layout.hpp"
@@ -127,10 +128,21 @@ void check_width(const CsvRecord& record, const CsvLayout& layout) {
     fail("line {}: the label, in {}, is empty", record.line, layout.column_name(layout.label));
 }
 
+/// None unless each has a name of its own.
+std::vector<std::string> input_names(const CsvLayout& layout) {
+  if (layout.header.empty()) return {};
+  std::vector<std::string> names;
+  for (const size_t column : layout.inputs) names.push_back(as_utf8(layout.header[column]));
+  const std::set<std::string> distinct(names.begin(), names.end());
+  return distinct.size() == names.size() && !distinct.contains("") && !parse_number(names[0])
+             ? names
+             : std::vector<std::string>();
+}
+
 /// Nothing if a value does not fit T, which is first tried as a byte, so that pixels stay small.
 template <class T>
 std::optional<Dataset> read_samples(const std::string& path, const CsvLayout& layout, const DataOptions& options) {
-  std::vector<T> row(layout.width - (layout.has_index ? 2 : 1));
+  std::vector<T> row(layout.inputs.size());
   RowWriter rows({{std::ssize(row)}, dtype_of<T>}, options.memory_bytes);
   DecimalMarks marks;
   Labels labels;
@@ -140,13 +152,14 @@ std::optional<Dataset> read_samples(const std::string& path, const CsvLayout& la
     if (record.line < layout.first_line) continue;
     check_width(record, layout);
     labels.add(record.cells[layout.label], record.line, marks);
-    for (size_t column = layout.has_index ? 1 : 0, next = 0; column < layout.width; ++column) {
-      if (column == layout.label) continue;
+    size_t next = 0;
+    for (const size_t column : layout.inputs) {
       const std::string& cell = record.cells[column];
       const std::optional<WrittenNumber> number = parse_number(cell);
       if (!number || std::abs(number->value) > std::numeric_limits<float>::max()) {
-        fail("line {}, {}: expected a number, got {}", record.line, layout.column_name(column),
-             cell.empty() ? "an empty cell" : "'" + as_utf8(cell.substr(0, 40)) + "'");
+        fail("line {}, {}: expected a number, got {}{}", record.line, layout.column_name(column),
+             cell.empty() ? "an empty cell" : "'" + as_utf8(cell.substr(0, 40)) + "'",
+             lines->empty() ? "; --columns (in C++, columns) can leave a column out" : "");
       }
       marks.note(*number, cell, record.line);
       if (sizeof(T) == 1 && !(number->value >= 0 && number->value <= 255 && number->value == std::floor(number->value)))
@@ -157,7 +170,7 @@ std::optional<Dataset> read_samples(const std::string& path, const CsvLayout& la
     lines->push_back(record.line);
   }
   marks.check(layout.delimiter);
-  DataFacts facts{options.class_names};
+  DataFacts facts{.class_names = options.class_names, .columns = input_names(layout)};
   const Tensor y = labels.finish(facts.class_names);
   return dataset_of(
       {{rows.finish()}, {y}, {}, facts, [lines](int64_t number) { return fmt::format("line {}", (*lines)[number]); }});

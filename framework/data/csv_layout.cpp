@@ -109,16 +109,42 @@ void find_first_sample(Records& records, CsvLayout& layout) {
 }
 
 size_t named_column(const CsvLayout& layout, const std::string& wanted) {
-  const auto found = std::find_if(layout.header.begin(), layout.header.end(),
-                                  [&](const std::string& name) { return lowered(as_utf8(name)) == lowered(wanted); });
-  if (found != layout.header.end()) return found - layout.header.begin();
+  for (const bool is_exact : {true, false}) {
+    const auto is_wanted = [&](const std::string& name) {
+      return is_exact ? as_utf8(name) == wanted : lowered(as_utf8(name)) == lowered(wanted);
+    };
+    const auto found = std::find_if(layout.header.begin(), layout.header.end(), is_wanted);
+    if (found != layout.header.end()) return found - layout.header.begin();
+  }
   const double number = wanted == "first"  ? (layout.has_index ? 2 : 1)
                         : wanted == "last" ? static_cast<double>(layout.width)
                                            : parse_number(wanted).value_or(WrittenNumber()).value;
   if (number >= 1 && number <= static_cast<double>(layout.width) && number == std::floor(number))
     return static_cast<size_t>(number) - 1;
-  fail("there is no label column '{}'; expected a name from the header, 'first', 'last', or a number from 1 to {}",
-       wanted, layout.width);
+  fail("there is no column '{}'; expected a name from the header, 'first', 'last', or a number from 1 to {}", wanted,
+       layout.width);
+}
+
+bool is_input(const CsvLayout& layout, size_t column) {
+  return std::find(layout.inputs.begin(), layout.inputs.end(), column) != layout.inputs.end();
+}
+
+void find_named_inputs(const std::vector<std::string>& wanted, CsvLayout& layout) {
+  if (layout.header.empty() && !wanted.empty() && !parse_number(wanted[0])) {
+    layout.notes.push_back("it has no header, so its columns are taken to be " + comma_separated(wanted));
+    return;
+  }
+  for (const std::string& name : wanted) layout.inputs.push_back(named_column(layout, name));
+}
+
+void find_other_inputs(CsvLayout& layout) {
+  if (is_input(layout, layout.label))
+    fail("{} cannot be both an input and the label", layout.column_name(layout.label));
+  const bool takes_all = layout.inputs.empty();
+  for (size_t column = layout.has_index ? 1 : 0; column < layout.width; ++column) {
+    if (column == layout.label || (!takes_all && is_input(layout, column))) continue;
+    takes_all ? layout.inputs.push_back(column) : layout.notes.push_back(layout.column_name(column) + " is not used");
+  }
 }
 
 size_t find_label(const Records& samples, const CsvLayout& layout, const DataOptions& options) {
@@ -127,7 +153,7 @@ size_t find_label(const Records& samples, const CsvLayout& layout, const DataOpt
   const auto only = [&](const auto& holds) -> std::optional<size_t> {
     std::vector<size_t> columns;
     for (size_t column = first; column < layout.width; ++column) {
-      if (holds(column)) columns.push_back(column);
+      if (!is_input(layout, column) && holds(column)) columns.push_back(column);
     }
     return columns.size() == 1 ? std::optional(columns[0]) : std::nullopt;
   };
@@ -155,9 +181,9 @@ size_t find_label(const Records& samples, const CsvLayout& layout, const DataOpt
   const bool has_x = std::any_of(layout.header.begin(), layout.header.end(),
                                  [](const std::string& name) { return lowered(name) == "x"; }) &&
                      layout.width - first > 2;
-  for (const std::optional<size_t>& column :
-       {only([&](size_t c) { return is_named(c, false); }), only(is_text),
-        only([&](size_t c) { return !has_x && is_named(c, true); }), only(holds_classes)}) {
+  for (const std::optional<size_t>& column : {only([&](size_t c) { return is_named(c, false); }), only(is_text),
+                                              only([&](size_t c) { return !has_x && is_named(c, true); }),
+                                              only(holds_classes), only([](size_t) { return true; })}) {
     if (column) return *column;
   }
   fail(
@@ -176,7 +202,9 @@ CsvLayout find_csv_layout(const std::string& path, const DataOptions& options) {
   CsvLayout layout;
   Records records = choose_delimiter(path, layout);
   find_first_sample(records, layout);
+  find_named_inputs(options.columns, layout);
   layout.label = find_label(records, layout, options);
+  find_other_inputs(layout);
   if (options.label_column.empty()) layout.notes.push_back("the labels are in " + layout.column_name(layout.label));
   return layout;
 }

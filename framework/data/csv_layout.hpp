@@ -11,6 +11,7 @@ struct CsvLayout {
   size_t width = 0;
   std::vector<std::string> header{};  ///< Empty if there is none.
   size_t label = 0;
+  std::vector<size_t> inputs{};
   bool has_index = false;  ///< Whether the first column only numbers the rows, as pandas writes it.
   std::vector<std::string> notes{};
 

@@ -13,7 +13,8 @@ inline constexpr int64_t format_version = 1;
 inline constexpr const char* data_facts_key = "tarn_data";
 
 inline Config to_config(const DataFacts& facts) {
-  Config config = Config::object({{"class_names", to_config(facts.class_names)}});
+  Config config =
+      Config::object({{"class_names", to_config(facts.class_names)}, {"columns", to_config(facts.columns)}});
   if (const std::optional<ImageOptions>& o = facts.images) {
     config.set("images", Config::object({{"height", o->height},
                                          {"width", o->width},
@@ -27,6 +28,7 @@ inline Config to_config(const DataFacts& facts) {
 inline DataFacts data_facts_from(const Config& config) {
   DataFacts facts;
   if (config.contains("class_names")) from_config(config["class_names"], facts.class_names);
+  if (config.contains("columns")) from_config(config["columns"], facts.columns);
   if (const Config& o = config["images"]; !o.is_null()) {
     facts.images = {o["height"].as_integer(), o["width"].as_integer(), o["channels"].as_integer(), o["fit"].as_string(),
                     o["data_format"].as_string()};

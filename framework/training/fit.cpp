@@ -178,6 +178,7 @@ History fit_on(const Model& model, const Dataset& all, const FitOptions& options
   const DataFacts facts = data.facts();
   DataFacts& kept = model.model_impl().data_facts;
   if (!facts.class_names.empty()) kept.class_names = facts.class_names;
+  if (!facts.columns.empty()) kept.columns = facts.columns;
   if (facts.images) kept.images = facts.images;
   return Fit(model, data, validation, options, ranks).run();
 }

@@ -49,7 +49,24 @@ TEST_CASE_FIXTURE(Sheet, "the label column is found, or named") {
   CHECK_EQ(open(text, {.label_column = "2"}).get(0, 3).x[0].dtype(), DType::uint8);
   CHECK_CLOSE(open("a,Price\n1,2.5\n", {.label_column = "price"}).get(0, 1).y[0], floats({1}, {2.5}));
   CHECK_ERROR(open(text, {.class_count = 10}), "which of its 3 columns");
-  CHECK_ERROR(open(text, {.label_column = "4"}), "no label column '4'");
+  CHECK_ERROR(open(text, {.label_column = "4"}), "no column '4'");
+}
+
+TEST_CASE_FIXTURE(Sheet, "a trained model finds its columns by name, among others and in any order") {
+  write("model.json", sequential_json("2", R"({"class_name": "Dense", "config": {"units": 2}})"));
+  write("first.csv", "id,a,b,kind\nx,1,2,cat\ny,3,-4,dog\n");
+  REQUIRE_EQ(
+      run_tarn(*this, "train model.json --data first.csv --columns a,b --label-column kind --output m.keras").status,
+      0);
+  const std::string expected =
+      run_tarn(*this, "evaluate m.keras --data " + write("plain.csv", "1,2,cat\n3,-4,dog\n")).out;
+  CHECK_CONTAINS(expected, "loss");
+  write("other.csv", "label,b,remarks,a\ncat,2,fine,1\ndog,-4,odd,3\n");
+  const CommandResult other = run_tarn(*this, "evaluate m.keras --data other.csv");
+  CHECK_EQ(other.out, expected);
+  CHECK_CONTAINS(other.err, "column 3 ('remarks') is not used");
+  CHECK_CONTAINS(run_tarn(*this, "evaluate m.keras --data " + write("short.csv", "a,c,label\n1,2,cat\n")).err,
+                 "no column 'b'");
 }
 
 TEST_CASE_FIXTURE(Sheet, "a bad or ambiguous table is refused with its line") {

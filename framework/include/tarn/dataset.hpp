@@ -29,6 +29,7 @@ struct ImageOptions {
 struct DataFacts {
   std::vector<std::string> class_names{};
   std::optional<ImageOptions> images{};
+  std::vector<std::string> columns{};  ///< The names of a CSV file's inputs, in order.
 };
 
 /// A source of samples. Derive from it, and wrap an instance in a Dataset.
@@ -80,6 +81,8 @@ struct DataOptions {
   std::vector<std::string> class_names{};
   /// A CSV file's label column: its name, or its number from 1, or "first" or "last".
   std::string label_column{};
+  /// A CSV file's inputs in order, by name or number. By default, all columns but the label's.
+  std::vector<std::string> columns{};
   /// The number of classes if it is known, which may tell a CSV file's label column.
   int64_t class_count = 0;
   /// An array that is larger stays on disk: in its own file if it can be read there, and else in a temporary one.

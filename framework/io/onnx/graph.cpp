@@ -53,7 +53,8 @@ FreeShape::FreeShape(const Shape& at_two, const Shape& at_three) {
   for (int axis = 0; axis < at_two.rank(); ++axis) {
     per_sample.push_back(at_three[axis] - at_two[axis]);
     fixed.push_back(at_two[axis] - 2 * per_sample.back());
-    if (fixed.back() < 0) fail("a size grows faster than the batch, as in shapes {} and {}", at_two, at_three);
+    if (fixed.back() < 0 && per_sample.back() != 0)
+      fail("a size grows faster than the batch, as in shapes {} and {}", at_two, at_three);
   }
 }
 
