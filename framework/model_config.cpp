@@ -7,14 +7,13 @@
 
 #include "framework/graph.hpp"
 #include "framework/older_configs.hpp"
+#include "layers/config/json_text.hpp"
 #include "layers/config/names.hpp"
 #include "layers/core/input_layer.hpp"
 #include "layers/registry.hpp"
 
 namespace tarn {
 namespace {
-
-constexpr size_t most_layers = 100'000;
 
 bool describes_model(const Config& description) {
   return class_name_in(description) == "Sequential" || class_name_in(description) == "Functional";
@@ -33,7 +32,7 @@ class Survey {
 
   void visit(const Config& description) {
     if (replacement_for(description, options_)) return;
-    if (++count_ > most_layers) fail("the model has more than {} layers, which is the limit", most_layers);
+    if (count_++ > most_layers) report_too_many_layers();  // The first is the model itself.
     const Config& config = description["config"];
     if (describes_model(description)) {
       for (const Config& layer : at_place("key 'layers'", [&] { return config["layers"].items(); })) visit(layer);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view style = R"(
 body { font: 15px/1.4 system-ui, sans-serif; color: #1c2b33; background: white; max-width: 1120px; margin: 24px auto; padding: 0 16px }
-h1 { margin: 0 } h2 { font-size: 18px; margin: 24px 0 8px } p { margin: 4px 0; color: #4a5b64 }
+h1 { margin: 0 } h2 { font-size: 18px; margin: 24px 0 8px } p { margin: 4px 0; color: #4a5b64; white-space: pre-wrap }
 .row { display: flex; flex-wrap: wrap; gap: 0 40px } section { max-width: 100%; overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 3px 9px; text-align: right; white-space: nowrap } th { font-weight: 600 } .text { text-align: left }

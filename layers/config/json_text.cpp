@@ -1,5 +1,8 @@
 #include "layers/config/json_text.hpp"
 
+#include <bitset>
+
+#include "backends/fail.hpp"
 #include "layers/config/encoding.hpp"
 
 namespace tarn {
@@ -17,7 +20,30 @@ size_t end_of_passage(std::string_view text, size_t start) {
   return end == std::string_view::npos ? text.size() : end + (is_block ? 1 : 0);
 }
 
+/// Counts the commas in lists under the key "layers".
+class LayerCount {
+ public:
+  void note_string(std::string_view quoted) { follows_key_ = quoted == "\"layers\""; }
+
+  void note(char letter) {
+    // After a trailing comma there is no layer.
+    if (commas_ >= most_layers && is_layer_list_[depth_] && letter != ']') report_too_many_layers();
+    if (letter == '[' || letter == '{') is_layer_list_[++depth_] = letter == '[' && follows_key_;
+    if (letter == ']' || letter == '}') --depth_;
+    if (letter == ',' && is_layer_list_[depth_]) ++commas_;
+    follows_key_ = follows_key_ && letter == ':';
+  }
+
+ private:
+  std::bitset<256> is_layer_list_;
+  uint8_t depth_ = 0;  ///< It wraps only in text that the parser will refuse.
+  size_t commas_ = 0;
+  bool follows_key_ = false;
+};
+
 }  // namespace
+
+void report_too_many_layers() { fail("the model has more than {} layers, which is the limit", most_layers); }
 
 std::string decoded_json(std::string_view bytes) {
   // JSON starts with an ASCII character, so a zero byte beside it gives UTF-16 away.
@@ -29,6 +55,7 @@ std::string decoded_json(std::string_view bytes) {
 }
 
 void make_strict(std::string& text) {
+  LayerCount layers;
   size_t last = 0;  // The last character that was neither space nor comment.
   for (size_t i = 0; i < text.size(); ++i) {
     const char letter = text[i];
@@ -39,7 +66,12 @@ void make_strict(std::string& text) {
     }
     if ((letter == ']' || letter == '}') && text[last] == ',') text[last] = ' ';
     last = i;
-    if (letter == '"') i = end_of_passage(text, i);
+    if (letter == '"') {
+      i = end_of_passage(text, i);
+      layers.note_string(std::string_view(text).substr(last, i + 1 - last));
+      continue;
+    }
+    layers.note(letter);
     if (letter == 'E') text[i] = 'e';
     const std::string_view word = letter == 'N' ? "NaN" : "Infinity";
     if ((letter == 'N' || letter == 'I') && text.compare(i, word.size(), word) == 0) {

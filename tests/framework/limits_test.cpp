@@ -36,7 +36,7 @@ TEST_CASE_FIXTURE(Capped, "a config that is too long, too deep or of too many la
   CHECK_CONTAINS(refusal("summary " + write("long.json", std::string((64 << 20) + 1, ' '))), "long.json", "64 MiB");
   CHECK_CONTAINS(refusal("summary " + write("deep.json", std::string(1'000'000, '['))), "deep.json", "200");
   const std::string relu = R"({"class_name": "ReLU"})";
-  CHECK_CONTAINS(refusal("summary " + write("many.json", sequential_json("1", repeated(relu + ",", 100'000) + relu))),
+  CHECK_CONTAINS(refusal("summary " + write("many.json", sequential_json("1", repeated(relu + ",", 99'999) + relu))),
                  "100000");
 }
 

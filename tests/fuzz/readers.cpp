@@ -8,10 +8,13 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "framework/io/weights.hpp"
 #include "framework/io/zip_file.hpp"
 
 namespace tarn::testing {
 namespace {
+
+constexpr int64_t most_elements = 20'000;
 
 /// The path of a file in memory, which the next call overwrites.
 std::string file_of(const std::string& bytes) {
@@ -22,16 +25,15 @@ std::string file_of(const std::string& bytes) {
 
 /// A model may rightly be huge, so only a small one is run.
 bool is_small(const Model& model) {
-  constexpr int64_t most = 20'000;
-  bool holds = model.built() && model.count_params() < most;
+  bool holds = model.built() && model.count_params() < most_elements;
   for (const Layer& layer : model.layers()) {
     holds = holds && !layer.class_name().starts_with("Sequential") && layer.class_name() != "Functional";
     if (!holds || layer.class_name() == "InputLayer") continue;
     const Shape shape = model.output_of(layer.name()).shape();
-    holds = shape.rank() > 0 && shape.from(1).is_known() && shape.from(1).size() < most && shape[0] == unknown;
+    holds = shape.rank() > 0 && shape.from(1).is_known() && shape.from(1).size() < most_elements && shape[0] == unknown;
   }
   for (const TensorSpec& spec : model.input_specs())
-    holds = holds && spec.shape.from(1).is_known() && spec.shape.from(1).size() < most;
+    holds = holds && spec.shape.from(1).is_known() && spec.shape.from(1).size() < most_elements;
   return holds;
 }
 
@@ -45,12 +47,39 @@ void use(const Model& model) {
   model.predict(inputs);
 }
 
-/// Mutations seldom survive a zip's checksums, so a config, a zero byte and weights are also packed here.
+/// The model's own weight file, where each three bytes of `edits` drop, rename, reshape or retype one dataset.
+std::string edited_weights(const Model& model, std::string_view edits) {
+  std::vector<std::pair<std::string, Tensor>> datasets;
+  {
+    const Hdf5Reader file = Hdf5Reader::from_bytes(weight_tree_bytes(model));
+    for (const std::string& name : file.datasets()) datasets.emplace_back(name, file.read(name, DType::float32));
+  }
+  for (edits = edits.substr(0, 24); edits.size() >= 3 && !datasets.empty(); edits.remove_prefix(3)) {
+    const auto number = [&](int place) { return static_cast<uint8_t>(edits[place]); };
+    auto& [name, values] = datasets[number(1) % datasets.size()];
+    switch (number(0) % 6) {
+      case 0: datasets.erase(datasets.begin() + static_cast<int>(number(1) % datasets.size())); break;
+      case 1: name[number(2) % name.size()] = "0_/\\a"[number(0) / 6 % 5]; break;
+      case 2: name += std::to_string(number(2)); break;
+      case 3: values = ops::ones({number(2) % 5, number(2) / 5}); break;
+      case 4: values = -ops::transpose(values.to(DType::float32)) * number(2); break;
+      default: values = values.to(static_cast<DType>(number(2) % 6));
+    }
+  }
+  return hdf5_bytes({}, datasets);
+}
+
+/// An archive as it is, or one made from a config, metadata and edits to the weights, with zero bytes between.
+/// Mutations seldom survive a zip's checksums, and damage inside HDF5 data would test that library and not tarn.
 std::string archive_of(const std::string& bytes) {
-  const size_t end = bytes.find('\0');
-  if (bytes.starts_with("PK") || end == std::string::npos) return bytes;
-  const std::string_view all = bytes;
-  return zip_bytes({{"config.json", all.substr(0, end)}, {"model.weights.h5", all.substr(end + 1)}});
+  if (bytes.starts_with("PK")) return bytes;
+  std::istringstream parts(bytes);
+  std::string config, metadata, edits;
+  for (std::string* part : {&config, &metadata, &edits}) std::getline(parts, *part, '\0');
+  const Model model = model_from_json(config);
+  if (model.built() && model.count_params() > most_elements) throw Error("the model is too large to try");
+  return zip_bytes(
+      {{"config.json", config}, {"metadata.json", metadata}, {"model.weights.h5", edited_weights(model, edits)}});
 }
 
 }  // namespace
