@@ -10,7 +10,7 @@ namespace {
 /// (value, inputs...) -> value, with a rule that sends its upstream to the inputs.
 class CustomGradient final : public Op {
  public:
-  explicit CustomGradient(detail::GradientRule rule) : rule_(std::move(rule)) {}
+  explicit CustomGradient(GradientRule rule) : rule_(std::move(rule)) {}
 
   std::string_view name() const override { return "custom_gradient"; }
   Specs infer(const Specs& in) const override { return {in[0]}; }
@@ -29,7 +29,7 @@ class CustomGradient final : public Op {
   }
 
  private:
-  static Tensors checked(const detail::GradientRule& rule, const Tensors& inputs, const Tensor& output,
+  static Tensors checked(const GradientRule& rule, const Tensors& inputs, const Tensor& output,
                          const Tensor& upstream) {
     Tensors gradients = rule(inputs, output, upstream);
     if (gradients.size() != inputs.size())
@@ -40,7 +40,7 @@ class CustomGradient final : public Op {
     return gradients;
   }
 
-  detail::GradientRule rule_;
+  GradientRule rule_;
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ double flops_of(const Op& op, std::span<const In> in, std::span<const Out> out) 
   if (const auto* costed = form_of<Costed>(op)) return costed->flops(in);
   const auto size = [](const auto& view) { return static_cast<double>(view.size()); };
   if (const auto* matmul = form_of<form::Matmul>(op))
-    return 2 * size(out[0]) * static_cast<double>(in[0].shape()[matmul->flip_a ? -2 : -1]);
+    return 2 * size(out[0]) * static_cast<double>(in[0].shape()[matmul->transpose_a ? -2 : -1]);
   const auto* conv = form_of<form::Conv>(op);
   if (conv == nullptr) return std::max(size(in[0]), size(out[0]));
   const Shape& kernel = conv->pass == form::Conv::filter_gradient ? out[0].shape() : in[1].shape();

@@ -20,6 +20,7 @@ class Total final : public Op, public capture::Ordered {
 
   std::string_view name() const override { return "sum over ranks"; }
   Specs infer(const Specs& in) const override { return in; }
+  bool runs_on_empty_input() const override { return true; }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     std::vector<double> values;
@@ -59,6 +60,7 @@ class StartTotal final : public Op, public capture::Ordered {
 
   std::string_view name() const override { return "start sum over ranks"; }
   Specs infer(const Specs& /*in*/) const override { return {{{1}, DType::uint8}}; }
+  bool runs_on_empty_input() const override { return true; }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> /*out*/) const override {
     const int64_t element = size_of(in[0].dtype);
@@ -98,10 +100,10 @@ class FinishTotal final : public Op, public capture::Ordered {
 
 }  // namespace
 
-Replicas::Replicas(Communicator& ranks, Portion portion, bool shares_statistics)
+Replicas::Replicas(Communicator& ranks, Portion portion, bool sync_batch_norm)
     : ranks_(ranks),
       portion_(portion),
-      shares_statistics_(shares_statistics),
+      sync_batch_norm_(sync_batch_norm),
       outer_(std::exchange(innermost_replicas, this)) {}
 Replicas::~Replicas() { innermost_replicas = outer_; }
 const Replicas* Replicas::current() { return innermost_replicas; }

@@ -10,7 +10,7 @@ namespace tarn {
 /// batch's value, so that values and gradients add up over the ranks. Nothing here has a gradient.
 class Replicas {
  public:
-  Replicas(Communicator& ranks, Portion portion, bool shares_statistics);
+  Replicas(Communicator& ranks, Portion portion, bool sync_batch_norm);
   Replicas(const Replicas&) = delete;
   Replicas& operator=(const Replicas&) = delete;
   ~Replicas();
@@ -19,7 +19,7 @@ class Replicas {
   static const Replicas* current();
   /// The same, and null too if batch normalization keeps to each rank's own samples.
   static const Replicas* for_statistics() {
-    return current() != nullptr && current()->shares_statistics_ ? current() : nullptr;
+    return current() != nullptr && current()->sync_batch_norm_ ? current() : nullptr;
   }
 
   /// This rank's share of the samples.
@@ -38,7 +38,7 @@ class Replicas {
  private:
   Communicator& ranks_;
   Portion portion_;
-  bool shares_statistics_;
+  bool sync_batch_norm_;
   const Replicas* outer_;
 };
 

@@ -1,11 +1,9 @@
-#include <unistd.h>
 #include <tarn/device.hpp>
 
 #include <atomic>
 #include <charconv>
 #include <mutex>
 
-#include "backends/buffer.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/fail.hpp"
 #include "backends/reference/reference_backend.hpp"
@@ -42,11 +40,11 @@ class BackendRegistry {
 
   Backend* named(const std::string& name) {
     const std::lock_guard lock(mutex_);
-    if (Backend* known = find(name == "cuda:0" ? "cuda" : name)) return known;
     int index = 0;
     const char* end = name.data() + name.size();
-    const bool is_numbered =
-        name.starts_with("cuda:") && name.size() > 5 && std::from_chars(name.data() + 5, end, index).ptr == end;
+    const bool is_numbered = name.starts_with("cuda:") &&
+                             std::from_chars(name.data() + 5, end, index) == std::from_chars_result{end, std::errc()};
+    if (Backend* known = find(!is_numbered ? name : index == 0 ? "cuda" : fmt::format("cuda:{}", index))) return known;
     if (name != "cuda" && name != "cuda-host" && !is_numbered)
       fail("unknown device '{}'; available: {}", name, comma_separated(names()));
     return at_place(fmt::format("device '{}'", name), [&] {
@@ -104,22 +102,5 @@ void set_default_device(Device device) { registry().chosen = &device.backend(); 
 void register_backend(std::unique_ptr<Backend> backend) { registry().add(std::move(backend)); }
 
 Device load_plugin(const std::string& path) { return registry().load(path, 0)->name(); }
-
-int64_t checked_bytes(const TensorSpec& spec) {
-  static const int64_t memory = static_cast<int64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  const int64_t count = spec.shape.size();
-  if (count == unknown) fail("a tensor with values needs every size, got shape {}", spec.shape);
-  if (count > memory / size_of(spec.dtype)) {
-    fail("a {} tensor of shape {} needs {:.3g} GB, but the machine has {:.3g} GB of memory", spec.dtype, spec.shape,
-         1e-9 * static_cast<double>(count) * static_cast<double>(size_of(spec.dtype)),
-         1e-9 * static_cast<double>(memory));
-  }
-  return count * size_of(spec.dtype);
-}
-
-Buffer::Buffer(Device device, const TensorSpec& spec)
-    : device_(device), bytes_(checked_bytes(spec)), data_(device.backend().allocate(bytes_)) {}
-
-Buffer::~Buffer() { device_.backend().release(data_, bytes_); }
 
 }  // namespace tarn

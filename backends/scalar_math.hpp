@@ -80,7 +80,11 @@ TARN_HOST_DEVICE T evaluate(Binary code, T a, T b) {
     case Binary::subtract: return a - b;
     case Binary::multiply: return a * b;
     case Binary::divide: return a / b;
-    case Binary::floor_divide: return std::floor(a / b);
+    case Binary::floor_divide:
+      // Through the remainder, since a / b may round up to a whole number: 1 // 0.1 is 9.
+      return b != 0 && std::isfinite(a) && std::isfinite(b)
+                 ? std::nearbyint((a - floored_remainder(std::fmod(a, b), b)) / b)
+                 : std::floor(a / b);
     case Binary::mod: return floored_remainder(std::fmod(a, b), b);
     case Binary::power: return std::pow(a, b);
     default: return evaluate_ordering(code, a, b);

@@ -10,7 +10,8 @@ class SharedLibrary {
   explicit SharedLibrary(const std::string& path);
 
   /// The path of the library with that file name: in the folders of TARN_PLUGIN_PATH, beside the program, in ../lib or
-  /// ../lib/tarn from it, or in the folder "tarn" beside tarn's own shared libraries. Empty if there is none.
+  /// ../lib/tarn from it, in each folder of the dynamic loader and its subfolder "tarn", or in /usr/local/lib/tarn.
+  /// Empty if there is none.
   static std::string find(const std::string& file_name);
 
   template <class Function>

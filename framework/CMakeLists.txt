@@ -1,5 +1,6 @@
 tarn_library(framework
-  classes.cpp functional.cpp graph.cpp graph_config.cpp model.cpp model_config.cpp older_configs.cpp sequential.cpp summary.cpp
+  classes.cpp functional.cpp graph.cpp graph_config.cpp model.cpp model_config.cpp older_configs.cpp sequential.cpp
+  shared_layers.cpp summary.cpp
   data/cifar.cpp data/csv.cpp data/csv_layout.cpp data/csv_records.cpp data/dataset.cpp data/files.cpp data/idx.cpp
   data/npy.cpp data/raw_array.cpp data/rows.cpp
   training/batches.cpp training/callbacks.cpp training/checkpoint.cpp training/inference.cpp

@@ -8,19 +8,38 @@
 #include "autograd/tensor_data.hpp"
 #include "backends/fail.hpp"
 #include "framework/model_impl.hpp"
+#include "layers/layer_state.hpp"
 
 namespace tarn {
 
-std::vector<OutputKind> output_kinds(const Model& model) {
-  const ShapeInference inference;
-  Tensors inputs;
-  for (const TensorSpec& spec : known_inputs(model)) inputs.push_back(TensorData::placeholder(spec));
-  std::vector<OutputKind> outputs;
-  for (const Tensor& output : model.call(inputs)) {
-    outputs.push_back({output.shape(), logits_behind(Squashing::softmax, output).defined(),
-                       logits_behind(Squashing::sigmoid, output).defined()});
+namespace {
+
+/// Before any last layers that leave probabilities as probabilities.
+Symbol last_computed(Symbol output) {
+  for (;; output = Symbol(output.call()->inputs.at(0))) {
+    const std::string kind = output.layer().class_name();
+    if (kind != "Flatten" && kind != "Reshape" && kind != "Identity" && kind != "Dropout" && kind != "Average" &&
+        !kind.starts_with("GlobalAveragePooling"))
+      return output;
   }
-  return outputs;
+}
+
+}  // namespace
+
+std::vector<OutputKind> output_kinds(const Model& model) {
+  const Specs specs = known_inputs(model);
+  Symbols sources = model.outputs();
+  for (Symbol& source : sources) source = last_computed(source);
+  const Model trimmed(model.inputs(), sources, model.name());
+  ShapeInference inference;
+  Tensors inputs;
+  for (const TensorSpec& spec : specs) inputs.push_back(TensorData::placeholder(spec));
+  std::vector<OutputKind> kinds;
+  for (const Tensor& output : trimmed.call(inputs)) {
+    kinds.push_back({model.output_specs()[kinds.size()].shape, logits_behind(Squashing::softmax, output).defined(),
+                     logits_behind(Squashing::sigmoid, output).defined()});
+  }
+  return kinds;
 }
 
 int64_t class_count(const Model& model) {

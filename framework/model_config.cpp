@@ -7,6 +7,7 @@
 
 #include "framework/graph.hpp"
 #include "framework/older_configs.hpp"
+#include "framework/shared_layers.hpp"
 #include "layers/config/json_text.hpp"
 #include "layers/config/names.hpp"
 #include "layers/core/input_layer.hpp"
@@ -149,19 +150,41 @@ Model build_sequential(const Config& description, const std::string& name, const
   return Sequential(layers, name);
 }
 
-Layer build_layer(const Config& description, const LoadOptions& options) {
-  if (const std::optional<Layer> replacement = replacement_for(description, options)) return *replacement;
-  if (!describes_model(description)) return layer_from_config(description);
+/// A frozen model's layers are frozen unless they say otherwise.
+Config with_frozen_layers(Config description) {
+  Config::Items layers = description["config"]["layers"].items();
+  for (Config& layer : layers) {
+    Config options = layer["config"];
+    if (options.contains("trainable")) continue;
+    options.set("trainable", false);
+    layer.set("config", options);
+  }
+  Config config = description["config"];
+  config.set("layers", Config::list(layers));
+  description.set("config", config);
+  return description;
+}
+
+Layer build_model(const Config& description, const LoadOptions& options) {
   Config keys = description["config"];
-  const CommonKeys common(keys);
+  CommonKeys common(keys);
   Fields fields(keys);
   fields.ignore({"layers", "build_input_shape", "input_layers", "output_layers"});
   fields.finish();
   const bool is_sequential = class_name_in(description) == "Sequential";
   const std::string name = common.name.empty() ? snake_case(class_name_in(description)) : common.name;
-  Model model = (is_sequential ? build_sequential : build_functional)(description, name, options);
+  Model model = (is_sequential ? build_sequential : build_functional)(
+      common.trainable ? description : with_frozen_layers(description), name, options);
+  model.impl().state().trainable = std::exchange(common.trainable, true);
   common.apply_to(model);
   return model;
+}
+
+Layer build_layer(const Config& description, const LoadOptions& options) {
+  if (const std::optional<Layer> replacement = replacement_for(description, options)) return *replacement;
+  return SharedLayers::made_once(description, [&] {
+    return describes_model(description) ? build_model(description, options) : layer_from_config(description);
+  });
 }
 
 }  // namespace
@@ -173,12 +196,7 @@ Config describe_layer(const Layer& layer) {
     config.erase("dtype");  // Keras's models take their type from their layers.
     description.set("config", config);
   }
-  return description;
-}
-
-Config describe_model(const Model& model) {
-  Config description = describe_layer(model);
-  if (model.compile_options()) description.set("compile_config", describe_compile_settings(model));
+  SharedLayers::mark(layer, description);
   return description;
 }
 
@@ -200,6 +218,7 @@ Model model_from_config(const Config& saved, const LoadOptions& options, const s
   Survey survey(options);
   survey.visit(document);
   survey.report();
+  SharedLayers shared;
   Model model(build_layer(document, options));
   at_place("compile_config", [&] { compile_from_config(model, document["compile_config"]); });
   model.impl().state().warnings = warnings.messages;
@@ -210,6 +229,11 @@ Model model_from_json(std::string_view json, const LoadOptions& options) {
   return model_from_config(Config::parse(json), options);
 }
 
-std::string Model::to_json(int indent) const { return describe_model(*this).dump(indent); }
+std::string Model::to_json(int indent) const {
+  SharedLayers shared(*this);
+  Config description = describe_layer(*this);
+  if (compile_options()) description.set("compile_config", describe_compile_settings(*this));
+  return description.dump(indent);
+}
 
 }  // namespace tarn

@@ -11,8 +11,6 @@ inline constexpr const char* fixed_mode_key = "tarn_fixed_training";
 
 /// A layer or a nested model, as an entry of "layers".
 Config describe_layer(const Layer& layer);
-/// With the compile settings.
-Config describe_model(const Model& model);
 
 /// `keras_version` is what the file around the config says, if anything.
 Model model_from_config(const Config& saved, const LoadOptions& options, const std::string& keras_version = {});

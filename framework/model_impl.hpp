@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "autograd/capture/plan.hpp"
+#include "autograd/capture/plan_cache.hpp"
 #include "layers/layer_state.hpp"
 
 namespace tarn {

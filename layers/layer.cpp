@@ -166,7 +166,7 @@ Tensors Layer::stateless_call(const Tensors& values, const Tensors& inputs, cons
 }
 
 Specs Layer::compute_output_specs(const Specs& inputs, const Config& arguments) const {
-  const ShapeInference inference;
+  ShapeInference inference;
   Tensors placeholders;
   for (const TensorSpec& input : inputs) placeholders.push_back(TensorData::placeholder(input));
   Specs specs;

@@ -27,7 +27,7 @@ GradcheckReport check_call(const Layer& layer, const Tensors& inputs, const Conf
     scope.dtype = std::max_element(values.begin(), values.end(), [](const Tensor& a, const Tensor& b) {
                     return a.dtype() < b.dtype();
                   })->dtype();
-    const Substitution substitution(weights, {first_weight, values.end()}, values[0].device(), *scope.dtype);
+    Substitution substitution(weights, {first_weight, values.end()}, values[0].device(), *scope.dtype);
     return layer.call({values.begin(), first_weight}, {.training = options.training, .arguments = arguments});
   };
   GradcheckOptions settings = options;

@@ -57,7 +57,7 @@ std::optional<LayerEntry> entry_for(const Config& description) {
 }
 
 /// From a name or a policy object. Layers compute in float32 unless they ask for float64.
-std::optional<DType> compute_type(const Config& policy) {
+std::optional<DType> policy_dtype(const Config& policy) {
   const Config& name = policy.is_object() ? policy["config"]["name"] : policy;
   if (policy["config"].contains("mode")) fail("quantized layers are not supported; the dtype is {}", shown(policy));
   if (name.is_null()) return std::nullopt;
@@ -74,7 +74,7 @@ CommonKeys::CommonKeys(Config& config) : activity_regularizer(config["activity_r
   Fields fields(config);
   fields("name", name);
   fields("trainable", trainable);
-  dtype = at_place("key 'dtype'", [&] { return compute_type(config["dtype"]); });
+  dtype = at_place("key 'dtype'", [&] { return policy_dtype(config["dtype"]); });
   // The last two give a Sequential its input, which has read them by now.
   for (const char* key :
        {"name", "trainable", "dtype", "activity_regularizer", "autocast", "batch_input_shape", "input_shape"}) {

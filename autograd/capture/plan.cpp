@@ -213,17 +213,13 @@ Tensors Plan::run(const Tensors& inputs) const {
   Tensors held;
   const bool has_moved = bind(*own, inputs, *steady, held);
   if (has_moved) own->recording = nullptr;
-  if (own->recording && Profile::current() == nullptr) {
-    own->recording();
-  } else {
-    execute(*own);
-    // Memory that has stayed put for two calls is worth a recording. Other processes cannot be part of one.
-
-    if (!has_moved && !own->staged_inputs.empty() && !talks_to_ranks() && Profile::current() == nullptr) {
-      own->recording = program_.device.backend().record([&] { execute(*own); });
-    }
-  }
+  const bool replays = own->recording && Profile::current() == nullptr;
+  replays ? own->recording() : execute(*own);
   for (const Variable& variable : assigned_) ++VariableData::of(variable).version;
+  // Memory that has stayed put for two calls is worth a recording. Other processes cannot be part of one.
+  if (!replays && !has_moved && !own->staged_inputs.empty() && !talks_to_ranks() && Profile::current() == nullptr) {
+    own->recording = program_.device.backend().record([&] { execute(*own); });
+  }
 
   Tensors outputs;
   for (const Ref& output : program_.outputs) outputs.push_back(copy_of(program_.device, own->view<In>(output)));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <mutex>
 
 #include "autograd/capture/memory_plan.hpp"
@@ -13,7 +12,8 @@ class Plan {
   explicit Plan(Program program);
   ~Plan();
 
-  /// If a kernel fails, no variable has changed.
+  /// If a kernel fails, no variable has changed. A GPU's recording finds a bad index only at the next wait, after its
+  /// updates.
   Tensors run(const Tensors& inputs) const;
 
   const Program& program() const { return program_; }
@@ -41,32 +41,6 @@ class Plan {
   mutable std::mutex mutex_;  ///< Guards the two below.
   mutable std::vector<std::unique_ptr<Lease>> idle_;
   mutable std::shared_ptr<const SteadyValues> steady_;
-};
-
-/// The plans of one step for the input shapes seen most recently.
-class PlanCache {
- public:
-  static constexpr size_t capacity = 8;
-
-  /// What step(inputs) gives. `step` must do the same at each call.
-  Tensors run(const TensorFunction& step, const Tensors& inputs);
-  void clear();
-  size_t size() const;
-  std::string why_eager() const;
-
- private:
-  struct Entry {
-    Specs inputs;
-    Device device;
-    int64_t epoch;
-    std::shared_ptr<const Plan> plan;  ///< Null for a step that runs op by op.
-  };
-
-  std::shared_ptr<const Plan> plan_for(const TensorFunction& step, const Tensors& inputs);
-
-  mutable std::mutex mutex_;
-  std::list<Entry> entries_;
-  std::string why_eager_;
 };
 
 }  // namespace tarn::capture

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "autograd/capture/passes.hpp"
-#include "autograd/capture/plan.hpp"
+#include "autograd/capture/plan_cache.hpp"
 #include "autograd/dispatch.hpp"
 #include "backends/settings.hpp"
 

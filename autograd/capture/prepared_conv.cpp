@@ -93,7 +93,8 @@ void prepare_convolutions(Program& program) {
     const ConvGeometry g =
         conv->spec.geometry(conv->pass == form::Conv::input_gradient ? result : node.inputs[0].shape,
                             conv->pass == form::Conv::filter_gradient ? result : node.inputs[1].shape);
-    if (g.sets > 1) return {};
+    // Prepared passes are cut along their first axis, which must be a batch axis.
+    if (g.sets > 1 || node.inputs[0].shape.rank() < conv->spec.rank() + 2) return {};
     if (conv->pass == form::Conv::filter_gradient) {
       const std::shared_ptr<const cpu::FilterPlan> plan = cpu::plan_filter_gradient(g);
       Refs sums = rewriter.emit(std::make_shared<FilterPass>(node, g, plan), node.inputs);

@@ -25,7 +25,7 @@ struct Address {
   int64_t per_chunk = 0;
 };
 
-struct Operand {
+struct Piece {
   Address address;
   DType dtype;
   std::array<Shape, 2> shapes;  ///< In the smaller and in the larger chunks.
@@ -34,8 +34,8 @@ struct Operand {
 struct Step {
   OpPtr op;
   const Accumulating* accumulating;
-  std::vector<Operand> inputs{};
-  std::vector<Operand> outputs{};
+  std::vector<Piece> inputs{};
+  std::vector<Piece> outputs{};
 };
 
 /// A table with a row for each chunk or part, to be reduced to one output. Moments have two tables and two outputs.
@@ -83,7 +83,7 @@ class SampleLoop final : public Op {
     for (int64_t chunk = share.begin; chunk < share.end; ++chunk) {
       const int64_t first = first_sample(chunk);
       const int64_t kind = first_sample(chunk + 1) - first - samples / chunks;
-      const auto view = [&](const Operand& operand) {
+      const auto view = [&](const Piece& operand) {
         const Address& at = operand.address;
         return Out{bases[at.base] + at.offset + first * at.per_sample + share.part * at.per_part + chunk * at.per_chunk,
                    operand.dtype, &operand.shapes[kind]};
@@ -91,8 +91,8 @@ class SampleLoop final : public Op {
       for (const Step& step : steps) {
         in.clear();
         out.clear();
-        for (const Operand& input : step.inputs) in.push_back({view(input).data, input.dtype, &input.shapes[kind]});
-        for (const Operand& output : step.outputs) out.push_back(view(output));
+        for (const Piece& input : step.inputs) in.push_back({view(input).data, input.dtype, &input.shapes[kind]});
+        for (const Piece& output : step.outputs) out.push_back(view(output));
         if (step.accumulating == nullptr || chunk == share.begin) {
           run_op(*step.op, backend, in, out);
         } else if (Profile::current() == nullptr) {
@@ -240,8 +240,8 @@ class LoopBuilder {
     }
   }
 
-  Operand operand(const Ref& ref, bool is_cut) const {
-    Operand result{addresses_.at(ref.value), program_.values[ref.value].spec.dtype, {ref.shape, ref.shape}};
+  Piece operand(const Ref& ref, bool is_cut) const {
+    Piece result{addresses_.at(ref.value), program_.values[ref.value].spec.dtype, {ref.shape, ref.shape}};
     if (!is_cut) result.address.per_sample = 0;
     for (int kind = 0; is_cut && kind < 2; ++kind)
       result.shapes[kind][0] = ref.shape[0] / loop_->samples * (loop_->samples / loop_->chunks + kind);

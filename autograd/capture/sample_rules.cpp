@@ -20,7 +20,7 @@ bool apply_rule(LoopedNode& looped) {
              return shape.rank() == result.rank() && shape[0] == result[0];
            });
   }
-  if (node.as<Accumulating>() != nullptr) return looped.joining = Joining::accumulation, first.rank() > 2;
+  if (node.as<Accumulating>() != nullptr) return looped.joining = Joining::accumulation, true;
   if (node.as<PreparedConv>() != nullptr) return cut_where([](size_t i, const Shape& /*shape*/) { return i == 0; });
   if (const auto* norm = node.as<form::Norm>()) {
     if (norm->step == form::Norm::moments) looped.joining = Joining::moments;

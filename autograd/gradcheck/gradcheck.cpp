@@ -173,7 +173,7 @@ GradcheckReport detail::check_function(const TensorFunction& function, const Ten
   GradcheckOptions settings = options;
   Values centre;
   {
-    const WorkCounter counter;
+    WorkCounter counter;
     centre = objective.terms(exact);
     constexpr int64_t work_budget = 8'000'000;
     if (settings.samples == 0)

@@ -142,9 +142,9 @@ Tensor gradient_of_filter(const ConvSpec& spec, const Tensor& x, const Tensor& u
 }
 
 /// Translates a call in the user's terms to the channels-last ops.
-class ConvCall {
+class ConvArguments {
  public:
-  ConvCall(const Shape& input, const Shape& kernel, const ops::ConvolutionOptions& options) {
+  ConvArguments(const Shape& input, const Shape& kernel, const ops::ConvolutionOptions& options) {
     const int rank = kernel.rank() - 2;
     if (rank < 1 || rank > 3)
       fail("conv: the kernel has shape {}; expected 1 to 3 tap axes, channels and filters", kernel);
@@ -177,7 +177,7 @@ OpPtr conv_op(const ConvSpec& spec, bool relu) { return std::make_shared<ConvFor
 
 Tensor conv_with_bias(const Tensor& x, const Tensor& kernel, const Tensor& bias, bool relu,
                       const ops::ConvolutionOptions& options) {
-  const ConvCall call(x.shape(), kernel.shape(), options);
+  const ConvArguments call(x.shape(), kernel.shape(), options);
   Tensors inputs = Operand::unify(call.inward(x), kernel, DType::float32);
   if (bias.defined()) inputs.push_back(bias.to(inputs[0].dtype()));
   return call.outward(apply_op<ConvForward>(inputs, call.spec, relu));
@@ -191,13 +191,13 @@ Tensor conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& opt
 
 Tensor conv_input_gradient(const Tensor& upstream, const Tensor& kernel, const Shape& input_shape,
                            const ConvolutionOptions& options) {
-  const ConvCall call(input_shape, kernel.shape(), options);
+  const ConvArguments call(input_shape, kernel.shape(), options);
   return call.outward(gradient_of_input(call.spec, call.inward(upstream), kernel, call.inward(input_shape)));
 }
 
 Tensor conv_filter_gradient(const Tensor& x, const Tensor& upstream, const Shape& kernel_shape,
                             const ConvolutionOptions& options) {
-  const ConvCall call(x.shape(), kernel_shape, options);
+  const ConvArguments call(x.shape(), kernel_shape, options);
   return gradient_of_filter(call.spec, call.inward(x), call.inward(upstream), kernel_shape);
 }
 

@@ -16,7 +16,7 @@ Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.dtype(), x.device()
 Tensor arange(int64_t count, DType dtype, Device device) {
   if (count == unknown) return zeros({unknown}, dtype, device);  // Only shape inference accepts this.
   const auto fill = [count](void* data) {
-    std::iota(static_cast<int64_t*>(data), static_cast<int64_t*>(data) + count, 0);
+    std::iota(static_cast<int64_t*>(data), static_cast<int64_t*>(data) + count, int64_t{0});
   };
   return Tensor::generate({{count}, DType::int64}, fill, device).to(dtype);
 }

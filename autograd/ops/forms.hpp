@@ -73,8 +73,8 @@ struct Indexed {
   std::optional<int64_t> scattered_size;
 };
 struct Matmul {
-  bool flip_a;
-  bool flip_b;
+  bool transpose_a;
+  bool transpose_b;
 };
 
 struct Conv {

@@ -16,7 +16,7 @@ class Matmul final : public Op, public form::Matmul {
   std::string_view name() const override { return "matmul"; }
   Specs infer(const Specs& in) const override {
     const MatmulGeometry sizes = geometry(in[0].shape, in[1].shape);
-    const int64_t depth_of_b = in[1].shape[flip_b ? -1 : -2];
+    const int64_t depth_of_b = in[1].shape[transpose_b ? -1 : -2];
     if (!sizes_agree(sizes.depth, depth_of_b)) {
       fail("shapes {} and {} do not multiply: {} columns meet {} rows", in[0].shape, in[1].shape, sizes.depth,
            depth_of_b);
@@ -31,17 +31,24 @@ class Matmul final : public Op, public form::Matmul {
     const Tensor& b = call.inputs[1];
     const Tensor& g = call.upstream[0];
     Tensors gradients(2);
-    if (call.wanted[0]) gradients[0] = flip_a ? ops::matmul(b, g, {flip_b, true}) : ops::matmul(g, b, {false, !flip_b});
-    if (call.wanted[1]) gradients[1] = flip_b ? ops::matmul(g, a, {true, flip_a}) : ops::matmul(a, g, {!flip_a, false});
+    if (call.wanted[0])
+      gradients[0] = transpose_a ? ops::matmul(b, g, {transpose_b, true}) : ops::matmul(g, b, {false, !transpose_b});
+    if (call.wanted[1])
+      gradients[1] = transpose_b ? ops::matmul(g, a, {true, transpose_a}) : ops::matmul(a, g, {!transpose_a, false});
     return gradients;
   }
   Tensors batch(const Batch& call) const override {
-    return {ops::matmul(call.inputs[0], call.inputs[1], {flip_a, flip_b})};
+    return {ops::matmul(call.inputs[0], call.inputs[1], {transpose_a, transpose_b})};
   }
 
  private:
   MatmulGeometry geometry(const Shape& a, const Shape& b) const {
-    return {leading_axes(a).size(), a[flip_a ? -1 : -2], b[flip_b ? -2 : -1], a[flip_a ? -2 : -1], flip_a, flip_b};
+    return {leading_axes(a).size(),
+            a[transpose_a ? -1 : -2],
+            b[transpose_b ? -2 : -1],
+            a[transpose_a ? -2 : -1],
+            transpose_a,
+            transpose_b};
   }
 };
 

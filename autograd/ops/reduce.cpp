@@ -48,7 +48,10 @@ class Reduce final : public Op, public form::Reduce {
     const Tensor is_zero = ops::equal(x, 0).to(x.dtype());
     const Tensor nonzero = x + is_zero;
     const Tensor other_zeros = over_axes(Reduction::sum, is_zero) - is_zero;
-    return ops::where(ops::equal(other_zeros, 0), over_axes(Reduction::product, nonzero) / nonzero, 0);
+    // With one other zero the product is 0, but its derivative is not, so that zero stays a factor.
+    const Tensor zeros = x * is_zero;
+    const Tensor factor = ops::where(ops::equal(other_zeros, 1), over_axes(Reduction::sum, zeros) - zeros, 0);
+    return over_axes(Reduction::product, nonzero) / nonzero * ops::where(ops::equal(other_zeros, 0), 1, factor);
   }
 };
 

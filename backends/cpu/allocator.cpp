@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "backends/arithmetic.hpp"
+#include "backends/buffer.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 
 namespace tarn::cpu {
@@ -29,12 +30,11 @@ int64_t size_class(int64_t bytes) {
   return round_up(needed, std::max<int64_t>(64, std::bit_floor(static_cast<uint64_t>(needed)) / 4));
 }
 
+/// Null if there is no room.
 void* fresh_block(int64_t size) {
   const bool is_huge = size >= huge_page;
   void* data = nullptr;
-  if (posix_memalign(&data, is_huge ? huge_page : 64, size) != 0) {
-    fail("out of memory: could not allocate {} bytes", size);
-  }
+  if (posix_memalign(&data, is_huge ? huge_page : 64, size) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
   if (is_huge) madvise(data, size / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
@@ -47,7 +47,7 @@ class BlockCache {
 
   void* take(int64_t bytes) {
     const int64_t size = size_class(bytes);
-    if (!keeps_blocks) return fresh_block(size);
+    if (!keeps_blocks) return make_block(size);
     const std::lock_guard lock(mutex_);
     void* data = idle_[size];
     if (data != nullptr) {
@@ -56,7 +56,7 @@ class BlockCache {
     } else {
       // Shapes that keep changing would otherwise leave blocks of every size behind.
       if (idle_bytes_ > std::max(least_cache_limit, 2 * peak_bytes_)) free_idle();
-      data = fresh_block(size);
+      data = make_block(size);
     }
     live_bytes_ += size;
     peak_bytes_ = std::max(peak_bytes_, live_bytes_);
@@ -77,6 +77,13 @@ class BlockCache {
  private:
   /// Idle blocks of one size form a list through their first word.
   static void*& next_of(void* block) { return *static_cast<void**>(block); }
+
+  void* make_block(int64_t size) {
+    void* data = fresh_block(size);
+    if (data == nullptr && keeps_blocks) free_idle(), data = fresh_block(size);
+    if (data == nullptr) fail("out of memory: could not allocate {} bytes", size);
+    return data;
+  }
 
   void free_idle() {
     for (auto& entry : idle_) {
@@ -102,7 +109,12 @@ thread_local BlockCache scratch_cache;
 
 }  // namespace
 
-void* allocate_scratch(int64_t bytes) { return scratch_cache.take(bytes); }
+void* allocate_scratch(int64_t bytes) {
+  if (bytes > machine_memory())
+    fail("a kernel needs {:.3g} GB to work in, which is more than the machine's memory",
+         1e-9 * static_cast<double>(bytes));
+  return scratch_cache.take(bytes);
+}
 void release_scratch(void* data, int64_t bytes) noexcept { scratch_cache.give(data, bytes); }
 
 void* CpuBackend::allocate(int64_t bytes) { return cache().take(bytes); }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "backends/arithmetic.hpp"
+
 namespace tarn::cpu {
 
 /// Every block can be read this far past its end. Kernels load whole vectors, and mask only their stores.
@@ -18,7 +20,8 @@ void release_scratch(void* data, int64_t bytes) noexcept;
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(int64_t count) : count_(count), data_(static_cast<T*>(allocate_scratch(count * sizeof(T)))) {}
+  explicit Scratch(int64_t count)
+      : count_(count), data_(static_cast<T*>(allocate_scratch(checked_multiply(count, sizeof(T))))) {}
   Scratch(int64_t count, T value) : Scratch(count) { std::fill_n(data_, count + readable_slack / sizeof(T), value); }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;

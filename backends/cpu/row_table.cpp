@@ -48,7 +48,7 @@ void add_row_runs(RowTable& table, const PoolAxis& axis, int64_t lanes) {
 
 RowTable::RowTable(const PoolAxis& axis, int64_t channel_count, int64_t lanes, bool reads_along)
     : channels(channel_count),
-      tap_step(axis.step * channel_count),
+      tap_step(std::min(axis.step, axis.input_size) * channel_count),
       input_length(axis.input_size * channel_count),
       output_length(axis.output_size() * channel_count) {
   const bool is_narrow = channels <= most_narrow_channels && channels < lanes &&

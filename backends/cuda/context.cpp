@@ -152,11 +152,13 @@ std::vector<void*> Context::workspace(const std::vector<int64_t>& sizes) {
 }
 
 const int32_t* Context::table(const std::vector<int32_t>& entries) {
-  constexpr size_t most_tables = 4096;
+  constexpr int64_t most_bytes = int64_t{64} << 20;
   auto known = tables_.find(entries);
   if (known == tables_.end()) {
-    if (tables_.size() == most_tables) tables_.clear();
+    if (recorded_blocks_ != nullptr) throw MissingTable();
+    if (table_bytes_ > most_bytes) tables_.clear(), table_bytes_ = 0;
     const int64_t bytes = std::ssize(entries) * static_cast<int64_t>(sizeof(int32_t));
+    table_bytes_ += round_up(bytes, 4096);
     Block fresh = block(bytes);
     upload(entries.data(), fresh.get(), bytes);
     known = tables_.emplace(entries, std::move(fresh)).first;
@@ -165,14 +167,17 @@ const int32_t* Context::table(const std::vector<int32_t>& entries) {
   return static_cast<const int32_t*>(known->second.get());
 }
 
-/// The work has just run, so its tables are there and the workspace is large enough.
+/// The work has just run, so the workspace is large enough.
 std::function<void()> Context::record(const std::function<void()>& work) {
   std::vector<Block> blocks{workspace_};
   check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
   recorded_blocks_ = &blocks;
   std::exception_ptr error;
+  bool is_whole = true;
   try {
     work();
+  } catch (const MissingTable&) {
+    is_whole = false;
   } catch (...) {
     error = std::current_exception();
   }
@@ -182,6 +187,7 @@ std::function<void()> Context::record(const std::function<void()>& work) {
   const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
   if (error) cudaGetLastError(), std::rethrow_exception(error);
   check(status, "cudaStreamEndCapture");
+  if (!is_whole) return nullptr;
 
   cudaGraphExec_t made = nullptr;
   check(cudaGraphInstantiateWithFlags(&made, graph, 0), "cudaGraphInstantiateWithFlags");

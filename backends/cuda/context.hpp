@@ -70,6 +70,8 @@ class Context {
 
  private:
   using Block = std::shared_ptr<void>;
+  /// Ends a recording that needs a table which has been dropped since the work ran.
+  struct MissingTable {};
   struct Staging {
     char* bytes = nullptr;
     cudaEvent_t is_read = nullptr;
@@ -91,6 +93,7 @@ class Context {
   Block workspace_;
   int64_t workspace_bytes_ = 0;
   std::map<std::vector<int32_t>, Block> tables_;
+  int64_t table_bytes_ = 0;
   std::vector<Block>* recorded_blocks_ = nullptr;  ///< What the recording in progress must keep alive.
 };
 

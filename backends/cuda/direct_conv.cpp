@@ -29,6 +29,8 @@ struct Geometry {
         kernel_size(g.kernel_size()) {
     for (int number = 0; number < 3; ++number) {
       const ConvAxis& a = g.axes[number];
+      for (const int64_t size : {a.input, a.pad, a.output, a.stride, a.kernel, a.dilation})
+        narrow(size, "a size of a convolution's axis");
       narrow(a.input + a.pad + a.output * a.stride + a.kernel * a.dilation, "the reach of a convolution's axis");
       const auto small = [](int64_t size) { return static_cast<int>(size); };
       axes[number] = {small(a.input),  small(a.output),   small(a.kernel),

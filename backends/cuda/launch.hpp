@@ -1,5 +1,6 @@
 // Kernels are function objects. nvcc runs them on the GPU. Any other compiler runs the same bodies, with the same
 // blocks and threads in shuffled order, which is the device "cuda-host".
+// Files that nvcc compiles include no fmt, whose version 9 it cannot read.
 #pragma once
 
 #include <algorithm>

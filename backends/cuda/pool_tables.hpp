@@ -62,7 +62,7 @@ struct PoolTables {
       entries.resize(starts[3 + number] + 3 * axis.input_size);
       for (int32_t o = 0; o < axis.output_size(); ++o) {
         const Window& window = axis.windows[o];
-        int32_t* own = &entries[starts[number] + 3 * o];
+        int32_t* own = &entries[starts[number] + int64_t{3} * o];
         own[0] = static_cast<int32_t>(window.start);
         own[1] = static_cast<int32_t>(window.count);
         own[2] = std::bit_cast<int32_t>(static_cast<float>(window.divisor));

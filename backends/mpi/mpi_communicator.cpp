@@ -90,14 +90,15 @@ class MpiCommunicator final : public Communicator {
   }
 
  private:
-  /// Finalizing waits for every rank, so after a failure it would hang.
+  /// Finalizing waits for every rank, so after a failure it would hang. A status above 128 tells of a signal, on which
+  /// all ranks have agreed to stop.
   static void leave(int status, void* self) {
     const auto* own = static_cast<MpiCommunicator*>(self);
     int is_finished = 0;
     MPI_Finalized(&is_finished);
     if (is_finished != 0) return;
     std::fflush(nullptr);
-    const bool has_failed = own->has_failed_ || status == 1 || status == 2;
+    const bool has_failed = own->has_failed_ || (status != 0 && status <= 128);
     has_failed && own->size_ > 1 ? MPI_Abort(MPI_COMM_WORLD, std::max(status, 1)) : MPI_Finalize();
   }
 

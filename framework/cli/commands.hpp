@@ -117,8 +117,8 @@ DataSplits open_data(const Model& model, const Arguments& arguments, bool will_t
 std::string data_source(const Arguments& arguments);
 /// Builds and compiles the model as far as it needs it, and checks the data against it.
 void prepare_for(const Model& model, const Arguments& arguments, const Dataset& data, bool will_train);
-/// Fails unless there is one writable path for each of `count` results.
-void check_outputs(const Arguments& arguments, size_t count, std::string_view what);
+/// Fails unless there is one writable path for each of `count` results, named as a .npy file or as `other_form`.
+void check_outputs(const Arguments& arguments, size_t count, std::string_view what, std::string_view other_form);
 
 /// Compiles the model from the flags, its own settings and the labels, in that order, and says what it picked.
 void choose_settings(const Model& model, const Arguments& arguments, const Tensors& y, bool will_train);

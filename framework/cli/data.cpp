@@ -32,6 +32,15 @@ DataSplits open_path(const Model& model, const Arguments& arguments, DataOptions
   return splits;
 }
 
+void check_inputs_and_classes(const Model& model, const Dataset& data) {
+  if (data.size() == 0) fail("x has no rows");
+  fitted_inputs(model, as_placeholders(data.get(0, 1).x, data.size()));
+  const std::vector<std::string> names = data.facts().class_names;
+  if (class_count(model) > 0 && std::ssize(names) > class_count(model))
+    fail("it has {} classes, but the model tells only {} apart: {}", names.size(), class_count(model),
+         shown(to_config(names)));
+}
+
 }  // namespace
 
 std::string data_source(const Arguments& arguments) {
@@ -55,16 +64,11 @@ DataSplits open_data(const Model& model, const Arguments& arguments, bool will_t
 }
 
 void prepare_for(const Model& model, const Arguments& arguments, const Dataset& data, bool will_train) {
-  if (data.size() == 0) fail("x has no rows");
-  fitted_inputs(model, as_placeholders(data.get(0, 1).x, data.size()));
-  const std::vector<std::string> names = data.facts().class_names;
-  if (class_count(model) > 0 && std::ssize(names) > class_count(model))
-    fail("it has {} classes, but the model tells only {} apart: {}", names.size(), class_count(model),
-         shown(to_config(names)));
+  at_place(data_source(arguments), [&] { check_inputs_and_classes(model, data); });
   const Tensors targets = data.impl().all_targets();
   choose_settings(model, arguments, targets.empty() ? data.get(0, std::min<int64_t>(data.size(), 256)).y : targets,
                   will_train);
-  check_dataset(model, data);
+  at_place(data_source(arguments), [&] { check_dataset(model, data); });
 }
 
 }  // namespace tarn::cli

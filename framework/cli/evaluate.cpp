@@ -7,11 +7,10 @@ int evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments);
   const DataSplits splits = open_data(model, arguments, false);
   const Dataset& data = splits.test ? *splits.test : *splits.training;
-  const Logs logs = at_place(data_source(arguments), [&] {
-    prepare_for(model, arguments, data, false);
-    mention_fresh_weights(model, arguments);
-    return model.evaluate(data, {.batch_size = arguments.batch_size});
-  });
+  prepare_for(model, arguments, data, false);
+  mention_fresh_weights(model, arguments);
+  const Logs logs =
+      at_place(data_source(arguments), [&] { return model.evaluate(data, {.batch_size = arguments.batch_size}); });
   Config result = Config::object();
   for (const auto& [name, value] : logs) result.set(name, value);
   arguments.json ? print_json(result) : fmt::print("{}\n", logs_text(logs));

@@ -26,7 +26,7 @@ std::vector<Call> calls_in(const Model& model, const Tensors& x) {
     if (is_model(layer) || is_input_layer(layer) || !has_gradient || !seen.insert(&layer.impl()).second) return;
     calls.push_back({layer, inputs, options.arguments});
   };
-  const Substitution unchanged({}, {}, model.device(), model.dtype());
+  Substitution unchanged({}, {}, model.device(), model.dtype());
   model.call(x, {.training = true});
   calls.push_back({model, x, {}});
   return calls;

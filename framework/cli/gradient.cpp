@@ -66,7 +66,7 @@ int gradient(const Arguments& arguments) {
   samples.x = at_place(source, [&] { return fitted_inputs(model, samples.x); });
   const Specs outputs = at_place(source, [&] { return float_outputs(model, samples.x); });
   at_place(comma_separated(arguments.upstream), [&] { check_upstream(samples.y, outputs); });
-  check_outputs(arguments, samples.x.size(), "inputs");
+  check_outputs(arguments, samples.x.size(), "inputs", ".png");
   mention_fresh_weights(model, arguments);
 
   std::vector<Tensors> parts(samples.x.size());
@@ -79,7 +79,7 @@ int gradient(const Arguments& arguments) {
   for (size_t i = 0; i < parts.size(); ++i) {
     const std::string& path = arguments.outputs[i];
     const Tensor result = ops::concatenate(parts[i]);
-    const bool is_picture = path.ends_with(".png") || path.ends_with(".PNG");
+    const bool is_picture = lowered(path).ends_with(".png");
     is_picture ? save_png(path, saliency_map(result, is_channels_first(model))) : save_npy(path, result);
     shapes.push_back(to_config(result.shape()));
   }

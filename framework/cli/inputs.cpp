@@ -28,9 +28,11 @@ Shape parse_shape(const std::string& text) {
 }
 
 Model rescaled(const Model& model, double scale) {
+  const Layers layers = model.layers();
+  if (std::any_of(layers.begin(), layers.end(), [](const Layer& layer) { return layer.class_name() == "Rescaling"; }))
+    tell("warning: the model already has a Rescaling layer, and --rescale adds another");
   int64_t count = 0;
   const auto unused_name = [&] {
-    const Layers layers = model.layers();
     for (;;) {
       std::string name = count++ == 0 ? "rescaling" : fmt::format("rescaling_{}", count - 1);
       if (std::none_of(layers.begin(), layers.end(), [&](const Layer& layer) { return layer.name() == name; }))
@@ -85,11 +87,17 @@ Tensors load_arrays(const std::vector<std::string>& paths) {
   return arrays;
 }
 
-void check_outputs(const Arguments& arguments, size_t count, std::string_view what) {
+void check_outputs(const Arguments& arguments, size_t count, std::string_view what, std::string_view other_form) {
   if (arguments.outputs.size() != count) {
     fail("the model has {} {}, but --output was given {} times", count, what, arguments.outputs.size());
   }
-  for (const std::string& path : arguments.outputs) check_writable(path);
+  for (const std::string& path : arguments.outputs) {
+    for (const std::string_view form : {".csv", ".jpeg", ".jpg", ".json", ".npz", ".png", ".txt"}) {
+      if (form != other_form && lowered(path).ends_with(form))
+        throw UsageError(fmt::format("--output {}: expected a .npy or a {} file", path, other_form));
+    }
+    check_writable(path);
+  }
 }
 
 }  // namespace tarn::cli

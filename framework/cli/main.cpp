@@ -10,13 +10,13 @@ using Command = int (*)(const Arguments&);
 class Parser {
  public:
   Parser() {
-    app_.require_subcommand(1);
+    app_.require_subcommand(0, 1);
     app_.option_defaults()->take_last();
     app_.set_version_flag("--version", TARN_VERSION);
 
     model_command("summary", summary, "Show layers, shapes and parameter counts", "tarn summary model.json");
 
-    model_command("train", train, "Fit a model", "tarn train model.json --data mnist/ --epochs 3 --batch-size 128");
+    model_command("train", train, "Fit a model", "tarn train model.json --data mnist/ --epochs 3 --output model.keras");
     data_options();
     training_options();
     current_->add_option("--epochs", arguments_.epochs, "Passes over the data")
@@ -40,8 +40,9 @@ class Parser {
     current_->add_option("--top", arguments_.top, "The classes to show for a picture")
         ->check(at_least_one())
         ->capture_default_str();
-    list_option("--x", arguments_.x, "A .npy file for each input")
-        ->needs(list_option("--output", arguments_.outputs, "A .npy file for each output"));
+    list_option("--x", arguments_.x, "A .npy file for each input, or a CSV file")
+        ->needs(list_option("--output", arguments_.outputs, "A .npy or .csv file for each output"));
+    columns_option();
     batch_option();
 
     model_command("gradient", gradient, "Write the gradient with respect to the input",
@@ -80,6 +81,7 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : 2;
     }
+    if (chosen_ == nullptr) throw UsageError("give a command\n\n" + app_.help());
     if (arguments_.threads) set_thread_count(*arguments_.threads);
     set_random_seed(arguments_.seed);
     set_capture_enabled(!arguments_.eager);
@@ -123,6 +125,11 @@ class Parser {
         ->capture_default_str();
   }
 
+  CLI::Option* columns_option() {
+    return list_option("--columns", arguments_.columns, "In a CSV file: the inputs, with commas between")
+        ->delimiter(',');
+  }
+
   void data_options() {
     CLI::Option* x = list_option("--x", arguments_.x, "A .npy file for each input");
     CLI::Option* y = list_option("--y", arguments_.y, "A .npy file of targets for each output");
@@ -132,12 +139,14 @@ class Parser {
         ->add_option("--data", arguments_.data,
                      "A folder of IDX files, CIFAR files or class folders, a .npz, or a CSV file")
         ->excludes(x);
-    current_->add_option("--label-column", arguments_.label_column,
-                         "In a CSV file: a name, a number from 1, first or last");
-    list_option("--columns", arguments_.columns, "In a CSV file: the inputs, with commas between")->delimiter(',');
+    current_
+        ->add_option("--label-column", arguments_.label_column, "In a CSV file: a name, a number from 1, first or last")
+        ->excludes(x);
+    columns_option()->excludes(x);
     list_option("--class-names", arguments_.class_names, "The classes in order, with commas between")->delimiter(',');
     current_->add_option("--image-fit", arguments_.image_fit, "How pictures get the model's size")
-        ->check(CLI::IsMember({"stretch", "crop", "pad"}));
+        ->check(CLI::IsMember({"stretch", "crop", "pad"}))
+        ->excludes(x);
     current_->add_option("--data-memory", arguments_.data_memory, "Megabytes above which an array stays on disk")
         ->check(CLI::Range(0, 1 << 30))
         ->capture_default_str();
@@ -158,10 +167,13 @@ class Parser {
     current_->add_option("--log-dir", arguments_.log_dir, "Write TensorBoard events and report.html here");
     current_->add_option("--csv-log", arguments_.csv_log, "A CSV file with a row for each epoch");
     current_->add_option("--save-best", arguments_.save_best, "A .keras file for the model of the best epoch");
-    current_->add_option("--early-stopping", arguments_.early_stopping,
-                         "Stop after this many epochs without gain, and keep the best weights");
-    current_->add_option("--reduce-lr", arguments_.reduce_lr,
-                         "Divide the rate by ten after this many epochs without gain");
+    current_
+        ->add_option("--early-stopping", arguments_.early_stopping,
+                     "Stop after this many epochs without gain, and keep the best weights")
+        ->check(CLI::NonNegativeNumber);
+    current_
+        ->add_option("--reduce-lr", arguments_.reduce_lr, "Divide the rate by ten after this many epochs without gain")
+        ->check(CLI::NonNegativeNumber);
     current_->add_option("--monitor", arguments_.monitor, "What those three watch; val_loss, or else loss");
     CLI::Option* shared = current_->add_flag("--distributed", arguments_.distributed,
                                              "Share each batch among the ranks of mpirun or srun");

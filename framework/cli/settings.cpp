@@ -16,6 +16,8 @@ std::string suitable_loss(const Output& output, const Tensor& labels) {
   const bool has_classes = output.shape.rank() > 1 && output.shape[-1] != 1;
   if (has_classes && (labels.rank() < output.shape.rank() || labels.shape()[-1] == 1))
     return "sparse_categorical_crossentropy";
+  if (output.is_softmax && !has_classes)
+    fail("the model ends in a softmax of one unit, which is always 1; use a sigmoid");
   if (output.is_softmax) return "categorical_crossentropy";
   if (output.is_sigmoid) return "binary_crossentropy";
   const Tensor values = labels.to(DType::float32);
@@ -26,12 +28,22 @@ std::string suitable_loss(const Output& output, const Tensor& labels) {
 
 Config name_or_json(const std::string& text) { return text.starts_with('{') ? Config::parse(text) : Config(text); }
 
+std::string class_of(const Loss& loss) {
+  const Config name = loss.config()["class_name"];
+  return name.is_string() ? name.as_string() : "";
+}
+
+bool is_given_logits(const Loss& loss, const Output& output) {
+  return class_of(loss).ends_with("Crossentropy") && !output.is_softmax && !output.is_sigmoid;
+}
+
 /// A cross-entropy that is only named takes logits unless the model ends in probabilities.
 Loss loss_for(const std::string& name, const Output& output, bool was_picked) {
-  const bool takes_logits = name.ends_with("crossentropy") && !output.is_softmax && !output.is_sigmoid;
+  const Loss plain = at_place("--loss", [&] { return Loss(name_or_json(name)); });
+  const bool takes_logits = !name.starts_with('{') && is_given_logits(plain, output);
   if (was_picked || takes_logits) tell(fmt::format("using the loss {}{}", name, takes_logits ? ", from logits" : ""));
-  return Loss(takes_logits ? keras_object("keras.losses", name, Config::object({{"from_logits", true}}))
-                           : name_or_json(name));
+  return takes_logits ? Loss(keras_object("keras.losses", class_of(plain), Config::object({{"from_logits", true}})))
+                      : plain;
 }
 
 Losses choose_losses(const std::vector<Output>& outputs, const std::vector<std::string>& named, const Tensors& y) {
@@ -46,17 +58,22 @@ Losses choose_losses(const std::vector<Output>& outputs, const std::vector<std::
   return losses;
 }
 
+/// A single logit turns at 0, and not at the 0.5 of Keras's "accuracy".
+Metric accuracy_for(const Loss& loss, size_t output) {
+  const double threshold = loss.config()["config"]["from_logits"] == true ? 0 : 0.5;
+  const Config binary =
+      keras_object("keras.metrics", "BinaryAccuracy", Config::object({{"name", "accuracy"}, {"threshold", threshold}}));
+  return Metric(class_of(loss) == "BinaryCrossentropy" ? binary : "accuracy").for_output(output);
+}
+
 void add_accuracy(CompileOptions& options, const std::vector<Output>& outputs, const Tensors& y, bool was_compiled) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Loss& loss = options.loss[i % options.loss.size()];
-    const std::string name = loss.config()["class_name"].is_string() ? loss.config()["class_name"].as_string() : "";
+    const std::string name = class_of(loss);
     if (!name.ends_with("Crossentropy") || loss.rule().class_axis.value_or(-1) != -1) continue;
     const bool is_binary = name == "BinaryCrossentropy";
     if (is_floating(y[i].dtype()) && !loss.rule().class_axis && (was_compiled || is_binary)) continue;
-    const double threshold = loss.config()["config"]["from_logits"] == true ? 0 : 0.5;
-    const Config binary = keras_object("keras.metrics", "BinaryAccuracy",
-                                       Config::object({{"name", "accuracy"}, {"threshold", threshold}}));
-    options.metrics.push_back(Metric(is_binary ? binary : "accuracy").for_output(i));
+    options.metrics.push_back(accuracy_for(loss, i));
   }
 }
 
@@ -66,6 +83,7 @@ void choose_settings(const Model& model, const Arguments& arguments, const Tenso
   const std::vector<Output> outputs = output_kinds(model);
   if (y.size() != outputs.size())
     fail("the model has {} outputs, but was given {} arrays of targets", outputs.size(), y.size());
+  WarningScope warnings;
   const bool was_compiled = model.compile_options().has_value();
   CompileOptions options = model.compile_options().value_or(CompileOptions{.optimizer = "adam"});
   if (!arguments.optimizer.empty()) {
@@ -77,10 +95,21 @@ void choose_settings(const Model& model, const Arguments& arguments, const Tenso
   if (!arguments.losses.empty() || options.loss.empty()) options.loss = choose_losses(outputs, arguments.losses, y);
   if (!arguments.metrics.empty()) options.metrics.clear(), options.weighted_metrics.clear();
   for (const std::string& metric : arguments.metrics) {
-    options.metrics.push_back(at_place("--metric", [&] { return Metric(name_or_json(metric)); }));
+    for (size_t i = 0; metric == "accuracy" && i < outputs.size(); ++i)
+      options.metrics.push_back(accuracy_for(options.loss[i % options.loss.size()], i));
+    if (metric != "accuracy")
+      options.metrics.push_back(at_place("--metric", [&] { return Metric(name_or_json(metric)); }));
   }
   if (options.metrics.empty() && options.weighted_metrics.empty()) add_accuracy(options, outputs, y, was_compiled);
   model.compile(options);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Loss& loss = options.loss[i % options.loss.size()];
+    if (is_given_logits(loss, outputs[i]) && loss.config()["config"]["from_logits"] != true)
+      warn(fmt::format(
+          "{} expects probabilities, but the model ends in no softmax or sigmoid; for logits, set from_logits",
+          class_of(loss)));
+  }
+  for (const std::string& message : warnings.messages) tell("warning: " + message);
 }
 
 }  // namespace tarn::cli

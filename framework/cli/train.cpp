@@ -2,6 +2,8 @@
 
 #include "framework/cli/commands.hpp"
 #include "framework/text.hpp"
+#include "framework/training/monitor.hpp"
+#include "framework/training/step.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -17,8 +19,22 @@ void catch_signals() {
   for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
 }
 
-std::vector<CallbackPtr> callbacks_for(const Arguments& arguments, bool validates) {
-  const std::string monitor = !arguments.monitor.empty() ? arguments.monitor : validates ? "val_loss" : "loss";
+void check_flags(const Arguments& arguments) {
+  if (arguments.output.ends_with(".json") || arguments.output.ends_with(".onnx"))
+    throw UsageError(
+        fmt::format("--output {}: train saves a .keras file, which `tarn export` converts", arguments.output));
+  if (!arguments.monitor.empty() && !arguments.reduce_lr && !arguments.early_stopping && arguments.save_best.empty())
+    throw UsageError("--monitor needs --early-stopping, --reduce-lr or --save-best");
+}
+
+void check_monitor(const Model& model, const std::string& monitor) {
+  const std::vector<std::string> names = Stepper(model, true).log_names();
+  if (std::count(names.begin(), names.end(), monitor.substr(monitor.starts_with("val_") ? 4 : 0)) == 0)
+    throw UsageError(
+        fmt::format("--monitor {}: expected one of {}, perhaps after val_", monitor, comma_separated(names)));
+}
+
+std::vector<CallbackPtr> callbacks_for(const Arguments& arguments, const std::string& monitor) {
   std::vector<CallbackPtr> callbacks;
   if (arguments.reduce_lr)
     callbacks.push_back(ReduceLROnPlateau({.monitor = monitor, .patience = *arguments.reduce_lr}));
@@ -33,12 +49,24 @@ std::vector<CallbackPtr> callbacks_for(const Arguments& arguments, bool validate
   return callbacks;
 }
 
-void print_result(const Arguments& arguments, const History& history, bool validates_on_test) {
+/// The epoch, from 0, whose weights the model has.
+size_t kept_epoch(const Arguments& arguments, const History& history, const std::string& monitor) {
+  if (!arguments.early_stopping) return history["loss"].size() - 1;
+  const std::vector<double>& values = history[monitor];
+  const Monitor judge(monitor, "auto", 0);
+  const size_t best =
+      std::min_element(values.begin(), values.end(), [&](double a, double b) { return judge.beats(a, b); }) -
+      values.begin();
+  tell(fmt::format("kept the weights of epoch {} of {}, which had the best {}", best + 1, values.size(), monitor));
+  return best;
+}
+
+void print_result(const Arguments& arguments, const History& history, size_t epoch, bool validates_on_test) {
   Config lists = Config::object();
   Logs last;
   for (const auto& [name, values] : history) {
     lists.set(name, to_config(values));
-    last.entry(validates_on_test && name.starts_with("val_") ? "test " + name.substr(4) : name) = values.back();
+    last.entry(validates_on_test && name.starts_with("val_") ? "test " + name.substr(4) : name) = values.at(epoch);
   }
   arguments.json ? print_json(Config::object({{"history", lists}})) : fmt::print("{}\n", logs_text(last));
 }
@@ -48,19 +76,21 @@ void print_result(const Arguments& arguments, const History& history, bool valid
 int train(const Arguments& arguments) {
   if (arguments.distributed) set_rank(join_ranks().rank);
   const bool is_chief = !arguments.distributed || join_ranks().rank == 0;
+  check_flags(arguments);
   if (!arguments.output.empty() && is_chief) check_model_output(arguments.output);
-  if (arguments.output.ends_with(".json"))
-    throw UsageError("--output: a .json file would lose the trained weights; use .keras");
   const Model model = open_model(arguments);
   const DataSplits data = open_data(model, arguments, true);
   if (!data.training) fail("{}: it has test data, but no training data", arguments.data);
   const bool validates_on_test = data.test && arguments.validation_split == 0;
+  const bool validates = data.test || arguments.validation_split > 0;
+  const std::string monitor = !arguments.monitor.empty() ? arguments.monitor : validates ? "val_loss" : "loss";
   const FitOptions options{.epochs = arguments.epochs,
                            .batch_size = arguments.batch_size,
                            .verbose = true,
+                           .callbacks = callbacks_for(arguments, monitor),
                            .validation_split = arguments.validation_split,
                            .shuffle = !arguments.no_shuffle,
-                           .callbacks = callbacks_for(arguments, data.test || arguments.validation_split > 0),
+
                            .validation_dataset = validates_on_test ? data.test : std::nullopt,
                            .checkpoint_dir = arguments.checkpoint_dir,
                            .resume = arguments.resume,
@@ -68,10 +98,9 @@ int train(const Arguments& arguments) {
                            .is_interrupted = [] { return received_signal != 0; },
                            .distributed = arguments.distributed,
                            .sync_batch_norm = !arguments.local_batch_norm};
-  at_place(data_source(arguments), [&] {
-    prepare_for(model, arguments, *data.training, true);
-    if (validates_on_test) at_place("the test data", [&] { check_dataset(model, *data.test); });
-  });
+  prepare_for(model, arguments, *data.training, true);
+  if (validates_on_test) at_place(arguments.data + ": the test data", [&] { check_dataset(model, *data.test); });
+  check_monitor(model, monitor);
   if (!arguments.checkpoint_dir.empty()) catch_signals();
   History history;
   try {
@@ -82,8 +111,9 @@ int train(const Arguments& arguments) {
   }
   if (!is_chief) return 0;
   if (!arguments.output.empty()) write_model(model, arguments.output), tell("saved " + arguments.output);
+  if (arguments.output.empty() && arguments.save_best.empty()) tell("the model is not saved without --output");
   if (!arguments.log_dir.empty()) tell("wrote " + arguments.log_dir + "/report.html");
-  print_result(arguments, history, validates_on_test);
+  print_result(arguments, history, kept_epoch(arguments, history, monitor), validates_on_test);
   return 0;
 }
 

@@ -124,13 +124,13 @@ void check_width(const CsvRecord& record, const CsvLayout& layout) {
   const size_t count = record.cells.size();
   if (count != layout.width) fail("line {} has {} cells, but the other rows have {}", record.line, count, layout.width);
   if (record.cells == layout.header) fail("line {} repeats the header; remove it", record.line);
-  if (record.cells[layout.label].empty())
-    fail("line {}: the label, in {}, is empty", record.line, layout.column_name(layout.label));
+  if (layout.label && record.cells[*layout.label].empty())
+    fail("line {}: the label, in {}, is empty", record.line, layout.column_name(*layout.label));
 }
 
-/// None unless each has a name of its own.
-std::vector<std::string> input_names(const CsvLayout& layout) {
-  if (layout.header.empty()) return {};
+/// Without a header, what picked them. With one, none unless each has a name of its own.
+std::vector<std::string> input_names(const CsvLayout& layout, const DataOptions& options) {
+  if (layout.header.empty()) return options.columns;
   std::vector<std::string> names;
   for (const size_t column : layout.inputs) names.push_back(as_utf8(layout.header[column]));
   const std::set<std::string> distinct(names.begin(), names.end());
@@ -151,7 +151,7 @@ std::optional<Dataset> read_samples(const std::string& path, const CsvLayout& la
   for (CsvRecord record; reader.next(record);) {
     if (record.line < layout.first_line) continue;
     check_width(record, layout);
-    labels.add(record.cells[layout.label], record.line, marks);
+    if (layout.label) labels.add(record.cells[*layout.label], record.line, marks);
     size_t next = 0;
     for (const size_t column : layout.inputs) {
       const std::string& cell = record.cells[column];
@@ -170,10 +170,11 @@ std::optional<Dataset> read_samples(const std::string& path, const CsvLayout& la
     lines->push_back(record.line);
   }
   marks.check(layout.delimiter);
-  DataFacts facts{.class_names = options.class_names, .columns = input_names(layout)};
-  const Tensor y = labels.finish(facts.class_names);
-  return dataset_of(
-      {{rows.finish()}, {y}, {}, facts, [lines](int64_t number) { return fmt::format("line {}", (*lines)[number]); }});
+  const DataFacts facts{.class_names = options.class_names, .columns = input_names(layout, options)};
+  Columns columns{
+      {rows.finish()}, {}, {}, facts, [lines](int64_t number) { return fmt::format("line {}", (*lines)[number]); }};
+  if (layout.label) columns.y = {labels.finish(columns.facts.class_names)};
+  return dataset_of(std::move(columns));
 }
 
 }  // namespace

@@ -138,8 +138,8 @@ void find_named_inputs(const std::vector<std::string>& wanted, CsvLayout& layout
 }
 
 void find_other_inputs(CsvLayout& layout) {
-  if (is_input(layout, layout.label))
-    fail("{} cannot be both an input and the label", layout.column_name(layout.label));
+  if (layout.label && is_input(layout, *layout.label))
+    fail("{} cannot be both an input and the label", layout.column_name(*layout.label));
   const bool takes_all = layout.inputs.empty();
   for (size_t column = layout.has_index ? 1 : 0; column < layout.width; ++column) {
     if (column == layout.label || (!takes_all && is_input(layout, column))) continue;
@@ -203,9 +203,9 @@ CsvLayout find_csv_layout(const std::string& path, const DataOptions& options) {
   Records records = choose_delimiter(path, layout);
   find_first_sample(records, layout);
   find_named_inputs(options.columns, layout);
-  layout.label = find_label(records, layout, options);
+  if (options.label_column != "none") layout.label = find_label(records, layout, options);
   find_other_inputs(layout);
-  if (options.label_column.empty()) layout.notes.push_back("the labels are in " + layout.column_name(layout.label));
+  if (options.label_column.empty()) layout.notes.push_back("the labels are in " + layout.column_name(*layout.label));
   return layout;
 }
 

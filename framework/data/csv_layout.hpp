@@ -10,7 +10,7 @@ struct CsvLayout {
   int64_t first_line = 1;  ///< That of the first sample.
   size_t width = 0;
   std::vector<std::string> header{};  ///< Empty if there is none.
-  size_t label = 0;
+  std::optional<size_t> label{};
   std::vector<size_t> inputs{};
   bool has_index = false;  ///< Whether the first column only numbers the rows, as pandas writes it.
   std::vector<std::string> notes{};

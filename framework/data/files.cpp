@@ -111,7 +111,6 @@ void InputFile::read(void* data, int64_t bytes, std::string_view what) {
 }
 
 void InputFile::expect_room(int64_t bytes, std::string_view what) {
-  constexpr int64_t best_deflate_ratio = 1032;
   if (stored_size_ < 0) return;
   if (!is_packed() && bytes > stored_size_ - position_) cut_off(what, bytes, stored_size_ - position_);
   if (bytes / best_deflate_ratio > stored_size_) {

@@ -13,6 +13,9 @@ struct gzFile_s;
 
 namespace tarn {
 
+/// The most bytes that deflate packs into one.
+inline constexpr int64_t best_deflate_ratio = 1032;
+
 /// A file that is read in order, and unpacked on the way if it is gzipped.
 class InputFile {
  public:

@@ -10,6 +10,8 @@
 namespace tarn {
 namespace fs = std::filesystem;
 
+namespace {
+
 Rows read_idx(InputFile& file, const DataOptions& options) {
   static const std::map<uint8_t, StoredType> types{{0x08, {'u', 1, true}}, {0x09, {'i', 1, true}},
                                                    {0x0B, {'i', 2, true}}, {0x0C, {'i', 4, true}},
@@ -28,8 +30,6 @@ Rows read_idx(InputFile& file, const DataOptions& options) {
   }
   return read_array(file, shape, types.at(magic[2]), options);
 }
-
-namespace {
 
 Rows rows_in(const std::string& path, const DataOptions& options) {
   return at_place(path, [&] {

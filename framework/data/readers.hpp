@@ -6,9 +6,8 @@
 
 namespace tarn {
 
-/// The rest of `file`, which starts as a .npy or an IDX file does.
+/// The rest of `file`, which starts as a .npy file does.
 Rows read_npy(InputFile& file, const DataOptions& options);
-Rows read_idx(InputFile& file, const DataOptions& options);
 
 /// These two give no splits if the folder has no files of their kind.
 DataSplits open_idx_folder(const std::string& path, const DataOptions& options);

@@ -12,10 +12,29 @@
 #include <jerror.h>
 
 #include "backends/fail.hpp"
+#include "framework/data/files.hpp"
 #include "framework/io/pictures.hpp"
 
 namespace tarn {
 namespace {
+
+/// From EXIF's TIFF structure; 1 if it has none.
+int exif_orientation(std::string_view tiff) {
+  constexpr size_t orientation_tag = 0x0112;
+  const auto number = [&](size_t place, size_t bytes) {
+    size_t value = 0;
+    for (size_t i = 0; i < bytes && place + bytes <= tiff.size(); ++i)
+      value = value << 8 | static_cast<uint8_t>(tiff[place + (tiff[0] == 'M' ? i : bytes - 1 - i)]);
+    return value;
+  };
+  const size_t directory = number(4, 4);
+  for (size_t entry = 0; entry < number(directory, 2); ++entry) {
+    const size_t place = directory + 2 + 12 * entry;
+    if (number(place, 2) == orientation_tag && number(place + 8, 2) - 1 < 8)
+      return static_cast<int>(number(place + 8, 2));
+  }
+  return 1;
+}
 
 class PngDecoder {
  public:
@@ -133,8 +152,7 @@ class JpegDecoder {
 }  // namespace
 
 void Picture::allocate(size_t file_bytes) {
-  // Deflate packs at most 1032 bytes into one, and a pixel may be one bit.
-  constexpr int64_t most_pixels_per_byte = int64_t{8} * 1032;
+  constexpr int64_t most_pixels_per_byte = 8 * best_deflate_ratio;  // A pixel may be one bit.
   constexpr int64_t most_pixels = int64_t{1} << 27;
   if (height * width / most_pixels_per_byte > static_cast<int64_t>(file_bytes))
     fail("it claims {} by {} pixels, which {} bytes cannot hold", width, height, file_bytes);
@@ -152,23 +170,6 @@ Picture decode_jpeg(std::string_view bytes) {
   Picture picture;
   JpegDecoder().decode(bytes, picture);
   return picture;
-}
-
-int exif_orientation(std::string_view tiff) {
-  constexpr size_t orientation_tag = 0x0112;
-  const auto number = [&](size_t place, size_t bytes) {
-    size_t value = 0;
-    for (size_t i = 0; i < bytes && place + bytes <= tiff.size(); ++i)
-      value = value << 8 | static_cast<uint8_t>(tiff[place + (tiff[0] == 'M' ? i : bytes - 1 - i)]);
-    return value;
-  };
-  const size_t directory = number(4, 4);
-  for (size_t entry = 0; entry < number(directory, 2); ++entry) {
-    const size_t place = directory + 2 + 12 * entry;
-    if (number(place, 2) == orientation_tag && number(place + 8, 2) - 1 < 8)
-      return static_cast<int>(number(place + 8, 2));
-  }
-  return 1;
 }
 
 }  // namespace tarn

@@ -218,13 +218,16 @@ std::string hdf5_bytes(const std::vector<std::string>& groups,
   const std::shared_ptr<Hdf5Session> session = memory_session(std::nullopt);
   const Handle links(H5Pcreate(H5P_LINK_CREATE), action);
   checked(H5Pset_create_intermediate_group(links, 1), action);
+  // Without the time of writing, equal weights give equal bytes.
+  const Handle timeless(H5Pcreate(H5P_DATASET_CREATE), action);
+  checked(H5Pset_obj_track_times(timeless, false), action);
   for (const std::string& group : groups)
     const Handle made(H5Gcreate2(session->file, group.c_str(), links, H5P_DEFAULT, H5P_DEFAULT), action);
   for (const auto& [path, tensor] : datasets) {
     const std::vector<hsize_t> sizes(tensor.shape().begin(), tensor.shape().end());
     const Handle space(H5Screate_simple(tensor.rank(), sizes.data(), nullptr), action);
     const hid_t type = native_type(tensor.dtype());
-    const Handle data(H5Dcreate2(session->file, path.c_str(), type, space, links, H5P_DEFAULT, H5P_DEFAULT), action);
+    const Handle data(H5Dcreate2(session->file, path.c_str(), type, space, links, timeless, H5P_DEFAULT), action);
     std::string values(tensor.size() * size_of(tensor.dtype()), '\0');
     tensor.read(tensor.dtype(), values.data());
     checked(H5Dwrite(data, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()), action);

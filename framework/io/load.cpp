@@ -53,19 +53,28 @@ Config member_config(const ZipReader& archive, const char* member) {
   return at_place(member, [&] { return Config::parse(text); });
 }
 
-Model load_archive(const std::string& path, const LoadOptions& options, LoadedValues& values) {
-  const ZipReader archive(path);
-  const Config metadata = archive.has("metadata.json") ? member_config(archive, "metadata.json") : Config();
+Config metadata_of(const ZipReader& archive) {
+  Config metadata = archive.has("metadata.json") ? member_config(archive, "metadata.json") : Config();
   const Config& format = metadata[format_version_key];
   if (!format.is_null() && format.as_integer() > format_version) {
     fail("it was saved in tarn's format {}, and this tarn reads up to {}; use a newer one", format.as_integer(),
          format_version);
   }
+  return metadata;
+}
+
+DataFacts facts_in(const Config& metadata) {
+  return at_place("metadata.json", [&] { return data_facts_from(metadata[data_facts_key]); });
+}
+
+Model load_archive(const std::string& path, const LoadOptions& options, LoadedValues& values) {
+  const ZipReader archive(path);
+  const Config metadata = metadata_of(archive);
   const Config& version = metadata["keras_version"];
   Model model =
       model_from_config(member_config(archive, "config.json"), options, version.is_string() ? version.as_string() : "");
-  model.set_data_facts(at_place("metadata.json", [&] { return data_facts_from(metadata[data_facts_key]); }));
-  if (model.built() || format.is_null()) read_archive_weights(model, archive, values);
+  model.set_data_facts(facts_in(metadata));
+  if (model.built() || !metadata.contains(format_version_key)) read_archive_weights(model, archive, values);
   return model;
 }
 
@@ -121,9 +130,12 @@ void Model::load_weights(const std::string& path) const {
     LoadedValues values;
     const Format format = format_of(path);
     if (format == Format::text) fail("it holds no weights that tarn reads; expected a .weights.h5, .h5 or .keras file");
+    const Config metadata = format == Format::archive ? metadata_of(ZipReader(path)) : Config();
+    const DataFacts facts = metadata.contains(data_facts_key) ? facts_in(metadata) : data_facts();
     format == Format::archive ? read_archive_weights(*this, ZipReader(path), values)
                               : read_weights(*this, Hdf5Reader::open(path), values);
     values.assign();
+    set_data_facts(facts);
     for (const std::string& message : warnings.messages) impl().state().warnings.push_back(message);
   });
 }

@@ -13,6 +13,8 @@ class ModelSaver final : public Callback {
       fail("ModelCheckpoint: filepath is '{}'; expected a name that ends in {}", options.filepath, suffix);
   }
 
+  std::string name() const override { return "ModelCheckpoint"; }
+
   void on_train_begin(Training& training) override {
     if (options_.save_best_only) monitor_.check("ModelCheckpoint", training);
     if (training.is_chief && options_.filepath.find('{') == std::string::npos)

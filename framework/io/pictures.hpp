@@ -18,8 +18,6 @@ struct Picture {
 
 Picture decode_png(std::string_view bytes);
 Picture decode_jpeg(std::string_view bytes);
-/// From EXIF's TIFF structure; 1 if it has none.
-int exif_orientation(std::string_view tiff);
 
 void check_image_options(const ImageOptions& options);
 /// A file's picture as the options ask for it, in the order of its data format.

@@ -151,6 +151,8 @@ class Reporter final : public Callback {
  public:
   explicit Reporter(std::string folder) : folder_(std::move(folder)) {}
 
+  std::string name() const override { return "HtmlReport"; }
+
   void on_train_begin(Training& training) override {
     if (training.is_chief) make_folder(folder_), check_writable(folder_ + "/report.html");
   }

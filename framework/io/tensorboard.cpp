@@ -72,6 +72,8 @@ class EventLogger final : public Callback {
  public:
   explicit EventLogger(std::string folder) : folder_(std::move(folder)) {}
 
+  std::string name() const override { return "TensorBoard"; }
+
   void on_train_begin(Training& training) override {
     if (training.is_chief) training_.emplace(folder_ + "/train");
     if (training.is_chief && training.validation) validation_.emplace(folder_ + "/validation");

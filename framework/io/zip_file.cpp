@@ -35,7 +35,6 @@ std::vector<std::string> ZipReader::names() const {
 }
 
 std::unique_ptr<InputFile> ZipReader::open(const std::string& member, int64_t limit) const {
-  constexpr uint64_t best_deflate_ratio = 1032;
   zip_int64_t index = zip_name_locate(archive_.get(), member.c_str(), 0);
   if (index < 0) index = zip_name_locate(archive_.get(), member.c_str(), ZIP_FL_NODIR);
   zip_stat_t facts;

@@ -12,6 +12,8 @@ class EarlyStopper final : public Callback {
   explicit EarlyStopper(const EarlyStoppingOptions& options)
       : options_(options), monitor_(options.monitor, options.mode, options.min_delta) {}
 
+  std::string name() const override { return "EarlyStopping"; }
+
   void on_train_begin(Training& training) override {
     monitor_.check("EarlyStopping", training);
     monitor_.reset();
@@ -49,7 +51,7 @@ class EarlyStopper final : public Callback {
   Tensors best_weights_;
 };
 
-/// Both of its kind log the rate, as Keras's do.
+/// The model's optimizer; an error if its rate is a schedule.
 const Optimizer& adjustable_optimizer(const char* callback, const Training& training) {
   const Optimizer& optimizer = training.model.compile_options()->optimizer;
   if (optimizer.config()["config"]["learning_rate"].is_object())
@@ -64,6 +66,8 @@ class PlateauReducer final : public Callback {
     if (!(options.factor > 0 && options.factor < 1))
       fail("ReduceLROnPlateau: factor must be between 0 and 1, got {}", options.factor);
   }
+
+  std::string name() const override { return "ReduceLROnPlateau"; }
 
   void on_train_begin(Training& training) override {
     monitor_.check("ReduceLROnPlateau", training);
@@ -107,6 +111,8 @@ class Scheduler final : public Callback {
     if (!schedule_) fail("LearningRateScheduler: the schedule is empty");
   }
 
+  std::string name() const override { return "LearningRateScheduler"; }
+
   void on_epoch_begin(Training& training) override {
     const Optimizer& optimizer = adjustable_optimizer("LearningRateScheduler", training);
     optimizer.set_learning_rate(schedule_(training.epoch, optimizer.learning_rate()));
@@ -123,6 +129,8 @@ class Scheduler final : public Callback {
 class Logger final : public Callback {
  public:
   explicit Logger(CSVLoggerOptions options) : options_(std::move(options)) {}
+
+  std::string name() const override { return "CSVLogger"; }
 
   void on_train_begin(Training& training) override {
     if (!training.is_chief) return;

@@ -92,6 +92,10 @@ void check_identity(const Config& saved, const Config& own) {
 
 }  // namespace
 
+double constant_rate(const Optimizer& optimizer) {
+  return optimizer.config()["config"]["learning_rate"].is_object() ? 0 : optimizer.learning_rate();
+}
+
 Config identity_of(const FitState& state) {
   const Model& model = state.training.model;
   Config::Items layers;
@@ -102,17 +106,21 @@ Config identity_of(const FitState& state) {
     layers.push_back(config);
   }
   const Config optimizer = model.compile_options()->optimizer.config();
-  Config settings = optimizer["config"];
-  settings.set("class", optimizer["class_name"]);
+  Config settings = Config::object({{"class", optimizer["class_name"]}});
+  for (const auto& [key, value] : optimizer["config"].members()) settings.set(key, value);
   if (!settings["learning_rate"].is_object()) settings.erase("learning_rate");  // A constant one is part of the state.
   Config::Items losses;
   for (const Loss& loss : model.compile_options()->loss) losses.push_back(loss.config());
+  Config::Items callbacks;
+  for (const CallbackPtr& callback : state.callbacks) callbacks.emplace_back(callback->name());
   const Config identity = Config::object({{"layers", Config::list(layers)},
                                           {"optimizer settings", settings},
                                           {"losses", Config::list(losses)},
                                           {"logs", to_config(state.stepper.log_names())},
                                           {"number of samples", state.training.data.size()},
-                                          {"number of callbacks", state.callbacks.size()}});
+                                          {"loss weights", to_config(model.compile_options()->loss_weights)},
+                                          {"options", state.sampling},
+                                          {"callbacks", Config::list(callbacks)}});
   return Config::parse(identity.dump());
 }
 
@@ -128,6 +136,7 @@ std::string state_bytes(const FitState& state) {
                                   {"samples_done", state.samples_done},
                                   {"stop", training.stop},
                                   {"shuffle_seed", state.shuffle_seed},
+                                  {"first_rate", state.first_rate},
                                   {"random_state", Config::list({random_state().seed, random_state().draws})},
                                   {"history", history},
                                   {"variables", writer.add({variables.begin(), variables.end()})}});
@@ -176,6 +185,7 @@ void restore_state(FitState& state, std::string_view bytes) {
   training.epoch = header["epoch"].as_integer();
   training.stop = header["stop"].as_bool();
   state.samples_done = header["samples_done"].as_integer();
+  state.first_rate = header["first_rate"].as_number();
   state.shuffle_seed = header["shuffle_seed"].as_integer();
   set_random_state(
       {header["random_state"].items().at(0).as_integer(), header["random_state"].items().at(1).as_integer()});
@@ -200,7 +210,12 @@ void CheckpointFolder::save(const FitState& state) const {
 }
 
 void CheckpointFolder::restore(FitState& state) const {
+  const double wanted = state.first_rate;
   at_place(path_, [&] { restore_state(state, read_start(path_, INT64_MAX)); });
+  // The rate that callbacks have reached holds, unless this run was started with a new one.
+  const Optimizer& optimizer = state.training.model.compile_options()->optimizer;
+  if (wanted != state.first_rate && wanted != constant_rate(optimizer))
+    optimizer.set_learning_rate(state.first_rate = wanted);
 }
 
 }  // namespace tarn

@@ -11,11 +11,16 @@
 namespace tarn {
 
 /// What `fit` knows beyond the model and the callbacks.
+/// 0 for a schedule.
+double constant_rate(const Optimizer& optimizer);
+
 struct FitState {
   Training training;
   Stepper stepper;
   std::vector<CallbackPtr> callbacks;
+  Config sampling;  ///< The options of `fit` that order and weigh the samples.
   int64_t shuffle_seed = 0;
+  double first_rate = constant_rate(training.model.compile_options()->optimizer);
   int64_t samples_done = 0;  ///< In the current epoch.
 };
 

@@ -5,6 +5,7 @@
 #include "framework/model_config.hpp"
 #include "framework/model_impl.hpp"
 #include "framework/training/rules.hpp"
+#include "framework/training/step.hpp"
 
 namespace tarn {
 namespace {
@@ -62,11 +63,42 @@ Config describe_metrics(const std::vector<Metric>& metrics, size_t outputs) {
   return outputs == 1 ? lists[0] : Config::list(lists);
 }
 
+void check_counts(const CompileOptions& options, size_t outputs) {
+  if (options.loss.size() > 1 && options.loss.size() != outputs) {
+    fail("{} losses were given, but the model has {} outputs", options.loss.size(), outputs);
+  }
+  if (!options.loss_weights.empty() && options.loss_weights.size() != outputs) {
+    fail("{} loss weights were given, but the model has {} outputs", options.loss_weights.size(), outputs);
+  }
+  for (const auto* metrics : {&options.metrics, &options.weighted_metrics}) {
+    for (const Metric& metric : *metrics) {
+      if (metric.output().value_or(0) < outputs) continue;
+      fail("metric '{}' is for output {}, but the model has {} outputs", metric.name(), *metric.output(), outputs);
+    }
+  }
+}
+
 }  // namespace
+
+void Model::compile(const CompileOptions& options) const {
+  if (built()) check_counts(options, output_specs().size());
+  model_impl().compiled = options;
+  model_impl().training.reset();
+}
+
+Loss loss_of_output(const Model& model, size_t output) {
+  const std::optional<CompileOptions>& options = model.compile_options();
+  const auto is_set = [](const Loss& loss) { return static_cast<bool>(loss); };
+  if (!options || std::none_of(options->loss.begin(), options->loss.end(), is_set)) {
+    fail("model '{}' has no loss; call compile() with one first", model.name());
+  }
+  check_counts(*options, model.output_specs().size());
+  return options->loss[options->loss.size() == 1 ? 0 : output];
+}
 
 void compile_from_config(const Model& model, const Config& config) {
   if (config.is_null() || config.members().empty()) return;
-  Config optimizer = "rmsprop";
+  Config optimizer;
   Config loss;
   Config loss_weights;
   Config metrics;
@@ -81,6 +113,7 @@ void compile_from_config(const Model& model, const Config& config) {
   fields.ignore({"run_eagerly", "steps_per_execution", "jit_compile", "auto_scale_loss", "sample_weight_mode"});
   fields.finish();
 
+  if (optimizer.is_null()) warn("it names no optimizer, so training uses Adam"), optimizer = "adam";
   const std::vector<std::string> names = model.model_impl().output_names();
   CompileOptions options{.optimizer = tolerating("optimizer", optimizer, unavailable_optimizer)};
   for (const Config& entry : per_output(loss, names)) {

@@ -13,6 +13,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+Config sampling_of(const FitOptions& options) {
+  Config weights = Config::object();
+  for (const auto& [label, weight] : options.class_weight) weights.set(std::to_string(label), weight);
+  return Config::object({{"shuffle", options.shuffle}, {"class_weight", weights}});
+}
+
 class Fit {
  public:
   Fit(const Model& model, const Dataset& data, const std::optional<Dataset>& validation, const FitOptions& options,
@@ -23,6 +29,7 @@ class Fit {
         state_{{model, data, validation, options.epochs, options.initial_epoch},
                Stepper(model, true, ranks, options.sync_batch_norm),
                options.callbacks,
+               sampling_of(options),
                random::next_seed()} {
     training_.is_chief = ranks == nullptr || ranks->rank() == 0;
   }
@@ -55,8 +62,8 @@ class Fit {
     Config own = identity_of(state_);
     own.set("number of validation samples", training_.validation ? training_.validation->size() : 0);
     own.set("batch size, epochs or other options",
-            Config::list({options_.batch_size, options_.epochs, options_.shuffle, options_.sync_batch_norm,
-                          options_.checkpoint_dir.empty()}));
+            Config::list(
+                {options_.batch_size, options_.epochs, options_.sync_batch_norm, options_.checkpoint_dir.empty()}));
     const Config chiefs = Config::parse(ranks_->broadcast(own.dump()));
     for (const auto& [key, value] : own.members()) {
       std::vector<double> differs(ranks_->size());

@@ -135,7 +135,10 @@ Tensor Metric::measure(const Tensor& y_true, const Tensor& y_pred, const Tensor&
                   [&] { return rule_->measure(y_true, y_pred, sample_weight); });
 }
 
-double Metric::result(const std::vector<double>& totals) const { return totals.empty() ? 0 : rule_->result(totals); }
+double Metric::result(const std::vector<double>& totals) const {
+  if (totals.size() == 1) fail("metric '{}': expected the sums that measure gives, got one number", name());
+  return totals.empty() ? 0 : rule_->result(totals);
+}
 
 double Metric::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
   return result(measure(y_true, y_pred, sample_weight).to_vector<double>());

@@ -13,9 +13,11 @@ class Monitor {
  public:
   Monitor(std::string name, const std::string& mode, double min_delta)
       : name_(std::move(name)), min_delta_(std::abs(min_delta)) {
-    const auto holds = [&](const char* word) { return name_.find(word) != std::string::npos; };
-    const bool is_score =
-        !name_.ends_with("loss") && (holds("acc") || holds("auc") || holds("precision") || holds("recall"));
+    const auto holds = [&](const char* word) {
+      return fmt::format("_{}_", name_).find(fmt::format("_{}_", word)) != std::string::npos;
+    };
+    const bool is_score = !name_.ends_with("loss") &&
+                          (holds("acc") || holds("accuracy") || holds("auc") || holds("precision") || holds("recall"));
     const int choice = choice_of("mode", mode, {"auto", "min", "max"});
     sign_ = choice == 2 || (choice == 0 && is_score) ? -1 : 1;
     reset();

@@ -82,6 +82,13 @@ void check_class_numbers(const LossRule& loss, const Tensor& labels, const Shape
   }
 }
 
+void check_probabilities(const Tensor& labels, const std::string& name,
+                         const std::function<std::string(int64_t)>& source_of) {
+  if (const auto bad = find_element(labels, [](double label) { return label < 0 || label > 1; }))
+    fail("{}, {}: the label is {}; binary cross-entropy expects labels from 0 to 1", name, source_of(bad->first),
+         bad->second);
+}
+
 }  // namespace
 
 Samples Samples::rows(int64_t first, int64_t last) const {
@@ -129,7 +136,10 @@ void check_targets(const Model& model, const Tensors& y, const std::function<std
   const Specs outputs = model.output_specs();
   for (size_t i = 0; i < y.size(); ++i) {
     const Loss loss = loss_of_output(model, i);
-    if (loss) check_class_numbers(loss.rule(), y[i], outputs.at(i).shape, array_name("y", i, y.size()), source_of);
+    if (!loss) continue;
+    const std::string name = array_name("y", i, y.size());
+    check_class_numbers(loss.rule(), y[i], outputs.at(i).shape, name, source_of);
+    if (loss.config()["class_name"] == "BinaryCrossentropy") check_probabilities(y[i], name, source_of);
   }
 }
 

@@ -37,41 +37,10 @@ void average_changes(const Variables& statistics, const Tensors& earlier) {
   }
 }
 
-void check_counts(const CompileOptions& options, size_t outputs) {
-  if (options.loss.size() > 1 && options.loss.size() != outputs) {
-    fail("{} losses were given, but the model has {} outputs", options.loss.size(), outputs);
-  }
-  if (!options.loss_weights.empty() && options.loss_weights.size() != outputs) {
-    fail("{} loss weights were given, but the model has {} outputs", options.loss_weights.size(), outputs);
-  }
-  for (const auto* metrics : {&options.metrics, &options.weighted_metrics}) {
-    for (const Metric& metric : *metrics) {
-      if (metric.output().value_or(0) < outputs) continue;
-      fail("metric '{}' is for output {}, but the model has {} outputs", metric.name(), *metric.output(), outputs);
-    }
-  }
-}
-
 }  // namespace
 
-void Model::compile(const CompileOptions& options) const {
-  if (built()) check_counts(options, output_specs().size());
-  model_impl().compiled = options;
-  model_impl().training.reset();
-}
-
-Loss loss_of_output(const Model& model, size_t output) {
-  const std::optional<CompileOptions>& options = model.compile_options();
-  const auto is_set = [](const Loss& loss) { return static_cast<bool>(loss); };
-  if (!options || std::none_of(options->loss.begin(), options->loss.end(), is_set)) {
-    fail("model '{}' has no loss; call compile() with one first", model.name());
-  }
-  check_counts(*options, model.output_specs().size());
-  return options->loss[options->loss.size() == 1 ? 0 : output];
-}
-
-Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool shares_statistics)
-    : model_(model), is_training_(training), loss_names_{"loss"}, ranks_(ranks), shares_statistics_(shares_statistics) {
+Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sync_batch_norm)
+    : model_(model), is_training_(training), loss_names_{"loss"}, ranks_(ranks), sync_batch_norm_(sync_batch_norm) {
   std::shared_ptr<StepState>& shared = model.model_impl().training;
   if (!shared) shared = std::make_shared<StepState>();
   state_ = shared;
@@ -174,16 +143,18 @@ void Stepper::train(const Samples& batch, Portion portion) const {
     undo();
     throw;
   }
-  if (ranks_ != nullptr && !shares_statistics_) average_changes(statistics, earlier);
+  if (ranks_ != nullptr && !sync_batch_norm_) average_changes(statistics, earlier);
   optimizer.apply(ranks_ != nullptr ? Replicas::current()->total_in_buckets(gradients) : gradients, trainable);
 }
 
 void Stepper::run(const Samples& batch, Portion portion) {
+  if (state_ != model_.model_impl().training)
+    fail("the model was compiled or changed during fit or evaluate; do that between calls");
   if (ranks_ == nullptr) portion = {0, batch.count(), batch.count()};
   const auto step = [&](const Tensors& arrays) {
     const NoGradient no_gradient;
     std::optional<Replicas> replicas;
-    if (ranks_ != nullptr) replicas.emplace(*ranks_, portion, shares_statistics_);
+    if (ranks_ != nullptr) replicas.emplace(*ranks_, portion, sync_batch_norm_);
     const Samples local = batch.holding(arrays);
     is_training_ ? train(local, portion) : add_to_totals(sums_of(local, forward(local, portion.first), portion.whole));
     return Tensors();

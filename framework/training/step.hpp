@@ -1,6 +1,6 @@
 #pragma once
 
-#include "autograd/capture/plan.hpp"
+#include "autograd/capture/plan_cache.hpp"
 #include "backends/communicator.hpp"
 #include "framework/training/samples.hpp"
 
@@ -25,7 +25,7 @@ struct StepState {
 class Stepper {
  public:
   /// With `ranks`, each step is one of all of them together, and so are the logs.
-  Stepper(const Model& model, bool training, Communicator* ranks = nullptr, bool shares_statistics = true);
+  Stepper(const Model& model, bool training, Communicator* ranks = nullptr, bool sync_batch_norm = true);
 
   /// A training step whose loss is not finite changes nothing, and neither does any after it.
   void run(const Samples& batch, Portion portion = {});
@@ -70,7 +70,7 @@ class Stepper {
   std::vector<std::string> loss_names_;
   std::vector<Tracked> metrics_;
   Communicator* ranks_;
-  bool shares_statistics_;
+  bool sync_batch_norm_;
   /// By the size of the whole batch, on which a rank's step depends beyond its own shapes.
   std::map<int64_t, std::shared_ptr<capture::PlanCache>> shared_plans_;
 };

@@ -200,11 +200,14 @@ class AttentionBase : public RandomLayer<Options> {
     const Shape scores =
         join(join(axes.batch_of(query), {heads().query}), join(axes.places_of(query), axes.places_of(key)));
 
-    ops::AttentionOptions how{.is_causal = call.arguments["use_causal_mask"] == true};
+    const auto is_set = [&](const char* keyword) {
+      return !call.arguments[keyword].is_null() && at_place(keyword, [&] { return call.arguments[keyword].as_bool(); });
+    };
+    ops::AttentionOptions how{.is_causal = is_set("use_causal_mask")};
     how.mask = joint_mask(in, how.is_causal);
     if (how.mask.defined()) how.mask = flat_mask(how.mask, scores, axes);
     const bool drops = call.training && options_.dropout > 0;
-    const bool gives_scores = call.arguments["return_attention_scores"] == true;
+    const bool gives_scores = is_set("return_attention_scores");
     Tensor weights;
     Tensor y;
     if (drops || gives_scores) {

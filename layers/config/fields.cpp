@@ -41,6 +41,7 @@ void Fields::finish() const {
     if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
     const std::string meant = closest(key, expected);
     if (!meant.empty() && meant != key) fail("unknown key '{}'; did you mean '{}'?", key, meant);
+    if (!value.is_null() && !WarningScope::is_open()) fail("unknown key '{}'", key);
     if (!value.is_null()) warn(fmt::format("unknown key '{}' is ignored; its value is {}", key, shown(value)));
   }
   if (!missing_.empty()) fail("key '{}' is required", missing_.front());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace tarn {
@@ -76,6 +77,15 @@ int choice_of(std::string_view key, std::string_view value, const std::vector<st
   return static_cast<int>(found - choices.begin());
 }
 
+void check_options_are_nested(const Config& description) {
+  static const std::set<std::string> outer{"class_name", "module", "registered_name", "shared_object_id"};
+  if (!description.is_object() || description.contains("config")) return;
+  for (const auto& [key, value] : description.members()) {
+    if (!outer.contains(key) && !value.is_null())
+      fail("the key '{}' stands beside class_name; options belong in an object under the key 'config'", key);
+  }
+}
+
 NamedConfig::NamedConfig(const Config& description) {
   if (description.is_string()) {
     name = description.as_string();
@@ -83,6 +93,7 @@ NamedConfig::NamedConfig(const Config& description) {
     name = description["config"].as_string();
   } else if (description["class_name"].is_string()) {
     name = description["class_name"].as_string();
+    check_options_are_nested(description);
     if (!description["config"].is_null()) options = description["config"];
   } else {
     fail("expected a name or an object with a class_name, got {}", shown(description));
@@ -102,6 +113,8 @@ WarningScope::~WarningScope() {
   innermost_scope = outer_;
   for (const std::string& message : messages) warn(place.empty() ? message : place + ": " + message);
 }
+
+bool WarningScope::is_open() { return innermost_scope != nullptr; }
 
 void warn(const std::string& message) {
   if (innermost_scope != nullptr) innermost_scope->messages.push_back(message);

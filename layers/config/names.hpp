@@ -25,6 +25,9 @@ std::string shown(const Config& value);
 /// Which of `choices` the option `key` holds; anything else is an error.
 int choice_of(std::string_view key, std::string_view value, const std::vector<std::string>& choices);
 
+/// Refuses {"class_name": "SGD", "momentum": 0.9}, whose option would be lost.
+void check_options_are_nested(const Config& description);
+
 /// A Keras object, given as a bare name, a function object or {"class_name": ..., "config": ...}.
 struct NamedConfig {
   explicit NamedConfig(const Config& description);
@@ -44,6 +47,9 @@ class WarningScope {
   WarningScope& operator=(const WarningScope&) = delete;
   /// Passes the messages on to the enclosing scope, behind `place` if that is set.
   ~WarningScope();
+
+  /// Without one, a warning would reach nobody.
+  static bool is_open();
 
   std::vector<std::string> messages;
   std::string place;

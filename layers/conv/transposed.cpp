@@ -9,7 +9,7 @@ class ConvTransposeImpl final : public ConvBase<ConvTransposeOptions> {
     ConvBase::describe(fields, o);
     fields.rare("output_padding", o.output_padding, nullptr);
     describe_weight(fields, "kernel", o.kernel_initializer, o.kernel_regularizer, o.kernel_constraint);
-    fields.ignore({"groups"});
+    fields.unsupported("groups", 1);
   }
 
   void validate() override {

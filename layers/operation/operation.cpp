@@ -7,6 +7,8 @@
 
 #include "layers/builtin.hpp"
 
+#include "layers/logits.hpp"
+
 namespace tarn {
 namespace {
 
@@ -175,6 +177,10 @@ auto bind_squeeze(Fields& fields) {
   };
 }
 
+Tensor softmax_along(const Tensor& x, int64_t axis) {
+  return x.shape().resolve_axis(axis) == x.rank() - 1 ? squash(Squashing::softmax, x) : ops::softmax(x, axis);
+}
+
 const Catalog<OperationEntry>& operation_catalog() {
   using List = std::vector<int64_t>;
   // A function of x and one option.
@@ -225,7 +231,7 @@ const Catalog<OperationEntry>& operation_catalog() {
        {"LeakyRelu", with(
                          "nn", [](const Tensor& x, double slope) { return ops::where(ops::less(x, 0), slope * x, x); },
                          "negative_slope", 0.2)},
-       {"Softmax", with("nn", ops::softmax, "axis", int64_t{-1})},
+       {"Softmax", with("nn", softmax_along, "axis", int64_t{-1})},
        {"Sum", reduction(ops::sum)},
        {"Mean", reduction(ops::mean)},
        {"Prod", reduction(ops::prod)},

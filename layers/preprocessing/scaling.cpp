@@ -57,6 +57,7 @@ class NormalizationImpl final : public Builtin<NormalizationOptions> {
 
   void build(const Specs& inputs) override {
     const Shape& input = inputs[0].shape;
+    spread_ = kept_ = {};  // An earlier build may have failed half way.
     is_kept_ = Axes(options_.axis).mask(input);
     for (int axis = 0; axis < input.rank(); ++axis) {
       spread_.push_back(is_kept_[axis] ? known_size(input, axis) : 1);

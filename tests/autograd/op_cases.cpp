@@ -153,12 +153,12 @@ void add_reductions(Cases& cases) {
 }
 
 void add_products(Cases& cases) {
-  for (const bool flip_a : {false, true}) {
-    for (const bool flip_b : {false, true}) {
+  for (const bool transpose_a : {false, true}) {
+    for (const bool transpose_b : {false, true}) {
       for (const auto& [m, n, k] : {std::array<int64_t, 3>{7, 19, 5}, {29, 83, 300}, {203, 3, 9}}) {
         cases.push_back(
-            {"matmul", {flip_a ? Shape{k, m} : Shape{m, k}, flip_b ? Shape{n, k} : Shape{k, n}}, [=](Args x) {
-               return matmul(x[0], x[1], {flip_a, flip_b});
+            {"matmul", {transpose_a ? Shape{k, m} : Shape{m, k}, transpose_b ? Shape{n, k} : Shape{k, n}}, [=](Args x) {
+               return matmul(x[0], x[1], {transpose_a, transpose_b});
              }});
       }
     }

@@ -140,7 +140,7 @@ TEST_CASE("inferred shapes agree with computed ones" * only_on_cpu()) {
   for (const OpCase& op : op_cases()) {
     INFO(title(op));
     const TensorSpec computed = op.function(inputs_for(op, DType::float32, "cpu")).spec();
-    const ShapeInference inference;
+    ShapeInference inference;
     Tensors placeholders;
     for (const Shape& shape : op.inputs) placeholders.push_back(TensorData::placeholder({shape}));
     CHECK(op.function(placeholders).spec() == computed);

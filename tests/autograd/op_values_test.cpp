@@ -119,3 +119,20 @@ TEST_CASE("mistakes name the op and the shapes") {
   CHECK_ERROR(zeros({1 << 30, 1 << 20}), "GB of memory");
   CHECK_ERROR(x + Tensor(), "never given a value");
 }
+
+TEST_CASE("floor division agrees with the remainder, and a product has second derivatives at a zero") {
+  CHECK_EQ(ops::floor_divide(Tensor::scalar(1, DType::float64), 0.1).item(), 9);
+  CHECK_EQ(ops::floor_divide(Tensor::scalar(1, DType::float32, tested_device()), 0.1).item(), 9);
+  const auto product = [](const Tensor& x) { return ops::prod(x); };
+  CHECK_CLOSE(hessian(product)(floats({3}, {0, 2, 3})), floats({3, 3}, {0, 3, 2, 3, 0, 0, 2, 0, 0}));
+  CHECK_CLOSE(hessian(product)(floats({3}, {0, 0, 3})), floats({3, 3}, {0, 3, 0, 3, 0, 0, 0, 0, 0}));
+  CHECK_CLOSE(ops::logical_not(floats({2}, {0, 5})), integers({2}, {1, 0}));
+}
+
+TEST_CASE("working memory that cannot exist is an error") {
+  const auto dilated = [](int64_t rate) {
+    return ops::conv(noise({1, 4, 4, 1}, 1), noise({3, 3, 1, 1}, 2), {.padding = "same", .dilation_rate = rate});
+  };
+  CHECK_ERROR(dilated(1'073'741'822), "overflow");
+  CHECK_ERROR(dilated(10'000'000), "memory");
+}

@@ -53,3 +53,10 @@ TEST_CASE("blocks are aligned, and a released one is used again") {
   cpu::release_scratch(second, 70'100);
 #endif
 }
+
+TEST_CASE("the default device can be chosen, and a number that is too large names none") {
+  set_default_device("reference");
+  CHECK_EQ(ops::ones({1}).device().name(), "reference");
+  set_default_device("cpu");
+  CHECK_ERROR(Device("cuda:99999999999"), "unknown device");
+}

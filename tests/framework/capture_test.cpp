@@ -139,3 +139,11 @@ TEST_CASE("a lost loss stops a replayed step before it changes anything") {
   CHECK_EQ(model.compile_options()->optimizer.iterations(), 6);
   CHECK_CLOSE(model.weights()[2], floats({1}, {1 - 1 / 64.0F}));
 }
+
+TEST_CASE("a captured convolution needs no batch axis") {
+  const auto step = [](const Tensors& x) {
+    return grad([](const Tensors& a) { return ops::sum(ops::tanh(ops::conv(a[0], a[1], {.padding = "same"}))); })(x);
+  };
+  const Tensors inputs{noise({64, 64, 8}, 1), noise({3, 3, 8, 8}, 2) / 9};
+  for (const size_t i : {0, 1}) CHECK_CLOSE(CapturedStep(step)(inputs)[i], step(inputs)[i], 1e-4);
+}

@@ -15,9 +15,10 @@ TEST_CASE_FIXTURE(TrainingFolder, "training that is interrupted after every thir
     const History history = model.fit(x, y,
                                       {.epochs = 6,
                                        .batch_size = 8,
-                                       .validation_split = 0.2,
+
                                        .callbacks = {EarlyStopping({.patience = 2, .restore_best_weights = true}),
                                                      CSVLogger({path(folder + ".csv")})},
+                                       .validation_split = 0.2,
                                        .checkpoint_dir = path(folder),
                                        .resume = true,
                                        .is_interrupted = [&] { return --steps == 0; }});
@@ -71,12 +72,31 @@ TEST_CASE_FIXTURE(TrainingFolder, "a save that fails leaves the last checkpoint 
   CHECK_EQ(std::distance(std::filesystem::directory_iterator(path("kept")), {}), 1);
 }
 
+TEST_CASE_FIXTURE(TrainingFolder, "a resumed run keeps the rate that it had reached, unless it is given a new one") {
+  const auto last_rate = [&](double rate, int64_t epochs) {
+    const Model model = load_model(path("model.json"));
+    model.compile({.optimizer = SGD({.learning_rate = rate}), .loss = "sparse_categorical_crossentropy"});
+    const CallbackPtr halving = LearningRateScheduler([](int64_t /*epoch*/, double now) { return now / 2; });
+    return model
+        .fit(
+            x, y,
+            {.epochs = epochs, .callbacks = {halving}, .checkpoint_dir = path("kept"), .resume = true})["learning_rate"]
+        .back();
+  };
+  CHECK_EQ(last_rate(0.5, 1), 0.25);
+  CHECK_EQ(last_rate(0.5, 2), 0.125);
+  CHECK_EQ(last_rate(0.75, 3), 0.375);
+  CHECK_EQ(last_rate(0.75, 4), 0.1875);
+}
+
 TEST_CASE_FIXTURE(TrainingFolder, "a checkpoint is not overwritten, nor resumed by another model or when damaged") {
   const std::string command = train + "--checkpoint-dir kept ";
   REQUIRE_EQ(run_tarn(*this, command).status, 0);
   CHECK_CONTAINS(run_tarn(*this, command).err, "checkpoint.tarn exists");
   CHECK_CONTAINS(run_tarn(*this, command + "--resume --rescale 2").err, "another model");
   CHECK_CONTAINS(run_tarn(*this, command + "--resume --optimizer adam").err, "optimizer");
+  CHECK_CONTAINS(run_tarn(*this, command + "--resume --reduce-lr 1").err, "callbacks", "ReduceLROnPlateau");
+  CHECK_CONTAINS(run_tarn(*this, command + "--resume --no-shuffle").err, "shuffle");
   std::string bytes = contents_of(path("kept/checkpoint.tarn"));
   bytes[bytes.size() - 9] ^= 1;
   write("kept/checkpoint.tarn", bytes);

@@ -1,3 +1,4 @@
+#include "backends/fail.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -91,4 +92,39 @@ TEST_CASE_FIXTURE(Workspace, "bad input exits with 1 and bad usage with 2") {
                             "summary model.json --input-shape a"}) {
     CHECK_EQ(run(usage).status, 2);
   }
+}
+
+TEST_CASE_FIXTURE(Workspace, "a cross-entropy takes logits under any of its names") {
+  const std::string command = "evaluate model.json --x x.npy --y y.npy --loss ";
+  CHECK(json(command + "SparseCategoricalCrossentropy") == json(command + "sparse_categorical_crossentropy"));
+  CHECK_CONTAINS(run(command + R"('{"class_name": "SparseCategoricalCrossentropy"}')").err, "expects probabilities");
+}
+
+TEST_CASE_FIXTURE(Workspace, "no setting is lost in silence") {
+  const std::string train = "train model.json --x x.npy --y y.npy ";
+  CHECK_CONTAINS(run(train + R"(--optimizer '{"class_name": "SGD", "momentum": 0.9}')").err, "'momentum'", "'config'");
+  CHECK_CONTAINS(run(train + R"(--optimizer '{"class_name": "SGD", "config": {"beta_1": 0.9}}')").err, "warning",
+                 "beta_1");
+  write("flat.json", sequential_json("4, 1", R"({"class_name": "MaxPooling1D", "pool_size": 4})"));
+  CHECK_CONTAINS(run("summary flat.json").err, "'pool_size'");
+  for (const char* flags : {"--output m.onnx", "--monitor loss", "--label-column 1"})
+    CHECK_EQ(run(train + flags).status, 2);
+  CHECK_EQ(run("predict model.json --x x.npy --output y.json").status, 2);
+}
+
+TEST_CASE_FIXTURE(Workspace, "a model of one unit refuses three classes, and a softmax") {
+  for (const auto& [activation, message] : {std::pair{"sigmoid", "labels from 0 to 1"}, {"softmax", "use a sigmoid"}}) {
+    write("one.json", sequential_json("5", R"({"class_name": "Dense", "config": {"units": 1, "activation": ")" +
+                                               std::string(activation) + "\"}}"));
+    CHECK_CONTAINS(run("train one.json --x x.npy --y y.npy").err, message);
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "after early stopping, the result is that of the saved weights") {
+  const std::string command =
+      "train model.json --x x.npy --y y.npy --validation-split 0.2 --epochs 99 --optimizer sgd --learning-rate 50 "
+      "--early-stopping 2";
+  std::vector<double> losses;
+  from_config(json(command)["history"]["val_loss"], losses);
+  CHECK_CONTAINS(run(command).out, fmt::format("val_loss {:.4f}", losses.at(losses.size() - 3)));
 }

@@ -65,6 +65,11 @@ TEST_CASE_FIXTURE(Sheet, "a trained model finds its columns by name, among other
   const CommandResult other = run_tarn(*this, "evaluate m.keras --data other.csv");
   CHECK_EQ(other.out, expected);
   CHECK_CONTAINS(other.err, "column 3 ('remarks') is not used");
+  write("new.csv", "b,a\n2,1\n");
+  REQUIRE_EQ(run_tarn(*this, "predict m.keras --x new.csv --output classes.csv").status, 0);
+  CHECK(contents_of(path("classes.csv")).starts_with("class,cat,dog\n"));
+  CHECK_CLOSE(open_dataset(path("classes.csv")).training->get(0, 1).x[0],
+              ops::softmax(load_model(path("m.keras")).predict(floats({1, 2}, {1, 2}))));
   CHECK_CONTAINS(run_tarn(*this, "evaluate m.keras --data " + write("short.csv", "a,c,label\n1,2,cat\n")).err,
                  "no column 'b'");
 }

@@ -136,3 +136,23 @@ TEST_CASE("weights that do not fit name the layer and both shapes, and change no
   const std::string bytes = contents_of(folder.path("whole.keras"));
   CHECK_ERROR(load_model(folder.write("cut.keras", bytes.substr(0, bytes.size() / 2))), "cut.keras", "cut off");
 }
+
+TEST_CASE("a layer that nested models share, and one that is thawed in a frozen model, survive saving") {
+  const TemporaryFolder folder;
+  const Dense shared({.units = 2});
+  const Sequential inner{Input({2}), shared, Dense({.units = 2})};
+  inner.set_trainable(false);
+  shared.set_trainable(true);
+  const Input input({2});
+  const Model model(input, shared(inner(input)));
+  model.save(folder.path("m.keras"));
+  const Model loaded = load_model(folder.path("m.keras"));
+  CHECK_EQ(loaded.count_params(), 12);
+  CHECK_EQ(loaded.trainable_weights().size(), 2);
+  CHECK_CLOSE(loaded.predict(noise({3, 2}, 1)), model.predict(noise({3, 2}, 1)), 0);
+}
+
+TEST_CASE("an option that would be lost is an error where no warning could be read") {
+  CHECK_ERROR(Optimizer(Config::parse(R"({"class_name": "SGD", "config": {"dampening": 5}})")), "'dampening'");
+  CHECK_ERROR(Regularizer(Config::parse(R"({"class_name": "L2", "l2": 5})")), "'l2'", "'config'");
+}

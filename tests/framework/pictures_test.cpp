@@ -94,3 +94,11 @@ TEST_CASE_FIXTURE(Album, "from class folders to a named prediction and a report,
   CHECK_EQ(report.find("<b>dark"), std::string::npos);
   CHECK_CONTAINS(contents_of(path("logs/classes.csv")), "\n'=light,");
 }
+
+TEST_CASE("probabilities that are only reshaped get no second softmax") {
+  const Sequential model{Input({1, 1, 3}), Conv2D({.filters = 4, .kernel_size = 1, .activation = "softmax"}),
+                         Flatten()};
+  const Tensor pixel = load_image(sample_file("rough.png"), {1, 1});
+  CHECK_EQ(classify_image(model, sample_file("rough.png"))[0].probability,
+           doctest::Approx(ops::max(model.predict(ops::expand_dims(pixel, 0))).item()));
+}

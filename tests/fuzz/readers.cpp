@@ -45,6 +45,9 @@ void use(const Model& model) {
   Tensors inputs;
   for (const TensorSpec& spec : model.input_specs()) inputs.push_back(ops::ones(spec.shape.with(0, 1), spec.dtype));
   model.predict(inputs);
+  GradientTape tape;
+  for (Tensor& input : inputs) tape.watch(input = input.to(DType::float32));
+  tape.gradient(model.call(inputs, {.training = true})[0], inputs);
 }
 
 /// The model's own weight file, where each three bytes of `edits` drop, rename, reshape or retype one dataset.

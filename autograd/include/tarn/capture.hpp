@@ -11,7 +11,8 @@ class PlanCache;
 }
 
 /// A step of your own that runs as the steps of `fit` and `predict` do: it is recorded once for each set of input
-/// shapes, optimised, and from then on replayed without allocating.
+/// shapes, optimised, and from then on replayed in memory that is planned once. On the cpu, a replay treats denormal
+/// numbers as zero.
 ///
 /// The step may read and assign Variables, and use tapes, transforms and optimizers. Its C++ code runs only while it is
 /// recorded, so whatever changes between calls must be an input or a Variable. A step that reads a value, as `item()`

@@ -8,6 +8,9 @@
 
 namespace tarn {
 
+/// Gives one gradient for each of `inputs`; no tensor stands for zero.
+using GradientRule = std::function<Tensors(const Tensors& inputs, const Tensor& output, const Tensor& upstream)>;
+
 namespace detail {
 
 /// The outputs, and the function from one upstream for each of them to one gradient for each input.
@@ -16,7 +19,6 @@ std::pair<Tensors, Tensors> push_forward(const TensorFunction& function, const T
                                          const Tensors& tangents);
 Tensors jacobians(const TensorFunction& function, const Tensors& inputs);
 
-using GradientRule = std::function<Tensors(const Tensors& inputs, const Tensor& output, const Tensor& upstream)>;
 Tensor with_gradient_rule(const std::function<Tensor()>& compute, const Tensors& inputs, const GradientRule& rule);
 
 /// `function` over flat leaves. It leaves its structured result in `result`.
@@ -76,7 +78,7 @@ auto hessian(Function function) {
 /// tensors of all arguments, and the rule gives one gradient for each; no tensor stands for zero. Write the rule with
 /// ops, and it has derivatives of its own. Tensors that `function` merely captures get no gradient through it.
 template <class Function>
-auto custom_gradient(Function function, const detail::GradientRule& rule) {
+auto custom_gradient(Function function, const GradientRule& rule) {
   return [function, rule](const auto&... arguments) {
     const auto trees = detail::as_trees(arguments...);
     return detail::with_gradient_rule([&]() -> Tensor { return std::apply(function, trees); }, detail::leaves_of(trees),

@@ -43,6 +43,8 @@ class Op {
   /// The outputs' shapes and types, and every check of the arguments. Any input size may be `unknown`.
   virtual Specs infer(const Specs& inputs) const = 0;
   /// Fills the outputs, of which at least one has elements. If an input has none, the outputs are zeros instead.
+  /// The views are in the backend's memory, and give the sizes. Several threads may call it at once, and a captured
+  /// step may call it only once for inputs that never change.
   virtual void run(Backend& backend, std::span<const In> inputs, std::span<const Out> outputs) const = 0;
   /// One gradient per input, written with ordinary ops; no tensor stands for zero. The default is an error.
   virtual Tensors vjp(const Pullback& call) const;
@@ -53,6 +55,7 @@ class Op {
   virtual bool is_view() const { return false; }
   /// Whether `run` is called even though an input has no elements.
   virtual bool runs_on_empty_input() const { return false; }
+  /// Where the outputs are allocated. `run` still gets the inputs' backend.
   virtual Device output_device(Device input_device) const { return input_device; }
 };
 

@@ -1,3 +1,4 @@
+// All ops. Options that layers share are in the namespace tarn, and the others beside their ops.
 #pragma once
 
 #include <tarn/ops/attention.hpp>

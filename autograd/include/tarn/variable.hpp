@@ -41,7 +41,7 @@ class Variable {
   const VariableOptions& options() const;
   bool trainable() const;
   void set_trainable(bool trainable) const;
-  /// Moves the variable itself, for all its copies.
+  /// These change the variable itself, for all its copies.
   void to(Device device) const;
   void to(DType dtype) const;
 

@@ -70,8 +70,10 @@ class Backend {
 
   // Memory. The defaults serve host memory.
   virtual bool uses_host_memory() const { return true; }
+  /// `bytes` may be 0, and the result is never null. `release` gets the same count.
   virtual void* allocate(int64_t bytes);
   virtual void release(void* data, int64_t bytes) noexcept;
+  /// `host` may be reused when `upload` returns, and is filled when `download` does.
   virtual void upload(const void* host, void* data, int64_t bytes);
   virtual void download(const void* data, void* host, int64_t bytes);
 
@@ -85,6 +87,7 @@ class Backend {
   virtual void fill(double value, Out y);
   /// Floats become integers by truncation, clamped to the range, with 0 for NaN.
   virtual void cast(In x, Out y);
+  /// Each element of `block` goes from its place in x under `from` to its place in y under `to`. The rest of y stays.
   virtual void copy(const Shape& block, const Layout& from, const Layout& to, In x, Out y);
   /// y[o, j, i] = x[o, indices[o, j, i], i]. The int64 indices may have size 1 on their first or last axis.
   /// An index out of range is an error.

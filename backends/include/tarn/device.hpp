@@ -30,6 +30,7 @@ class Device {
   Backend* backend_;
 };
 
+/// The backends registered so far. "cuda" is among them only after its first use.
 std::vector<Device> devices();
 /// The device of new tensors and weights; "cpu" at the start.
 void set_default_device(Device device);
@@ -43,6 +44,7 @@ Device load_plugin(const std::string& path);
 void set_thread_count(int count);
 int thread_count();
 
+/// This process's number, from 0, and the number of processes in the job.
 struct Ranks {
   int rank = 0;
   int size = 1;

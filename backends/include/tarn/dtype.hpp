@@ -12,6 +12,7 @@ using std::int64_t;
 /// Element types, ordered so that mixing two gives the later one.
 enum class DType { boolean, uint8, int32, int64, float32, float64 };
 
+/// The bytes of one element.
 int64_t size_of(DType dtype);
 std::string_view to_string(DType dtype);
 /// The type with a NumPy name such as "float32" or "bool".

@@ -14,7 +14,7 @@ struct Training {
   int64_t epochs = 0;
   int64_t epoch = 0;  ///< From 0.
   History history{};  ///< Of the epochs that have ended, also before a resumed checkpoint.
-  bool stop = false;  ///< Set it to end the training with the current epoch.
+  bool stop = false;  ///< Set it to stop after this step. Validation and `on_epoch_end` still run.
   /// False on every rank of a distributed job but the first, which alone should print and write.
   bool is_chief = true;
 };
@@ -29,6 +29,9 @@ struct CallbackState {
 class Callback {
  public:
   virtual ~Callback() = default;
+
+  /// A checkpoint resumes only with callbacks of the same names, in the same order.
+  virtual std::string name() const { return "Callback"; }
 
   virtual void on_train_begin(Training& /*training*/) {}
   virtual void on_epoch_begin(Training& /*training*/) {}

@@ -39,6 +39,7 @@ class DatasetImpl {
 
   virtual int64_t size() const = 0;
   /// The samples with these numbers, in that order. Training calls it ahead of need, from one thread of its own.
+  /// In a distributed job, each rank asks only for its own share.
   virtual Examples get(std::span<const int64_t> rows) const = 0;
 
   /// Whether `get` is so quick that a thread would only slow it.
@@ -79,7 +80,7 @@ struct DataOptions {
   ImageOptions images{};
   /// The classes, in the order of their numbers. By default, the sorted names of the folders or of a CSV file's labels.
   std::vector<std::string> class_names{};
-  /// A CSV file's label column: its name, or its number from 1, or "first" or "last".
+  /// A CSV file's label column: its name, its number from 1, "first", "last" or "none".
   std::string label_column{};
   /// A CSV file's inputs in order, by name or number. By default, all columns but the label's.
   std::vector<std::string> columns{};

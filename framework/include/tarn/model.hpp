@@ -47,6 +47,7 @@ class Model : public Layer {
   /// A .weights.h5 file.
   void save_weights(const std::string& path) const;
   /// From a .weights.h5, legacy .h5 or .keras file. Weights that do not fit are an error, and change nothing.
+  /// The optimizer's state comes too if it fits, and so do an archive's `data_facts`.
   void load_weights(const std::string& path) const;
 
   /// An ONNX file for prediction in float32, with a free batch axis. The other input sizes must be known.
@@ -71,6 +72,7 @@ class Model : public Layer {
   Tensor predict(const Tensor& x, const PredictOptions& options = {}) const;
   Tensors predict(const Tensors& x, const PredictOptions& options = {}) const;
 
+  /// For tarn's own code.
   ModelImpl& model_impl() const;
 };
 

@@ -54,22 +54,23 @@ class Interrupted : public Error {
 };
 
 struct FitOptions {
-  int64_t epochs = 1;
+  int64_t epochs = 1;  ///< The epoch to stop at, counting those before `initial_epoch`.
   int64_t batch_size = 32;
-  bool verbose = false;         ///< Shows progress on standard error.
+  bool verbose = false;  ///< Shows progress on standard error.
+  std::vector<std::shared_ptr<Callback>> callbacks{};
   double validation_split = 0;  ///< The share of samples, from the end and before any shuffling, to validate on.
   ValidationData validation_data{};
   bool shuffle = true;
-  std::map<int64_t, double> class_weight{};
+  std::map<int64_t, double> class_weight{};  ///< By class number; other classes count as 1.
   Arrays sample_weight{};
   int64_t initial_epoch = 0;
-  std::vector<std::shared_ptr<Callback>> callbacks{};
+
   std::optional<Dataset> validation_dataset{};
   /// A folder for a checkpoint of the whole state of the training, written after each epoch and at intervals within it.
   std::string checkpoint_dir{};
   /// Goes on from that checkpoint, if there is one, exactly as if training had never stopped.
   bool resume = false;
-  double checkpoint_seconds = 60;
+  double checkpoint_seconds = 60;  ///< The time between checkpoints within an epoch.
   /// Asked after each step. It might read a flag that a signal handler sets.
   std::function<bool()> is_interrupted{};
   /// Shares each batch among the processes that mpirun or srun started; docs/distributed.md has the rules.

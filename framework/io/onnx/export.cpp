@@ -33,7 +33,7 @@ Program recorded(const Model& model, const Tensors& weights, int64_t batch) {
   const auto step = [&](const Tensors& x) {
     CallScope scope;
     scope.dtype = DType::float32;
-    const Substitution constants(model.weights(), weights, "cpu", DType::float32);
+    Substitution constants(model.weights(), weights, "cpu", DType::float32);
     return model.call(x);
   };
   Program program = capture::trace(step, inputs);

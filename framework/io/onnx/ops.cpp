@@ -115,7 +115,7 @@ Value matmul(const Call& call, const form::Matmul& form) {
   const auto side = [&](size_t i, bool flips) {
     return flips ? call.graph.transpose(call.inputs[i], swapped) : call.inputs[i];
   };
-  return call.graph.node("MatMul", {side(0, form.flip_a), side(1, form.flip_b)});
+  return call.graph.node("MatMul", {side(0, form.transpose_a), side(1, form.transpose_b)});
 }
 
 Values norm(const Call& call, const form::Norm& form) {

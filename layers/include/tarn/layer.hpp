@@ -52,6 +52,7 @@ class Layer {
   Variables trainable_weights() const;
   Variables non_trainable_weights() const;
   int64_t count_params() const;
+  /// The values of `weights()` now, which later training leaves as they are.
   Tensors get_weights() const;
   /// Changes nothing unless every value fits.
   void set_weights(const Tensors& values) const;

@@ -56,6 +56,7 @@ class LayerImpl {
 
   virtual CallStyle call_style() const { return CallStyle::plain; }
 
+  /// For tarn's own code.
   LayerState& state() const { return *state_; }
 
  protected:

@@ -27,7 +27,10 @@ class Initializer {
 class WeightFunction {
  public:
   explicit operator bool() const { return static_cast<bool>(function_); }
-  Tensor operator()(const Tensor& weight) const { return function_(weight); }
+  Tensor operator()(const Tensor& weight) const {
+    if (!function_) throw Error("an empty regularizer or constraint was called");
+    return function_(weight);
+  }
   const Config& config() const { return config_; }
 
  protected:

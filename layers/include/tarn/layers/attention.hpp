@@ -23,6 +23,7 @@ struct MultiHeadAttentionOptions {
   Initializer bias_initializer = "zeros";
   Regularizer kernel_regularizer{};
   Regularizer bias_regularizer{};
+  Regularizer activity_regularizer{};
   Constraint kernel_constraint{};
   Constraint bias_constraint{};
   bool use_gate = false;  ///< Multiplies each head's result by a sigmoid of the query.
@@ -42,6 +43,7 @@ struct GroupQueryAttentionOptions {
   Initializer bias_initializer = "zeros";
   Regularizer kernel_regularizer{};
   Regularizer bias_regularizer{};
+  Regularizer activity_regularizer{};
   Constraint kernel_constraint{};
   Constraint bias_constraint{};
   bool use_gate = false;
