@@ -32,7 +32,8 @@ Window fractional_window(int64_t n, int64_t m, int64_t size, int64_t i) {
   return {static_cast<int64_t>((Wide{i} * room + room / 2) / (m - 1)) - room / 2 / (m - 1), size, size};
 }
 
-void check_windows_touch_input(const Slide& slide, int64_t n, int64_t m) {
+/// Tries the first window, the last, and at most `most_tried` of those between.
+void check_windows_touch_input(const Slide& slide, int64_t n, int64_t m, int64_t most_tried) {
   const Margins margins = slide.margins(n);
   const auto check = [&](int64_t i) {
     if (sliding_window(slide, margins, false, n, i).count > 0) return;
@@ -44,7 +45,7 @@ void check_windows_touch_input(const Slide& slide, int64_t n, int64_t m) {
   // A window between those two can miss the input only by stepping over it, which depends on its start modulo the
   // dilation. Only n remainders hit, so n + 1 windows show either a miss or the whole cycle.
   if (slide.dilation > n) {
-    for (int64_t i = 1; i < std::min(m, n + 1); ++i) check(i);
+    for (int64_t i = 1; i < m && i <= std::min(n, most_tried); ++i) check(i);
   }
 }
 
@@ -108,7 +109,8 @@ int64_t WindowRule::output_size(int64_t input_size) const {
   if (input_size == 0) fail("the input has a spatial axis of size 0");
   if (kind == Kind::sliding) {
     const int64_t count = slide.output_size(input_size);
-    if (count != unknown) check_windows_touch_input(slide, input_size, count);
+    // Inferring a shape must be quick whatever the sizes; `table` tries the rest.
+    if (count != unknown) check_windows_touch_input(slide, input_size, count, 1 << 16);
     return count;
   }
   if (kind == Kind::fractional && input_size != unknown && outputs - 1 > input_size - slide.size) {
@@ -119,6 +121,7 @@ int64_t WindowRule::output_size(int64_t input_size) const {
 
 PoolAxis WindowRule::table(int64_t input_size) const {
   const int64_t count = output_size(input_size);
+  if (kind == Kind::sliding) check_windows_touch_input(slide, input_size, count, count);
   const Margins margins = slide.margins(input_size);
   PoolAxis axis{input_size, slide.dilation, std::vector<Window>(count)};
   for (int64_t i = 0; i < count; ++i) {

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "autograd/dispatch.hpp"
 #include "autograd/ops/common.hpp"
 
 namespace tarn::ops {
@@ -14,7 +15,9 @@ Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device
 Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.dtype(), x.device()); }
 
 Tensor arange(int64_t count, DType dtype, Device device) {
-  if (count == unknown) return zeros({unknown}, dtype, device);  // Only shape inference accepts this.
+  // Shape inference allocates nothing, and it alone accepts an unknown count.
+  if (count == unknown || dynamic_cast<ShapeInference*>(Interpreter::top()) != nullptr)
+    return zeros({count}, dtype, device);
   const auto fill = [count](void* data) {
     std::iota(static_cast<int64_t*>(data), static_cast<int64_t*>(data) + count, int64_t{0});
   };

@@ -59,11 +59,18 @@ struct PaddedWindows {
 
   /// The flat padded cell of each (tap, window), or with channels last of each (window, tap).
   Tensor cells(Device device) const {
-    const Shape image = axes.channels_first ? join({1}, padded) : join(padded, {1});
-    const Tensor numbers = view_as(ops::arange(padded.size(), DType::int64, device), image);
-    Tensors rows;
-    for (int64_t tap = 0; tap < taps.size(); ++tap) rows.push_back(view_as(tap_of(numbers, tap), {counts.size()}));
-    return view_as(ops::stack(rows, axes.channels_first ? 0 : 1), {multiply_sizes(taps.size(), counts.size())});
+    const Shape unit = std::vector<int64_t>(2 * static_cast<size_t>(axes.rank), 1);
+    const auto steps = [&](int64_t count, int64_t step, int place) {
+      return view_as(ops::arange(count, DType::int64, device) * step, unit.with(place, count));
+    };
+    const int first_tap = axes.channels_first ? 0 : axes.rank;
+    Tensor numbers;
+    for (int axis = 0; axis < axes.rank; ++axis) {
+      const Tensor along = steps(taps[axis], slides[axis].dilation, first_tap + axis) +
+                           steps(counts[axis], slides[axis].stride, axes.rank - first_tap + axis);
+      numbers = axis == 0 ? along : numbers * padded[axis] + along;
+    }
+    return view_as(numbers, {multiply_sizes(taps.size(), counts.size())});
   }
 
   Shape columns_shape(const Shape& batch, int64_t channels) const {

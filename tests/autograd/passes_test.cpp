@@ -126,7 +126,8 @@ TEST_CASE("sample loops keep activations out of the arena, with any number of th
     for (int block = 0; block < 2; ++block) y = ops::relu(normalized(ops::conv(y, x[1], {.padding = "same"}) + 30));
     return ops::average_pool(ops::tanh(y));
   });
-  const Tensors inputs{noise({23, 20, 21, 17}, 1), noise({3, 3, 17, 17}, 2)};
+  // Enough samples to outweigh each thread's packed sums, whose size depends on the width of a vector.
+  const Tensors inputs{noise({47, 20, 21, 17}, 1), noise({3, 3, 17, 17}, 2)};
   const int usual_threads = thread_count();
   for (const int threads : {1, 3}) {
     set_thread_count(threads);

@@ -15,7 +15,6 @@ TEST_CASE_FIXTURE(TrainingFolder, "training that is interrupted after every thir
     const History history = model.fit(x, y,
                                       {.epochs = 6,
                                        .batch_size = 8,
-
                                        .callbacks = {EarlyStopping({.patience = 2, .restore_best_weights = true}),
                                                      CSVLogger({path(folder + ".csv")})},
                                        .validation_split = 0.2,
@@ -95,7 +94,7 @@ TEST_CASE_FIXTURE(TrainingFolder, "a checkpoint is not overwritten, nor resumed 
   CHECK_CONTAINS(run_tarn(*this, command).err, "checkpoint.tarn exists");
   CHECK_CONTAINS(run_tarn(*this, command + "--resume --rescale 2").err, "another model");
   CHECK_CONTAINS(run_tarn(*this, command + "--resume --optimizer adam").err, "optimizer");
-  CHECK_CONTAINS(run_tarn(*this, command + "--resume --reduce-lr 1").err, "callbacks", "ReduceLROnPlateau");
+  CHECK_CONTAINS(run_tarn(*this, command + "--resume --early-stopping 1").err, "callbacks", "EarlyStopping");
   CHECK_CONTAINS(run_tarn(*this, command + "--resume --no-shuffle").err, "shuffle");
   std::string bytes = contents_of(path("kept/checkpoint.tarn"));
   bytes[bytes.size() - 9] ^= 1;

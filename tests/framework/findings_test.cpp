@@ -7,10 +7,15 @@
 using namespace tarn;
 using namespace tarn::testing;
 
-TEST_CASE("each finding is refused with an error") {
+TEST_CASE("each finding is read, or refused with an error if its name says so") {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path("tests/fuzz/findings"))) {
     if (entry.is_directory()) continue;
     CAPTURE(entry.path());
-    CHECK_THROWS_AS(feed_reader(entry.path().parent_path().filename(), contents_of(entry.path())), Error);
+    const auto feed = [&] { feed_reader(entry.path().parent_path().filename(), contents_of(entry.path())); };
+    if (entry.path().filename().string().starts_with("refused_")) {
+      CHECK_THROWS_AS(feed(), Error);
+    } else {
+      CHECK_NOTHROW(feed());
+    }
   }
 }
