@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,9 +74,11 @@ class Unit:
 
     def tidy(self) -> subprocess.CompletedProcess[str]:
         *others, last = self.files
-        includes = [word for path in others for word in ("-include", str(path))]
-        command = ["clang-tidy", "--quiet", str(last), "--", *self.flags, *TIDY_FLAGS, *includes]
-        return subprocess.run(command, capture_output=True, text=True, cwd=BUILD)
+        with tempfile.NamedTemporaryFile("w", suffix=".hpp") as joined:
+            joined.writelines(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in others)
+            joined.flush()
+            command = ["clang-tidy", "--quiet", str(last), "--", *self.flags, *TIDY_FLAGS, "-include", joined.name]
+            return subprocess.run(command, capture_output=True, text=True, cwd=BUILD)
 
 
 def compiled_units() -> list[Unit]:

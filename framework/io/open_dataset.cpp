@@ -47,7 +47,7 @@ DataSplits open_npz(const std::string& path, const DataOptions& options) {
     };
     Columns columns{{read(x)}, {read(y)}, {}, {options.class_names}};
     (is_test ? splits.test : splits.training) =
-        at_place(x + " and " + y, [&] { return dataset_of(std::move(columns)); });
+        at_place(fmt::format("{} and {}", x, y), [&] { return dataset_of(std::move(columns)); });
   }
   return splits;
 }

@@ -11,7 +11,7 @@ namespace {
 
 Model regression() {
   set_random_seed(1);
-  const Sequential model{Input({3}), Dense({.units = 1})};
+  Sequential model{Input({3}), Dense({.units = 1})};
   model.compile({.optimizer = "sgd", .loss = "mse"});
   return model;
 }

@@ -36,8 +36,8 @@ TEST_CASE_FIXTURE(Job, "ranks give the losses and weights of one process") {
   const std::string options = "--epochs 3 --batch-size 13 --validation-split 0.2 --early-stopping 1 --json ";
   const CommandResult alone = run_tarn(*this, train + options + "--output alone.keras");
   for (const auto& [ranks, mode] : {std::pair{2, ""}, {3, ""}, {2, "--eager"}}) {
-    CAPTURE(ranks);
     const CommandResult shared = on_ranks(ranks, options + mode + " --output shared.keras");
+    INFO(shared.err);
     check_same_history(shared, alone);
     CHECK_CLOSE(weights_in("shared.keras"), weights_in("alone.keras"), 1e-5);
     CHECK_EQ(shared.err.find("Epoch 1/3"), shared.err.rfind("Epoch 1/3"));

@@ -90,7 +90,7 @@ Model random_model(int seed) {
   const Input input(format.channels_first() ? join(channels, sizes) : join(sizes, channels));
   Symbol x = input;
   for (int64_t blocks = dice.between(2, 6); blocks > 0; --blocks) x = random_block(dice, x, format);
-  const Model model(input, Dense({.units = 3})(Flatten()(x)));
+  Model model(input, Dense({.units = 3})(Flatten()(x)));
   model.compile({.optimizer = SGD({.learning_rate = 1e-3, .momentum = 0.5}), .loss = "mse"});
   return model;
 }
