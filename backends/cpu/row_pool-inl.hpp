@@ -31,7 +31,7 @@ HWY_NOINLINE void merge_halves(const Row& row, int64_t source, int64_t step, int
     total = merge_chain(row, source, step, taps);
     return;
   }
-  typename Row::Value second;
+  auto second = Row::none();
   merge_halves(row, source, step, taps / 2, total);
   merge_halves(row, source + taps / 2 * step, step, taps - taps / 2, second);
   total = Row::merge(total, second);
@@ -40,7 +40,7 @@ HWY_NOINLINE void merge_halves(const Row& row, int64_t source, int64_t step, int
 template <class Row>
 HWY_INLINE typename Row::Value merge_dense(const Row& row, int64_t source, int64_t step, int64_t taps) {
   if (HWY_LIKELY(taps <= longest_chain)) return taps == 0 ? Row::none() : merge_chain(row, source, step, taps);
-  typename Row::Value total;
+  auto total = Row::none();
   merge_halves(row, source, step, taps, total);
   return total;
 }

@@ -97,10 +97,11 @@ struct Winograd<4> {
 /// Applies `Transform` down the columns of the square that read(row, column) gives, and then along its rows.
 template <size_t From, size_t To, Line<To> (*Transform)(const Line<From>&), class Read, class Write>
 HWY_INLINE void transform_square(const Read& read, const Write& write) {
-  Line<From> rows[To];
+  // Without the braces GCC writes a constructor, which on Arm lacks the attributes of Highway's target.
+  Line<From> rows[To]{};
 #pragma GCC unroll 6
   for (size_t j = 0; j < From; ++j) {
-    Line<From> column;
+    Line<From> column{};
 #pragma GCC unroll 6
     for (size_t i = 0; i < From; ++i) column[i] = read(i, j);
     const Line<To> result = Transform(column);
