@@ -31,6 +31,7 @@ HWY_INLINE Wide raised(Wide base, double exponent) {
   if (exponent == 2) return base * base;
   if (exponent == 3) return base * base * base;
   if (exponent == 0.5) return hn::Sqrt(base);
+  if (exponent == 0) return hn::IfThenZeroElse(is_zero, wide(1));
   const Wide logarithm = hn::Log(Doubles(), hn::IfThenElse(is_zero, wide(1), base)) * wide(exponent);
   return hn::IfThenZeroElse(is_zero, hn::Exp(Doubles(), hn::Min(hn::Max(logarithm, wide(-700)), wide(700))));
 }
@@ -64,7 +65,24 @@ struct RunWindows {
     }
   }
 
+  HWY_INLINE void add_to_tap(Wide terms, int64_t tap, double* row) const {
+    if (run.kind == Run::Kind::dense && run.count == wide_lanes) {
+      double* target = row + offset(0, tap);
+      return hn::StoreU(hn::LoadU(Doubles(), target) + terms, Doubles(), target);
+    }
+    double each[wide_lanes];
+    hn::StoreU(terms, Doubles(), each);
+    for (int64_t lane = 0; lane < run.count; ++lane) {
+      if (offset(lane, tap) >= 0) row[offset(lane, tap)] += each[lane];
+    }
+  }
+
   HWY_INLINE Wide norms(double power) const {
+    Wide total = wide(0);
+    if (power == 1 || power == 2) {  // Float64 holds the square of any float32.
+      for_each_tap([&](int64_t /*row*/, int64_t /*tap*/, Wide x) { total = total + raised(hn::Abs(x), power); });
+      return raised(total, 1 / power);
+    }
     Wide largest = wide(0);
     for_each_tap([&](int64_t /*row*/, int64_t /*tap*/, Wide x) {
       largest = hn::IfThenElse(hn::AndNot(hn::Le(hn::Abs(x), largest), hn::Eq(largest, largest)), hn::Abs(x), largest);
@@ -72,7 +90,6 @@ struct RunWindows {
     const auto is_ordinary =
         hn::And(hn::Gt(largest, wide(0)), hn::Lt(largest, wide(std::numeric_limits<double>::max())));
     const Wide divisor = hn::IfThenElse(is_ordinary, largest, wide(1));
-    Wide total = wide(0);
     for_each_tap([&](int64_t /*row*/, int64_t /*tap*/, Wide x) {
       total = total + raised(hn::IfThenElseZero(is_ordinary, hn::Abs(x) / divisor), power);
     });
@@ -106,14 +123,13 @@ void lp_pool_gradient(const PoolGeometry& g, double power, const float* x, const
           const RunWindows windows{table, window, run, x + sample * sample_length};
           const Wide norm = windows.norms(power);
           const Wide upstream = load_wide(dy + window.output_row * table.output_length + run.target);
+          const Wide inverse = wide(1) / norm;
           windows.for_each_tap([&](int64_t row, int64_t tap, Wide value) {
-            const Wide ratio = hn::IfThenZeroElse(hn::Eq(value, wide(0)), hn::Abs(value) / norm);
+            // A high power would magnify the rounding of the inverse.
+            const Wide part = power <= 3 ? hn::Abs(value) * inverse : hn::Abs(value) / norm;
+            const Wide ratio = hn::IfThenZeroElse(hn::Eq(value, wide(0)), part);
             const Wide slope = hn::IfThenElse(hn::Eq(ratio, ratio), raised(ratio, power - 1), ratio);
-            double terms[wide_lanes];
-            hn::StoreU(hn::CopySign(slope, value) * upstream, Doubles(), terms);
-            for (int64_t lane = 0; lane < run.count; ++lane) {
-              if (windows.offset(lane, tap) >= 0) sums[row + windows.offset(lane, tap)] += terms[lane];
-            }
+            windows.add_to_tap(hn::CopySign(slope, value) * upstream, tap, &sums[row]);
           });
         }
       });
