@@ -1,15 +1,23 @@
 // tarn's side of `compare.py transforms`. It prints the median milliseconds of one job, and the peak megabytes.
-#include <sys/resource.h>
-
 #include <tarn/tarn.hpp>
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <iostream>
 
 using namespace tarn;
 
 namespace {
+
+/// getrusage would count the memory of the process that started this one.
+int64_t peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) status.ignore(1000, '\n');
+  int64_t kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes * 1024 / 1'000'000;
+}
 
 std::function<void()> attention_job(bool is_causal) {
   const Shape shape{1, 8192, 1, 64};
@@ -50,8 +58,5 @@ int main(int argc, char** argv) {
     times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
   }
   std::sort(times.begin(), times.end());
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::cout << Config::object({{"median_ms", times[times.size() / 2]}, {"peak_mb", usage.ru_maxrss / 1000}}).dump()
-            << '\n';
+  std::cout << Config::object({{"median_ms", times[times.size() / 2]}, {"peak_mb", peak_megabytes()}}).dump() << '\n';
 }

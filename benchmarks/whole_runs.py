@@ -4,7 +4,7 @@
     whole_runs.py TARN data       Fashion-MNIST as IDX, PNG and CSV files, and ten times as much from disk
     whole_runs.py TARN accuracy   the example models on Fashion-MNIST
 
-Needs NumPy, Pillow and GNU time. Things that are compared take turns, and each figure is the median of the rounds.
+Needs NumPy, Pillow and GNU time. Things that are compared take turns, and each ratio is the median of the rounds.
 """
 
 import argparse
@@ -53,8 +53,8 @@ def in_turns(rounds: int, *commands: list[object]) -> list[list[Run]]:
     return [list(runs) for runs in zip(*([run(*words) for words in commands] for _ in range(rounds)), strict=True)]
 
 
-def step_ms(runs: list[Run], batch: int) -> float:
-    return float(statistics.median(r.result.get("median_ms") or 1000 * batch / r.later_rate for r in runs))
+def step_ms(runs: list[Run], batch: int) -> np.ndarray:
+    return np.array([r.result.get("median_ms") or 1000 * batch / r.later_rate for r in runs])
 
 
 def random_data(model: Path, count: int) -> list[object]:
@@ -66,18 +66,18 @@ def random_data(model: Path, count: int) -> list[object]:
 
 
 def costs(tarn: Path, rounds: int) -> None:
-    print("| Model | Step, ms | In an epoch | Two threads | Two ranks | Memory beyond data, MB |", end=" ")
-    print("Whole `predict`, ms | Winograd's error |\n" + "|---" * 8 + "|")
+    print("| Model | Step in an epoch | Two threads | Two ranks | Memory beyond data, MB |", end=" ")
+    print("Whole `predict`, ms | Winograd's error |\n" + "|---" * 7 + "|")
     for model in sorted(MODELS.glob("*.json")):
         batch = int(model.stem.rpartition("-b")[2])
         bench = [tarn, "bench", model, "--batch-size", batch, "--seconds", 1]
         data = random_data(model, batch * math.ceil(500 / run(*bench).result["median_ms"]))
         train = [tarn, "train", model, *data, "--batch-size", batch, "--epochs", 3]
-        commands = [[*words, "--threads", threads] for words, threads in ((bench, 2), (bench, 1), (train, 2))]
+        commands = [[*words, "--threads", threads] for words, threads in ((bench, 1), (bench, 2), (train, 2))]
         if shutil.which("mpirun"):
             commands += [[*MPIRUN, ranks, *train, "--threads", 1, "--distributed"] for ranks in (1, 2)]
         runs = in_turns(rounds, *commands)
-        two, one, epoch, *by_ranks = (step_ms(each, batch) for each in runs)
+        one, two, epoch, *by_ranks = (step_ms(each, batch) for each in runs)
         memory = max(r.megabytes for r in runs[2]) - os.path.getsize("x.npy") / 2**20
 
         run(*train, "--epochs", 1, "--output", "model.keras")
@@ -87,8 +87,8 @@ def costs(tarn: Path, rounds: int) -> None:
         random_data(model, batch)
         run(*predict, "got.npy"), run(*predict, "exact.npy", "--no-winograd")
         error = np.abs(np.load("got.npy") - np.load("exact.npy")).max() / np.abs(np.load("exact.npy")).max()
-        ranks = f"{by_ranks[0] / by_ranks[1]:.2f}x" if by_ranks else ""
-        print(f"| {model.stem} | {two:.3g} | {epoch / two - 1:+.0%} | {one / two:.2f}x | {ranks} |", end=" ")
+        ranks = f"{np.median(by_ranks[0] / by_ranks[1]):.2f}x" if by_ranks else ""
+        print(f"| {model.stem} | {np.median(epoch / two) - 1:+.0%} | {np.median(one / two):.2f}x | {ranks} |", end=" ")
         print(f"{memory:.0f} | {1000 * start_up:.0f} | {error:.0e} |", flush=True)
 
 
@@ -139,11 +139,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tarn", type=lambda path: Path(path).resolve())
     parser.add_argument("suite", choices=suites)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, help="7 for costs and 3 for data, by default")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        suites[arguments.suite](arguments.tarn, arguments.rounds)
+        suites[arguments.suite](arguments.tarn, arguments.rounds or (7 if arguments.suite == "costs" else 3))
 
 
 if __name__ == "__main__":

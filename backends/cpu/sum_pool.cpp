@@ -54,7 +54,37 @@ void fill_divisors(const PoolAxis& axis, int64_t channels, float* divisors) {
     divisors = std::fill_n(divisors, channels, static_cast<float>(window.divisor));
 }
 
+/// If one window holds all of a one-channel plane, its divisor, and otherwise 0. Such a plane is one run of memory,
+/// which costs far less than its short rows.
+float whole_plane_divisor(const PoolGeometry& g) {
+  double divisor = g.channels == 1 ? 1 : 0;
+  for (const PoolAxis& axis : g.axes) {
+    if (axis.output_size() != 1 || axis.windows[0].count != axis.input_size) return 0;
+    divisor *= static_cast<double>(axis.windows[0].divisor);
+  }
+  return static_cast<float>(divisor);
+}
+
+void average_planes(int64_t count, int64_t cells, float divisor, const float* x, float* y) {
+  parallel_for(count, cells, [&](Share share) {
+    for (int64_t i = share.begin; i < share.end; ++i) {
+      const SumRow plane{x + i * cells};
+      const Vec whole = merge_dense(plane, 0, lanes, cells / lanes);
+      y[i] = lane_sum(SumRow::merge_if(first_lanes(cells % lanes), whole, plane.at(cells / lanes * lanes))) / divisor;
+    }
+  });
+}
+
+void spread_over_planes(int64_t count, int64_t cells, float divisor, const float* dy, float* dx) {
+  parallel_for(count, cells, [&](Share share) {
+    for (int64_t i = share.begin; i < share.end; ++i)
+      fill_vectors(dx + i * cells, 0, cells, [value = splat(dy[i] / divisor)](int64_t /*cell*/) { return value; });
+  });
+}
+
 void average_pool(const PoolGeometry& g, const float* x, float* y) {
+  if (const float divisor = whole_plane_divisor(g); divisor != 0)
+    return average_planes(g.batch, g.input_cells(), divisor, x, y);
   const RowTable table(g.axes[2], g.channels, lanes);
   const Scratch<float> divisors(table.output_length, 1.0F);
   fill_divisors(g.axes[2], g.channels, divisors.data());
@@ -79,6 +109,8 @@ void average_pool(const PoolGeometry& g, const float* x, float* y) {
 }
 
 void average_pool_gradient(const PoolGeometry& g, const float* dy, float* dx) {
+  if (const float divisor = whole_plane_divisor(g); divisor != 0)
+    return spread_over_planes(g.batch, g.input_cells(), divisor, dy, dx);
   const PoolGeometry back{g.batch, g.channels, {transposed(g.axes[0]), transposed(g.axes[1]), transposed(g.axes[2])}};
   const RowTable table(back.axes[2], g.channels, lanes);
   const Scratch<float> shares(table.input_length, 1.0F);

@@ -288,6 +288,7 @@ void add_pooling(Cases& cases) {
       add("lp_pool", lp_pool, LPPoolOptions{.norm_type = 2.5, .pool_size = 3, .strides = 2, .padding = "same"});
       add("adaptive_max_pool", adaptive_max_pool, AdaptivePoolOptions{.output_size = 2});
       add("adaptive indices among ties", adaptive_indices, AdaptivePoolOptions{.output_size = 2});
+      add("adaptive_average_pool to one", adaptive_average_pool, AdaptivePoolOptions{.output_size = 1});
       add("adaptive_average_pool", adaptive_average_pool, AdaptivePoolOptions{.output_size = 2});
       add("adaptive_average_pool to more", adaptive_average_pool, AdaptivePoolOptions{.output_size = 8});
       add("global_max_pool", global_max_pool, GlobalPoolOptions{});
