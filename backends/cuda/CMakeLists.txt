@@ -1,4 +1,4 @@
-set(kernels direct_conv.cpp elementwise.cpp movement.cpp norm.cpp optimizer.cpp pooling.cpp reduce.cpp tiled_conv.cpp)
+set(kernels direct_conv.cpp elementwise.cpp movement.cpp norm.cpp optimizer.cpp pooling.cpp reduce.cpp)
 set(drivers context.cpp conv.cpp cuda_backend.cpp dnn.cpp matmul.cpp)
 
 function(tarn_cuda_plugin target device)

@@ -3,7 +3,6 @@
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/cuda/direct_conv.hpp"
 #include "backends/cuda/dnn.hpp"
-#include "backends/cuda/tiled_conv.hpp"
 
 namespace tarn::cuda {
 namespace {
@@ -67,12 +66,6 @@ bool run_in_dnn(CudaBackend& backend, Context& context, Dnn& dnn, const ConvGeom
   return true;
 }
 
-/// Where tarn's own tiles were faster than cuDNN on an H200, unless TF32 lets cuDNN use the tensor cores.
-bool suits_tiles(const Context& context, const ConvGeometry& g, Pass pass) {
-  const int64_t widest = context.allows_tf32() ? 8 : pass == Pass::filter_gradient ? 64 : 32;
-  return std::min(g.channels, g.filters) <= widest && can_tile(g);
-}
-
 bool suits_dnn(const ConvGeometry& g) { return g.sets == 1 && (g.groups == 1 || g.group_channels() > 1); }
 
 }  // namespace
@@ -87,8 +80,6 @@ void CudaBackend::conv(const ConvGeometry& g, bool relu, In x, In kernel, In bia
   const Context::Session session(context_);
   if (g.sets == 1 && is_plain_product(g)) {
     matmul({1, g.batch * g.output_cells(), g.filters, g.channels}, x, kernel, y);
-  } else if (suits_tiles(context_, g, Pass::forward)) {
-    return tiled_conv(context_, g, relu, x.as<float>(), kernel.as<float>(), bias.as<float>(), y.as<float>());
   } else if (!suits_dnn(g) || !run_in_dnn(*this, context_, dnn(), g, Pass::forward, x.data, kernel.data, y.data)) {
     return direct_conv(context_, g, relu, x.as<float>(), kernel.as<float>(), bias.as<float>(), y.as<float>());
   }
@@ -100,8 +91,6 @@ void CudaBackend::conv_input_gradient(const ConvGeometry& g, In dy, In kernel, O
   const Context::Session session(context_);
   if (is_plain_product(g))
     return matmul({g.sets, g.batch * g.output_cells(), g.channels, g.filters, false, true}, dy, kernel, dx);
-  if (suits_tiles(context_, g, Pass::input_gradient))
-    return tiled_input_gradient(context_, g, dy.as<float>(), kernel.as<float>(), dx.as<float>());
   if (suits_dnn(g) && run_in_dnn(*this, context_, dnn(), g, Pass::input_gradient, dx.data, kernel.data, dy.data))
     return;
   direct_input_gradient(context_, g, dy.as<float>(), kernel.as<float>(), dx.as<float>());
@@ -112,8 +101,6 @@ void CudaBackend::conv_filter_gradient(const ConvGeometry& g, In x, In dy, Out d
   const Context::Session session(context_);
   if (is_plain_product(g))
     return matmul({g.sets, g.channels, g.filters, g.batch * g.output_cells(), true, false}, x, dy, dkernel);
-  if (suits_tiles(context_, g, Pass::filter_gradient))
-    return tiled_filter_gradient(context_, g, x.as<float>(), dy.as<float>(), dkernel.as<float>());
   if (suits_dnn(g) && run_in_dnn(*this, context_, dnn(), g, Pass::filter_gradient, x.data, dkernel.data, dy.data))
     return;
   direct_filter_gradient(context_, g, x.as<float>(), dy.as<float>(), dkernel.as<float>());

@@ -22,19 +22,17 @@ struct FoldShape {
 /// A block takes `width` results with `depth` threads each, and one of `pieces` shares of their terms.
 template <class Fold>
 struct FoldBlock {
-  using Total = typename Fold::Total;
-  using Shared = std::array<Total, block_threads>;
-  using Local = char;
+  using Shared = typename Fold::Total;
   Fold fold;
   FoldShape shape;
   int width_bits;
   int depth_bits;
   Divisor pieces;
-  Total* partials;  ///< (pieces, results), if there are several.
+  Shared* partials;  ///< (pieces, results), if there are several.
 
   TARN_HOST_DEVICE int phases() const { return depth_bits + 1; }
 
-  TARN_HOST_DEVICE void operator()(int64_t block, int thread, int phase, Shared& shared, Local& /*local*/) const {
+  TARN_HOST_DEVICE void operator()(int64_t block, int thread, int phase, Shared* shared) const {
     const bool is_along = shape.neighbours == 1;
     const int row = is_along ? thread & ((1 << depth_bits) - 1) : thread >> width_bits;
     const int column = is_along ? thread >> depth_bits : thread & ((1 << width_bits) - 1);
@@ -53,9 +51,9 @@ struct FoldBlock {
     partials[piece * shape.results + result] = shared[thread];
   }
 
-  TARN_HOST_DEVICE Total own_terms(int64_t result, int64_t first) const {
+  TARN_HOST_DEVICE Shared own_terms(int64_t result, int64_t first) const {
     const auto term = fold.terms(result);
-    Total total = fold.none();
+    Shared total = fold.none();
     for (int64_t j = first; j < shape.terms; j += pieces.value() << depth_bits) total = fold.join(total, term(j));
     return total;
   }

@@ -46,17 +46,16 @@ class Divisor {
   uint32_t shift_ = 0;
 };
 
-/// A block's threads run each phase of `Block` in any order, and wait for each other in between. A Block has phases()
-/// and operator()(block, thread, phase, shared, local), with one `Shared` for the block and a `Local` for each thread.
+/// A block's threads run each phase of `Block` in any order, and wait for each other in between. A Block has
+/// `Shared`, phases(), and operator()(block, thread, phase, shared), where `shared` has one entry per thread.
 #ifdef __CUDACC__
 template <class Block>
 __global__ void __launch_bounds__(block_threads) run_blocks(const __grid_constant__ Block body) {
-  __shared__ typename Block::Shared shared;
-  typename Block::Local local;
-  body(blockIdx.x, threadIdx.x, 0, shared, local);
+  __shared__ typename Block::Shared shared[block_threads];
+  body(blockIdx.x, threadIdx.x, 0, shared);
   for (int phase = 1; phase < body.phases(); ++phase) {
     __syncthreads();
-    body(blockIdx.x, threadIdx.x, phase, shared, local);
+    body(blockIdx.x, threadIdx.x, phase, shared);
   }
 }
 
@@ -72,13 +71,11 @@ void launch_blocks(Context& /*context*/, int64_t blocks, const Block& body) {
   check(blocks < 1 ? cudaErrorInvalidConfiguration : cudaSuccess, "a kernel launch");
   host::enqueue([body, count = narrow(blocks, "a kernel's number of blocks")] {
     host::in_shuffled_order(count, [&](int64_t block) {
-      typename Block::Shared shared;
-      std::array<typename Block::Local, block_threads> locals{};
-      host::poison(&shared, sizeof(shared));
+      std::array<typename Block::Shared, block_threads> shared;
+      host::poison(shared.data(), sizeof(shared));
       for (int phase = 0; phase < body.phases(); ++phase) {
-        host::in_shuffled_order(block_threads, [&](int64_t thread) {
-          body(block, static_cast<int>(thread), phase, shared, locals[thread]);
-        });
+        host::in_shuffled_order(block_threads,
+                                [&](int64_t thread) { body(block, static_cast<int>(thread), phase, shared.data()); });
       }
     });
   });
@@ -88,13 +85,11 @@ void launch_blocks(Context& /*context*/, int64_t blocks, const Block& body) {
 template <class Body>
 struct EachItem {
   using Shared = char;
-  using Local = char;
   Body body;
   int64_t count;
 
   TARN_HOST_DEVICE static constexpr int phases() { return 1; }
-  TARN_HOST_DEVICE void operator()(int64_t block, int thread, int /*phase*/, Shared& /*shared*/,
-                                   Local& /*local*/) const {
+  TARN_HOST_DEVICE void operator()(int64_t block, int thread, int /*phase*/, Shared* /*shared*/) const {
     const int64_t item = block * block_threads + thread;
     if (item < count) body(item);
   }

@@ -18,8 +18,7 @@ struct Copy {
 /// (outer, rows, columns) to (outer, columns, rows), through a tile in shared memory, so that both sides are coalesced.
 struct Transposition {
   static constexpr int side = 16;
-  using Shared = std::array<uint32_t, block_threads>;
-  using Local = char;
+  using Shared = uint32_t;
   Divisor row_tiles;
   Divisor column_tiles;
   int64_t rows;
@@ -28,13 +27,13 @@ struct Transposition {
   uint32_t* y;
 
   TARN_HOST_DEVICE static constexpr int phases() { return 2; }
-  TARN_HOST_DEVICE void operator()(int64_t block, int thread, int phase, Shared& tile, Local& /*local*/) const {
+  TARN_HOST_DEVICE void operator()(int64_t block, int thread, int phase, Shared* tile) const {
     const int i = phase == 0 ? thread / side : thread % side;
     const int j = phase == 0 ? thread % side : thread / side;
     const int64_t column = column_tiles.take_from(block) * side + j;
     const int64_t row = row_tiles.take_from(block) * side + i;
     if (row >= rows || column >= columns) return;
-    uint32_t& cell = tile[i * side + (i ^ j)];  // Spreads a column over the banks.
+    Shared& cell = tile[i * side + (i ^ j)];  // Spreads a column over the banks.
     if (phase == 0) cell = x[(block * rows + row) * columns + column];
     if (phase == 1) y[(block * columns + column) * rows + row] = cell;
   }
