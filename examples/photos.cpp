@@ -24,7 +24,6 @@ int main(int argc, char** argv) {
   model.compile({.optimizer = "adam", .loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
   model.fit(data, {.epochs = 10,
                    .verbose = true,
-
                    .callbacks = {EarlyStopping({.patience = 2, .restore_best_weights = true}), HtmlReport({"photos"})},
                    .validation_split = 0.2,
                    .checkpoint_dir = "photos",

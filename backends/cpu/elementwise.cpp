@@ -100,19 +100,48 @@ StridedLoop<sizeof...(Views) + 1> broadcast_loop(Out y, Views... operands) {
   return {y.shape(), {broadcast_layout(operands.shape(), y.shape())..., Layout{0, y.shape().strides()}}};
 }
 
+/// Rows this short, such as the colours of a pixel, are joined into long runs, or each would cost a call.
+constexpr int64_t widest_short_row = 8;
+constexpr int64_t joined_rows = 128;
+
+/// `rows` short rows as one dense run. Unless they are that already, they are copied into `spare`.
+const float* joined(const float* x, int64_t row_stride, int64_t stride, int64_t rows, int64_t width, float* spare) {
+  if (row_stride == width && stride == 1) return x;
+  for (int64_t column = 0; column < width; ++column) {
+    for (int64_t row = 0; row < rows; ++row) spare[row * width + column] = x[row * row_stride + column * stride];
+  }
+  return spare;
+}
+
 }  // namespace
 
 void CpuBackend::binary(Binary code, In a, In b, Out y) {
   if (a.dtype != DType::float32) return Backend::binary(code, a, b, y);
-  const auto loop = broadcast_loop(y, a, b);
-  const auto& strides = loop.inner_strides();
-  loop.for_each_run(1, [&](const auto& at, int64_t count) {
-    const float* left = a.as<float>() + at[0];
-    const float* right = b.as<float>() + at[1];
+  const auto run = [&](const float* p, int64_t p_stride, const float* q, int64_t q_stride, int64_t at, int64_t count) {
     if (is_comparison(code)) {
-      HWY_DYNAMIC_DISPATCH(compare_run)(code, left, strides[0], right, strides[1], y.as<uint8_t>() + at[2], count);
+      HWY_DYNAMIC_DISPATCH(compare_run)(code, p, p_stride, q, q_stride, y.as<uint8_t>() + at, count);
     } else {
-      HWY_DYNAMIC_DISPATCH(binary_run)(code, left, strides[0], right, strides[1], y.as<float>() + at[2], count);
+      HWY_DYNAMIC_DISPATCH(binary_run)(code, p, p_stride, q, q_stride, y.as<float>() + at, count);
+    }
+  };
+  auto loop = broadcast_loop(y, a, b);
+  const auto inner = loop.axes.back();
+  if (loop.axes.size() == 1 || inner.size > widest_short_row) {
+    return loop.for_each_run(1, [&](const auto& at, int64_t count) {
+      run(a.as<float>() + at[0], inner.strides[0], b.as<float>() + at[1], inner.strides[1], at[2], count);
+    });
+  }
+  loop.axes.pop_back();
+  loop.for_each_run(inner.size, [&](const auto& at, int64_t count) {
+    float spares[2][joined_rows * widest_short_row + readable_slack / sizeof(float)];
+    for (int64_t first = 0; first < count; first += joined_rows) {
+      const int64_t rows = std::min(joined_rows, count - first);
+      const auto operand = [&](In x, int n) {
+        const int64_t row_stride = loop.inner_strides()[n];
+        return joined(x.as<float>() + at[n] + first * row_stride, row_stride, inner.strides[n], rows, inner.size,
+                      spares[n]);
+      };
+      run(operand(a, 0), 1, operand(b, 1), 1, at[2] + first * inner.size, rows * inner.size);
     }
   });
 }

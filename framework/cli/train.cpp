@@ -90,7 +90,6 @@ int train(const Arguments& arguments) {
                            .callbacks = callbacks_for(arguments, monitor),
                            .validation_split = arguments.validation_split,
                            .shuffle = !arguments.no_shuffle,
-
                            .validation_dataset = validates_on_test ? data.test : std::nullopt,
                            .checkpoint_dir = arguments.checkpoint_dir,
                            .resume = arguments.resume,

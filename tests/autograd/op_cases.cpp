@@ -58,6 +58,10 @@ void add_elementwise(Cases& cases) {
       cases.push_back({name, shapes, [op = op](Args x) { return op(positive(x[0]), positive(tanh(x[1]))); }});
     }
   }
+  for (const auto& shapes : {std::vector<Shape>{{2, 150, 3}, {2, 150, 1}}, {{8}, {131, 8}}, {{5, 1, 2}, {7, 1}}}) {
+    cases.push_back({"subtract in short rows", shapes, [](Args x) { return x[0] - x[1]; }});
+    cases.push_back({"less in short rows", shapes, [](Args x) { return less(x[0], x[1]); }});
+  }
   cases.push_back({"add in parallel", {{301, 257}, {257}}, [](Args x) { return x[0] + x[1]; }});
   cases.push_back({"where", {{4, 1, 19}, {3, 19}, {3, 1}}, [](Args x) { return where(greater(x[0], 0), x[1], x[2]); }});
   cases.push_back({"clip", {{5, 7}}, [](Args x) { return clip(x[0], -0.5, 0.7); }});
