@@ -32,14 +32,19 @@ Window fractional_window(int64_t n, int64_t m, int64_t size, int64_t i) {
   return {static_cast<int64_t>((Wide{i} * room + room / 2) / (m - 1)) - room / 2 / (m - 1), size, size};
 }
 
-/// Tries the first window, the last, and at most `most_tried` of those between.
-void check_windows_touch_input(const Slide& slide, int64_t n, int64_t m, int64_t most_tried) {
+/// Window i of m, which must touch the input.
+Window touching_window(const Slide& slide, Margins margins, bool count_include_pad, int64_t n, int64_t m, int64_t i) {
+  const Window window = sliding_window(slide, margins, count_include_pad, n, i);
+  if (window.count > 0) return window;
+  fail("window {} of {} touches no input: size {}, stride {}, dilation {}, padding [{}, {}], input size {}", i, m,
+       slide.size, slide.stride, slide.dilation, margins.before, margins.after, n);
+}
+
+void check_windows_touch_input(const Slide& slide, int64_t n, int64_t m) {
+  // Inferring a shape must be quick whatever the sizes; a later window is checked when its table is made.
+  constexpr int64_t most_tried = 1 << 16;
   const Margins margins = slide.margins(n);
-  const auto check = [&](int64_t i) {
-    if (sliding_window(slide, margins, false, n, i).count > 0) return;
-    fail("window {} of {} touches no input: size {}, stride {}, dilation {}, padding [{}, {}], input size {}", i, m,
-         slide.size, slide.stride, slide.dilation, margins.before, margins.after, n);
-  };
+  const auto check = [&](int64_t i) { touching_window(slide, margins, false, n, m, i); };
   check(0);
   check(m - 1);
   // A window between those two can miss the input only by stepping over it, which depends on its start modulo the
@@ -109,8 +114,7 @@ int64_t WindowRule::output_size(int64_t input_size) const {
   if (input_size == 0) fail("the input has a spatial axis of size 0");
   if (kind == Kind::sliding) {
     const int64_t count = slide.output_size(input_size);
-    // Inferring a shape must be quick whatever the sizes; `table` tries the rest.
-    if (count != unknown) check_windows_touch_input(slide, input_size, count, 1 << 16);
+    if (count != unknown) check_windows_touch_input(slide, input_size, count);
     return count;
   }
   if (kind == Kind::fractional && input_size != unknown && outputs - 1 > input_size - slide.size) {
@@ -121,13 +125,12 @@ int64_t WindowRule::output_size(int64_t input_size) const {
 
 PoolAxis WindowRule::table(int64_t input_size) const {
   const int64_t count = output_size(input_size);
-  if (kind == Kind::sliding) check_windows_touch_input(slide, input_size, count, count);
   const Margins margins = slide.margins(input_size);
   PoolAxis axis{input_size, slide.dilation, std::vector<Window>(count)};
   for (int64_t i = 0; i < count; ++i) {
     Window& window = axis.windows[i];
     switch (kind) {
-      case Kind::sliding: window = sliding_window(slide, margins, count_include_pad, input_size, i); break;
+      case Kind::sliding: window = touching_window(slide, margins, count_include_pad, input_size, count, i); break;
       case Kind::adaptive: window = adaptive_window(input_size, count, i); break;
       case Kind::fractional: window = fractional_window(input_size, count, slide.size, i); break;
     }

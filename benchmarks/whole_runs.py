@@ -92,24 +92,32 @@ def costs(tarn: Path, rounds: int) -> None:
         print(f"{memory:.0f} | {1000 * start_up:.0f} | {error:.0e} |", flush=True)
 
 
-def write_fashion(source: str, name: str) -> None:
+def read_fashion(split: str) -> tuple[np.ndarray, np.ndarray]:
     def read(kind: str, offset: int) -> np.ndarray:
-        return np.frombuffer(gzip.decompress((FASHION / f"{source}-{kind}-ubyte.gz").read_bytes()), "uint8", -1, offset)
+        return np.frombuffer(gzip.decompress((FASHION / f"{split}-{kind}-ubyte.gz").read_bytes()), "uint8", -1, offset)
 
-    x, y = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
-    header = ",".join(["label", *(f"pixel{number}" for number in range(784))])
-    np.savetxt(f"{name}.csv", np.column_stack([y, x]), "%d", ",", header=header, comments="")
+    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
+
+
+def write_pictures(folder: str, x: np.ndarray, y: np.ndarray) -> None:
     for number, (pixels, label) in enumerate(zip(x, y, strict=True)):
-        os.makedirs(f"png/{name}/{label}", exist_ok=True)
-        Image.fromarray(pixels.reshape(28, 28)).save(f"png/{name}/{label}/{number}.png")
+        os.makedirs(f"{folder}/{label}", exist_ok=True)
+        Image.fromarray(pixels.reshape(28, 28)).save(f"{folder}/{label}/{number}.png")
+
+
+def write_fashion() -> None:
+    x, y = read_fashion("train")
+    write_pictures("png/train", x, y)
+    write_pictures("png/test", *read_fashion("t10k"))
+    header = ",".join(["label", *(f"pixel{number}" for number in range(784))])
+    np.savetxt("train.csv", np.column_stack([y, x]), "%d", ",", header=header, comments="")
     for times in (1, 10):
-        np.save(f"{name}-x{times}.npy", np.tile(x, (times, 1)))
-        np.save(f"{name}-y{times}.npy", np.tile(y, times))
+        np.save(f"train-x{times}.npy", np.tile(x, (times, 1)))
+        np.save(f"train-y{times}.npy", np.tile(y, times))
 
 
 def data(tarn: Path, rounds: int) -> None:
-    write_fashion("train", "train")
-    write_fashion("t10k", "test")
+    write_fashion()
     train = [tarn, "train", ROOT / "examples/models/fashion.json", "--batch-size", 128]
     forms = {"IDX": FASHION, "PNG": "png", "CSV": "train.csv"}
     commands = [[*train, "--epochs", 3, "--data", path, "--output", f"{form}.keras"] for form, path in forms.items()]

@@ -36,9 +36,9 @@ void check_inputs_and_classes(const Model& model, const Dataset& data) {
   if (data.size() == 0) fail("x has no rows");
   fitted_inputs(model, as_placeholders(data.get(0, 1).x, data.size()));
   const std::vector<std::string> names = data.facts().class_names;
-  if (class_count(model) > 0 && std::ssize(names) > class_count(model))
-    fail("it has {} classes, but the model tells only {} apart: {}", names.size(), class_count(model),
-         shown(to_config(names)));
+  const int64_t classes = class_count(model);
+  if (classes > 0 && std::ssize(names) > classes)
+    fail("it has {} classes, but the model tells only {} apart: {}", names.size(), classes, shown(to_config(names)));
 }
 
 }  // namespace

@@ -95,10 +95,12 @@ void choose_settings(const Model& model, const Arguments& arguments, const Tenso
   if (!arguments.losses.empty() || options.loss.empty()) options.loss = choose_losses(outputs, arguments.losses, y);
   if (!arguments.metrics.empty()) options.metrics.clear(), options.weighted_metrics.clear();
   for (const std::string& metric : arguments.metrics) {
-    for (size_t i = 0; metric == "accuracy" && i < outputs.size(); ++i)
-      options.metrics.push_back(accuracy_for(options.loss[i % options.loss.size()], i));
-    if (metric != "accuracy")
+    if (metric == "accuracy") {
+      for (size_t i = 0; i < outputs.size(); ++i)
+        options.metrics.push_back(accuracy_for(options.loss[i % options.loss.size()], i));
+    } else {
       options.metrics.push_back(at_place("--metric", [&] { return Metric(name_or_json(metric)); }));
+    }
   }
   if (options.metrics.empty() && options.weighted_metrics.empty()) add_accuracy(options, outputs, y, was_compiled);
   model.compile(options);

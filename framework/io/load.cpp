@@ -130,10 +130,15 @@ void Model::load_weights(const std::string& path) const {
     LoadedValues values;
     const Format format = format_of(path);
     if (format == Format::text) fail("it holds no weights that tarn reads; expected a .weights.h5, .h5 or .keras file");
-    const Config metadata = format == Format::archive ? metadata_of(ZipReader(path)) : Config();
-    const DataFacts facts = metadata.contains(data_facts_key) ? facts_in(metadata) : data_facts();
-    format == Format::archive ? read_archive_weights(*this, ZipReader(path), values)
-                              : read_weights(*this, Hdf5Reader::open(path), values);
+    DataFacts facts = data_facts();
+    if (format == Format::archive) {
+      const ZipReader archive(path);
+      const Config metadata = metadata_of(archive);
+      if (metadata.contains(data_facts_key)) facts = facts_in(metadata);
+      read_archive_weights(*this, archive, values);
+    } else {
+      read_weights(*this, Hdf5Reader::open(path), values);
+    }
     values.assign();
     set_data_facts(facts);
     for (const std::string& message : warnings.messages) impl().state().warnings.push_back(message);

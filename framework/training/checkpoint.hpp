@@ -10,10 +10,10 @@
 
 namespace tarn {
 
-/// What `fit` knows beyond the model and the callbacks.
 /// 0 for a schedule.
 double constant_rate(const Optimizer& optimizer);
 
+/// What `fit` knows beyond the model and the callbacks.
 struct FitState {
   Training training;
   Stepper stepper;

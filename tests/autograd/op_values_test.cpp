@@ -136,3 +136,10 @@ TEST_CASE("working memory that cannot exist is an error") {
   CHECK_ERROR(dilated(1'073'741'822), "overflow");
   CHECK_ERROR(dilated(10'000'000), "memory");
 }
+
+TEST_CASE("a window that steps over the input is refused, however late it comes") {
+  // Window i reads the cells i - 70,001 and i, so only window 70,000 misses all 70,000 cells.
+  const MaxPoolOptions options{
+      .pool_size = 2, .strides = 1, .padding = std::vector<Margins>{{70'001, 2}}, .dilation_rate = 70'001};
+  CHECK_ERROR(ops::max_pool(ops::ones({1, 70'000, 1}), options), "window 70000 of 70002 touches no input");
+}
