@@ -14,25 +14,28 @@ function(tarn_test name file)
     ENVIRONMENT "TARN_NO_FALLBACK=1;TARN_PLUGIN_PATH=${PROJECT_BINARY_DIR};OMP_WAIT_POLICY=passive;${ARGN}")
 endfunction()
 
-# One program for each folder of tests, and one CTest entry for each file in it.
+# One program for each folder of tests, and one CTest entry for each NAME_test.cpp in it. Further arguments are names
+# that get their entries elsewhere.
 function(tarn_tests folder)
-  list(TRANSFORM ARGN REPLACE "(.+)" "${folder}/\\1_test.cpp" OUTPUT_VARIABLE sources)
+  tarn_sources(sources ${folder})
+  list(FILTER sources INCLUDE REGEX "_test\\.cpp$")
   tarn_program(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE tarn_test_support)
   target_compile_options(${folder}_tests PRIVATE -O0)
   add_dependencies(${folder}_tests tarn_cli tarn_plugins)
-  foreach(file IN LISTS ARGN)
-    tarn_test(${folder}/${file} ${folder}/${file})
+  list(TRANSFORM sources REPLACE "^.*/(.+)_test\\.cpp$" "\\1" OUTPUT_VARIABLE names)
+  list(REMOVE_ITEM names "" ${ARGN})
+  foreach(name IN LISTS names)
+    tarn_test(${folder}/${name} ${folder}/${name})
   endforeach()
 endfunction()
 
-tarn_tests(backends backend device geometry plugin)
-tarn_tests(autograd gradcheck op_table op_values passes tape tensor transforms xtensor)
-tarn_tests(layers config every_layer layer pooling)
-tarn_tests(framework callbacks capture checkpoint cli compatibility csv data dataset findings functional host keras_cases
-  limits loss model optimizer per_sample pictures properties training)
+tarn_tests(backends)
+tarn_tests(autograd)
+tarn_tests(layers)
+tarn_tests(framework distributed)
 
-target_sources(framework_tests PRIVATE framework/distributed_test.cpp fuzz/readers.cpp)
+target_sources(framework_tests PRIVATE fuzz/readers.cpp)
 if(TARN_MPI)
   # Open MPI needs these to run as root and on fewer cores than ranks. It never frees what it allocates at its start.
   tarn_test(framework/distributed framework/distributed TARN_MPIRUN=${MPIEXEC_EXECUTABLE}

@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-tarn_program(tarn_cli main.cpp data.cpp inputs.cpp settings.cpp
-  bench.cpp device_check.cpp devices.cpp evaluate.cpp export.cpp gradcheck.cpp gradient.cpp predict.cpp summary.cpp train.cpp)
+tarn_sources(sources .)
+tarn_program(tarn_cli ${sources})
 target_link_libraries(tarn_cli PRIVATE CLI11::CLI11)
 target_compile_definitions(tarn_cli PRIVATE TARN_VERSION="${PROJECT_VERSION}")
 set_target_properties(tarn_cli PROPERTIES OUTPUT_NAME tarn RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
