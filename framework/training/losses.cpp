@@ -192,6 +192,7 @@ Loss::Loss(const Config& config) {
     entry.bind(fields, *rule);
     fields.finish();
   });
+  rule->is_built_in = !entry.class_name.empty();
   options.set("name", snake_case(entry.class_name));
   rule->config = entry.class_name.empty() ? config : keras_object("keras.losses", entry.class_name, options);
   rule_ = rule;

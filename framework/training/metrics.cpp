@@ -64,6 +64,7 @@ void bind_binary_accuracy(Fields& fields, MetricRule& rule) {
 
 void bind_root_mean_square(Fields& /*fields*/, MetricRule& rule) {
   set_mean_of(rule, Loss("mse").rule().values);
+  rule.is_higher_better = false;
   rule.result = [mean = rule.result](const std::vector<double>& totals) { return std::sqrt(mean(totals)); };
 }
 
@@ -88,7 +89,13 @@ const Catalog<MetricBinder>& metric_catalog() {
 }
 
 void bind_by_name(const std::string& name, bool is_class, const Config& options, MetricRule& rule) {
-  if (is_loss_name(name)) return set_mean_of(rule, Loss(keras_object("", name, options)).rule().values);
+  if (is_loss_name(name)) {
+    const Loss loss(keras_object("", name, options));
+    set_mean_of(rule, loss.rule().values);
+    if (loss.rule().is_built_in) rule.is_higher_better = false;
+    return;
+  }
+  rule.is_higher_better = true;
   Fields fields(options);
   if (is_class && name == "Accuracy") {
     // Keras's class of this name asks for exact equality.

@@ -18,6 +18,7 @@ struct LossRule {
   int reduction = sum_over_batch_size;
   std::optional<int64_t> class_axis{};  ///< Set if the targets are class numbers along this axis of the predictions.
   std::optional<int64_t> ignore_class{};
+  bool is_built_in = false;
 };
 
 struct MetricRule {
@@ -26,6 +27,8 @@ struct MetricRule {
   /// From (y_true, y_pred, sample weights or no tensor) to a vector of sums.
   std::function<Tensor(const Tensor&, const Tensor&, const Tensor&)> measure{};
   std::function<double(const std::vector<double>&)> result{};
+  /// Nothing for a metric that tarn does not know, such as a function that the user registered.
+  std::optional<bool> is_higher_better{};
 };
 
 /// Stand-ins for what a file names and tarn lacks. They keep the config for saving, and fail with `reason` when used.

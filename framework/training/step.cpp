@@ -40,38 +40,19 @@ void average_changes(const Variables& statistics, const Tensors& earlier) {
 }  // namespace
 
 Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sync_batch_norm)
-    : model_(model), is_training_(training), loss_names_{"loss"}, ranks_(ranks), sync_batch_norm_(sync_batch_norm) {
+    : model_(model), is_training_(training), ranks_(ranks), sync_batch_norm_(sync_batch_norm) {
   std::shared_ptr<StepState>& shared = model.model_impl().training;
   if (!shared) shared = std::make_shared<StepState>();
   state_ = shared;
   mode_ = &state_->modes[training ? 1 : 0];
 
-  const std::vector<std::string> names = model.model_impl().output_names();
-  for (size_t i = 0; i < names.size(); ++i) {
-    losses_.push_back(loss_of_output(model, i));
-    if (names.size() > 1 && losses_[i]) loss_names_.push_back(names[i] + "_loss");
-  }
+  const size_t outputs = model.model_impl().output_names().size();
+  for (size_t i = 0; i < outputs; ++i) losses_.push_back(loss_of_output(model, i));
+  loss_names_ = loss_log_names(model);
+  metrics_ = logged_metrics(model);
   const CompileOptions& options = *model.compile_options();
-  loss_weights_ = options.loss_weights.empty() ? std::vector<double>(names.size(), 1) : options.loss_weights;
-  track(options.metrics, false, names);
-  track(options.weighted_metrics, true, names);
+  loss_weights_ = options.loss_weights.empty() ? std::vector<double>(outputs, 1) : options.loss_weights;
   reset();
-}
-
-void Stepper::track(const std::vector<Metric>& metrics, bool is_weighted,
-                    const std::vector<std::string>& output_names) {
-  const auto is_taken = [&](const std::string& name) {
-    return std::any_of(metrics_.begin(), metrics_.end(), [&](const Tracked& other) { return other.name == name; });
-  };
-  for (size_t output = 0; output < output_names.size(); ++output) {
-    for (const Metric& metric : metrics) {
-      if (metric.output().value_or(output) != output) continue;
-      const std::string stem = (output_names.size() > 1 ? output_names[output] + "_" : "") + metric.name();
-      std::string name = is_weighted && is_taken(stem) ? "weighted_" + stem : stem;
-      for (int number = 1; is_taken(name); ++number) name = fmt::format("{}_{}", stem, number);
-      metrics_.push_back({metric, output, is_weighted, name});
-    }
-  }
 }
 
 Stepper::Forward Stepper::forward(const Samples& batch, int64_t first_sample) const {
@@ -99,7 +80,7 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, int64_t who
   Tensors parts{Tensor({2}, std::vector{once * count, once}, model_.device())};
   for (const Tensor& loss : result.losses) parts.push_back(ops::reshape(loss * count, {1}));
   state_->metric_sizes.clear();
-  for (const Tracked& tracked : metrics_) {
+  for (const LoggedMetric& tracked : metrics_) {
     const Tensor weights = tracked.is_weighted && !batch.weights.empty() ? batch.weights[tracked.output] : Tensor();
     parts.push_back(
         ops::reshape(tracked.metric.measure(batch.y[tracked.output], result.outputs[tracked.output], weights), {-1}));
@@ -169,7 +150,7 @@ void Stepper::run(const Samples& batch, Portion portion) {
 
 std::vector<std::string> Stepper::log_names() const {
   std::vector<std::string> names = loss_names_;
-  for (const Tracked& tracked : metrics_) names.push_back(tracked.name);
+  for (const LoggedMetric& tracked : metrics_) names.push_back(tracked.name);
   return names;
 }
 

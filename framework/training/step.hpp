@@ -2,12 +2,10 @@
 
 #include "autograd/capture/plan_cache.hpp"
 #include "backends/communicator.hpp"
+#include "framework/training/log_names.hpp"
 #include "framework/training/samples.hpp"
 
 namespace tarn {
-
-/// An error if the model is not compiled; no loss for an output that has none.
-Loss loss_of_output(const Model& model, size_t output);
 
 /// What outlives a Stepper, so that the next one replays the same plans.
 struct StepState {
@@ -47,14 +45,7 @@ class Stepper {
     Tensors outputs;
     Tensors losses;  ///< The total, and then each output's own if there are several.
   };
-  struct Tracked {
-    Metric metric;
-    size_t output;
-    bool is_weighted;
-    std::string name;
-  };
 
-  void track(const std::vector<Metric>& metrics, bool is_weighted, const std::vector<std::string>& output_names);
   Forward forward(const Samples& batch, int64_t first_sample) const;
   Tensor sums_of(const Samples& batch, const Forward& result, int64_t whole) const;
   void add_to_totals(const Tensor& sums) const;
@@ -68,7 +59,7 @@ class Stepper {
   std::vector<Loss> losses_;
   std::vector<double> loss_weights_;
   std::vector<std::string> loss_names_;
-  std::vector<Tracked> metrics_;
+  std::vector<LoggedMetric> metrics_;
   Communicator* ranks_;
   bool sync_batch_norm_;
   /// By the size of the whole batch, on which a rank's step depends beyond its own shapes.

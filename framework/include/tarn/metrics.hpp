@@ -28,6 +28,9 @@ class Metric {
   Metric for_output(size_t index) const;
   std::optional<size_t> output() const { return output_; }
 
+  /// Private to tarn.
+  const MetricRule& rule() const { return *rule_; }
+
  private:
   std::shared_ptr<const MetricRule> rule_;
   std::optional<size_t> output_;
