@@ -41,6 +41,10 @@ struct Arguments {
 
   std::vector<std::string> columns;
   std::string label_column;
+  std::string header;
+  std::string delimiter;
+  std::string decimal;
+  std::string encoding;
   std::vector<std::string> class_names;
   std::string image_fit;
   int64_t data_memory = DataOptions().memory_bytes >> 20;
@@ -54,6 +58,7 @@ struct Arguments {
   std::string csv_log;
   std::string save_best;
   std::string monitor;
+  std::string monitor_mode = "auto";
   std::optional<int64_t> early_stopping;
   std::optional<int64_t> reduce_lr;
   bool distributed = false;

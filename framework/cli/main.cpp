@@ -42,7 +42,7 @@ class Parser {
         ->capture_default_str();
     list_option("--x", arguments_.x, "A .npy file for each input, or a CSV file")
         ->needs(list_option("--output", arguments_.outputs, "A .npy or .csv file for each output"));
-    columns_option();
+    table_options();
     batch_option();
 
     model_command("gradient", gradient, "Write the gradient with respect to the input",
@@ -125,9 +125,15 @@ class Parser {
         ->capture_default_str();
   }
 
-  CLI::Option* columns_option() {
-    return list_option("--columns", arguments_.columns, "In a CSV file: the inputs, with commas between")
-        ->delimiter(',');
+  std::vector<CLI::Option*> table_options() {
+    return {
+        list_option("--columns", arguments_.columns, "In a table: the inputs, with commas between")->delimiter(','),
+        current_->add_option("--header", arguments_.header, "Whether a table's first row names its columns")
+            ->check(CLI::IsMember({"yes", "no"})),
+        current_->add_option("--delimiter", arguments_.delimiter, "Between a table's cells: a character, tab or space"),
+        current_->add_option("--decimal", arguments_.decimal, "A table's decimal mark")
+            ->check(CLI::IsMember({".", ","})),
+        current_->add_option("--encoding", arguments_.encoding, "A table's encoding, such as shift_jis")};
   }
 
   void data_options() {
@@ -142,7 +148,7 @@ class Parser {
     current_
         ->add_option("--label-column", arguments_.label_column, "In a CSV file: a name, a number from 1, first or last")
         ->excludes(x);
-    columns_option()->excludes(x);
+    for (CLI::Option* option : table_options()) option->excludes(x);
     list_option("--class-names", arguments_.class_names, "The classes in order, with commas between")->delimiter(',');
     current_->add_option("--image-fit", arguments_.image_fit, "How pictures get the model's size")
         ->check(CLI::IsMember({"stretch", "crop", "pad"}))
@@ -175,6 +181,8 @@ class Parser {
         ->add_option("--reduce-lr", arguments_.reduce_lr, "Divide the rate by ten after this many epochs without gain")
         ->check(CLI::NonNegativeNumber);
     current_->add_option("--monitor", arguments_.monitor, "What those three watch; val_loss, or else loss");
+    current_->add_option("--monitor-mode", arguments_.monitor_mode, "Whether the smallest or the largest value is best")
+        ->check(CLI::IsMember({"min", "max"}));
     CLI::Option* shared = current_->add_flag("--distributed", arguments_.distributed,
                                              "Share each batch among the ranks of mpirun or srun");
     current_->add_flag("--local-batch-norm", arguments_.local_batch_norm, "Normalize by each rank's own samples")

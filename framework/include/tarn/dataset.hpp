@@ -90,13 +90,23 @@ struct DataOptions {
   int64_t memory_bytes = int64_t{256} << 20;
   /// Leaves every array that can be read in its own file there, as suits one rank of many.
   bool prefers_disk = false;
+  /// Whether a table's first row names its columns. By default tarn infers this and the next two; see docs/data.md.
+  std::optional<bool> header{};
+  /// The character between a table's cells. A space stands for any run of spaces and tabs.
+  std::optional<char> delimiter{};
+  /// A table's decimal mark: '.' or ','.
+  std::optional<char> decimal{};
+  /// A table's encoding, by a name that iconv knows, such as "shift_jis".
+  std::string encoding{};
 };
 
 struct DataSplits {
   std::optional<Dataset> training{};
+  /// The test split, or the validation split where that is the only one besides the training data.
   std::optional<Dataset> test{};
   /// What was skipped or assumed, for people to read.
   std::vector<std::string> notes{};
+  std::optional<Dataset> validation{};
 };
 
 /// A folder of IDX files, of CIFAR's binary files or of class folders, a .npz archive, or a CSV file. docs/data.md
