@@ -2,6 +2,7 @@
 
 #include "framework/classes.hpp"
 #include "framework/cli/commands.hpp"
+#include "framework/training/log_names.hpp"
 #include "framework/training/rules.hpp"
 
 namespace tarn::cli {
@@ -11,11 +12,17 @@ using Output = OutputKind;
 
 bool holds_everywhere(const Tensor& condition) { return condition.size() == 0 || ops::min(condition).item<bool>(); }
 
+/// One score for two classes, and not a row of scores.
+bool is_binary(const Output& output) { return output.shape.rank() < 2 || output.shape[-1] == 1; }
+
+bool has_class_numbers(const Output& output, const Tensor& labels) {
+  return !is_binary(output) && (labels.rank() < output.shape.rank() || labels.shape()[-1] == 1);
+}
+
 /// The name of the loss that suits the labels and the last activation.
 std::string suitable_loss(const Output& output, const Tensor& labels) {
-  const bool has_classes = output.shape.rank() > 1 && output.shape[-1] != 1;
-  if (has_classes && (labels.rank() < output.shape.rank() || labels.shape()[-1] == 1))
-    return "sparse_categorical_crossentropy";
+  const bool has_classes = !is_binary(output);
+  if (has_class_numbers(output, labels)) return "sparse_categorical_crossentropy";
   if (output.is_softmax && !has_classes)
     fail("the model ends in a softmax of one unit, which is always 1; use a sigmoid");
   if (output.is_softmax) return "categorical_crossentropy";
@@ -58,12 +65,14 @@ Losses choose_losses(const std::vector<Output>& outputs, const std::vector<std::
   return losses;
 }
 
-/// A single logit turns at 0, and not at the 0.5 of Keras's "accuracy".
-Metric accuracy_for(const Loss& loss, size_t output) {
-  const double threshold = loss.config()["config"]["from_logits"] == true ? 0 : 0.5;
-  const Config binary =
-      keras_object("keras.metrics", "BinaryAccuracy", Config::object({{"name", "accuracy"}, {"threshold", threshold}}));
-  return Metric(class_of(loss) == "BinaryCrossentropy" ? binary : "accuracy").for_output(output);
+/// The accuracy of that name. Keras's cut at 0.5, but a logit turns at 0.
+Metric accuracy_for(const Loss& loss, const Output& output, const Tensor& labels, const std::string& name) {
+  // With one class for each sample the largest score counts, whatever the loss.
+  const bool picks_largest = has_class_numbers(output, labels) && snake_case(name) != "binary_accuracy";
+  if (picks_largest || class_of(loss) != "BinaryCrossentropy") return name;
+  const double threshold = loss.rule().logits_of ? 0 : 0.5;
+  return Metric(
+      keras_object("keras.metrics", "BinaryAccuracy", Config::object({{"name", name}, {"threshold", threshold}})));
 }
 
 void add_accuracy(CompileOptions& options, const std::vector<Output>& outputs, const Tensors& y, bool was_compiled) {
@@ -71,9 +80,42 @@ void add_accuracy(CompileOptions& options, const std::vector<Output>& outputs, c
     const Loss& loss = options.loss[i % options.loss.size()];
     const std::string name = class_of(loss);
     if (!name.ends_with("Crossentropy") || loss.rule().class_axis.value_or(-1) != -1) continue;
-    const bool is_binary = name == "BinaryCrossentropy";
-    if (is_floating(y[i].dtype()) && !loss.rule().class_axis && (was_compiled || is_binary)) continue;
-    options.metrics.push_back(accuracy_for(loss, i));
+    // Floats may be soft labels or values, for which accuracy means little.
+    const bool may_be_soft =
+        is_floating(y[i].dtype()) && !loss.rule().class_axis && !has_class_numbers(outputs[i], y[i]);
+    if (may_be_soft && (was_compiled || name == "BinaryCrossentropy")) continue;
+    options.metrics.push_back(accuracy_for(loss, outputs[i], y[i], "accuracy").for_output(i));
+  }
+}
+
+/// Whether the metric takes a score above 0.5 for a yes.
+bool cuts_at_one_half(const Metric& metric, const Output& output) {
+  const NamedConfig named(metric.config());
+  const std::string name = snake_case(named.name);
+  if (name == "binary_accuracy") return !named.options.contains("threshold") || named.options["threshold"] == 0.5;
+  return (named.name == "accuracy" || named.name == "acc") && is_binary(output);
+}
+
+void warn_of_misread_outputs(const Model& model, const std::vector<Output>& outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Loss loss = loss_of_output(model, i);
+    if (is_given_logits(loss, outputs[i]) && !loss.rule().logits_of) {
+      warn(fmt::format(
+          "{} expects probabilities, but the model ends in no softmax or sigmoid; for logits, set from_logits",
+          class_of(loss)));
+    }
+  }
+  for (const LoggedMetric& logged : logged_metrics(model)) {
+    const Output& output = outputs[logged.output];
+    const Loss loss = loss_of_output(model, logged.output);
+    if (output.is_softmax || output.is_sigmoid) continue;
+    const bool gives_logits = loss && loss.rule().logits_of;
+    if (gives_logits && cuts_at_one_half(logged.metric, output)) {
+      warn(
+          fmt::format("{} cuts the logits at 0.5, as it does in Keras; --metric accuracy cuts them at 0", logged.name));
+    } else if (!gives_logits && logged.metric.rule().needs_probabilities) {
+      warn(fmt::format("{} expects probabilities, but the model ends in no softmax or sigmoid", logged.name));
+    }
   }
 }
 
@@ -93,24 +135,24 @@ void choose_settings(const Model& model, const Arguments& arguments, const Tenso
   }
   if (arguments.learning_rate) options.optimizer.set_learning_rate(*arguments.learning_rate);
   if (!arguments.losses.empty() || options.loss.empty()) options.loss = choose_losses(outputs, arguments.losses, y);
-  if (!arguments.metrics.empty()) options.metrics.clear(), options.weighted_metrics.clear();
+  if (!arguments.metrics.empty()) {
+    options.metrics.clear();
+    options.weighted_metrics.clear();
+  }
   for (const std::string& metric : arguments.metrics) {
-    if (metric == "accuracy") {
-      for (size_t i = 0; i < outputs.size(); ++i)
-        options.metrics.push_back(accuracy_for(options.loss[i % options.loss.size()], i));
+    const std::string name = metric.starts_with('{') ? "" : snake_case(metric);
+    if (metric == "accuracy" || metric == "acc" || name == "binary_accuracy") {
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const Loss& loss = options.loss[i % options.loss.size()];
+        options.metrics.push_back(accuracy_for(loss, outputs[i], y[i], metric).for_output(i));
+      }
     } else {
       options.metrics.push_back(at_place("--metric", [&] { return Metric(name_or_json(metric)); }));
     }
   }
   if (options.metrics.empty() && options.weighted_metrics.empty()) add_accuracy(options, outputs, y, was_compiled);
   model.compile(options);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Loss& loss = options.loss[i % options.loss.size()];
-    if (is_given_logits(loss, outputs[i]) && loss.config()["config"]["from_logits"] != true)
-      warn(fmt::format(
-          "{} expects probabilities, but the model ends in no softmax or sigmoid; for logits, set from_logits",
-          class_of(loss)));
-  }
+  warn_of_misread_outputs(model, outputs);
   for (const std::string& message : warnings.messages) tell("warning: " + message);
 }
 

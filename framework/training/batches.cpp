@@ -2,6 +2,7 @@
 
 #include "backends/cpu/parallel.hpp"
 #include "backends/fail.hpp"
+#include "framework/training/targets.hpp"
 
 namespace tarn {
 

@@ -33,6 +33,9 @@ void bind_counts(Fields& fields, MetricRule& rule, size_t divisor) {
   if (thresholds.size() > 1) fail("a list of thresholds is not supported; use one metric for each");
   if (top_k && *top_k < 1) fail("top_k must be at least 1, got {}", *top_k);
   const double threshold = !thresholds.empty() ? thresholds[0] : top_k ? -std::numeric_limits<double>::infinity() : 0.5;
+  rule.labels = {LabelForm::Kind::one_hot};
+  // A threshold of 0 is Keras's idiom for logits, and one outside (0, 1) means nothing for a probability.
+  rule.needs_probabilities = threshold > 0 && threshold < 1;
   rule.measure = [=](const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
     const Tensor actual = not_equal(dense_targets(y_true, y_pred), 0);
     Tensor predicted = greater(y_pred, threshold);
@@ -113,6 +116,8 @@ void bind_auc(Fields& fields, MetricRule& rule) {
   const int summation =
       choice_of("summation_method", snake_case(o.summation_method), {"interpolation", "minoring", "majoring"});
 
+  rule.labels = {LabelForm::Kind::one_hot};
+  rule.needs_probabilities = !o.from_logits;
   rule.measure = [bins, from_logits = o.from_logits](const Tensor& y_true, const Tensor& y_pred,
                                                      const Tensor& sample_weight) {
     const Tensor bin = clip(ceil((from_logits ? sigmoid(y_pred) : y_pred) * bins) - 1, 0, bins - 1);

@@ -1,3 +1,4 @@
+#include "autograd/ops/indices.hpp"
 #include "autograd/replicas.hpp"
 #include "framework/training/rules.hpp"
 #include "layers/logits.hpp"
@@ -53,6 +54,8 @@ Tensor smoothed(const Tensor& targets, double smoothing, int64_t classes) {
 void bind_binary(Fields& fields, LossRule& rule) {
   CrossentropyOptions o;
   describe(fields, o);
+  rule.labels = {LabelForm::Kind::one_hot, o.axis};
+  if (o.from_logits) rule.logits_of = Squashing::sigmoid;
   rule.values = [o](const Tensor& y_true, const Tensor& y_pred) {
     const Tensor targets = smoothed(dense_targets(y_true, y_pred), o.label_smoothing, 2);
     const Tensor logits = o.from_logits ? y_pred : logits_behind(Squashing::sigmoid, y_pred);
@@ -65,6 +68,8 @@ void bind_binary(Fields& fields, LossRule& rule) {
 void bind_categorical(Fields& fields, LossRule& rule) {
   CrossentropyOptions o;
   describe(fields, o);
+  rule.labels = {LabelForm::Kind::one_hot, o.axis};
+  if (o.from_logits) rule.logits_of = Squashing::softmax;
   rule.values = [o](const Tensor& y_true, const Tensor& y_pred) {
     if (y_true.rank() < y_pred.rank() && y_pred.shape()[o.axis] > 1) {
       fail(
@@ -82,6 +87,8 @@ void bind_sparse(Fields& fields, LossRule& rule) {
   describe(fields, o);
   rule.class_axis = o.axis;
   rule.ignore_class = o.ignore_class;
+  rule.labels = {LabelForm::Kind::class_numbers, o.axis};
+  if (o.from_logits) rule.logits_of = Squashing::softmax;
   rule.values = [o](const Tensor& y_true, const Tensor& y_pred) {
     const Tensor scores = log_probabilities(y_pred, o.from_logits, o.axis);
     const Tensor labels = class_targets(y_true, y_pred, o.axis);
@@ -104,6 +111,7 @@ LossFunction of_error(Cost cost) {
 void bind_huber(Fields& fields, LossRule& rule) {
   HuberOptions o;
   describe(fields, o);
+  rule.labels = {LabelForm::Kind::values};
   rule.values = of_error([delta = o.delta](const Tensor& error) {
     return where(less_equal(abs(error), delta), 0.5 * square(error), delta * (abs(error) - 0.5 * delta));
   });
@@ -113,10 +121,17 @@ LossBinder without_options(const LossFunction& function) {
   return [function](Fields& /*fields*/, LossRule& rule) { rule.values = function; };
 }
 
+LossBinder regression_loss(const LossFunction& function) {
+  return [function](Fields& /*fields*/, LossRule& rule) {
+    rule.labels = {LabelForm::Kind::values};
+    rule.values = function;
+  };
+}
+
 /// By snake-case name.
 Catalog<LossEntry>& loss_catalog() {
-  static const LossEntry squared{"MeanSquaredError", without_options(of_error(ops::square))};
-  static const LossEntry absolute{"MeanAbsoluteError", without_options(of_error(ops::abs))};
+  static const LossEntry squared{"MeanSquaredError", regression_loss(of_error(ops::square))};
+  static const LossEntry absolute{"MeanAbsoluteError", regression_loss(of_error(ops::abs))};
   static Catalog<LossEntry> losses("loss",
                                    {{"binary_crossentropy", {"BinaryCrossentropy", bind_binary}},
                                     {"bce", {"BinaryCrossentropy", bind_binary}},
@@ -160,7 +175,7 @@ Tensor class_targets(const Tensor& y_true, const Tensor& y_pred, int64_t axis) {
     fail("the labels have shape {}; expected class numbers of shape {}{}", y_true.shape(), rows,
          compatible(y_true.shape(), y_pred.shape()) ? ". For one-hot rows, use categorical_crossentropy" : "");
   }
-  return view_as(y_true.to(DType::int64), rows);
+  return view_as(as_indices(y_true), rows);
 }
 
 Tensor weights_for(const Tensor& values, const Tensor& sample_weight) {
@@ -206,20 +221,21 @@ const LossRule& Loss::rule() const {
 Config Loss::config() const { return rule_ ? rule_->config : Config(); }
 
 Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
-  const LossRule& how = rule();
-  Tensor values = how.values(y_true, y_pred);
+  return reduced_loss(rule(), y_true, y_pred, sample_weight, nullptr);
+}
+
+Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
+                    const Replicas* replicas) {
+  Tensor values = rule.values(y_true, y_pred);
   if (sample_weight.defined()) values = values * weights_for(values, sample_weight);
-  // One rank's value is its part of the whole batch's.
-  const Replicas* replicas = Replicas::current();
   if (replicas != nullptr) values = values * replicas->presence();
-  if (how.reduction == LossRule::none) return values;
-  if (how.reduction == LossRule::sum) return sum(values);
-  const bool is_by_weight = how.reduction == LossRule::mean_with_sample_weight;
-  if (!is_by_weight && !how.ignore_class)
-    return replicas != nullptr ? sum(values) / replicas->scaled_up(values.size()) : mean(values);
+  if (rule.reduction == LossRule::none) return values;
+  if (rule.reduction == LossRule::sum) return sum(values);
+  const bool is_by_weight = rule.reduction == LossRule::mean_with_sample_weight;
+  if (!is_by_weight && !rule.ignore_class) return replicas != nullptr ? mean(values) * replicas->share() : mean(values);
   Tensor counted = weights_for(values, is_by_weight ? sample_weight : Tensor());
-  if (how.ignore_class)
-    counted = counted * not_equal(class_targets(y_true, y_pred, *how.class_axis), *how.ignore_class);
+  if (rule.ignore_class)
+    counted = counted * not_equal(class_targets(y_true, y_pred, *rule.class_axis), *rule.ignore_class);
   const Tensor divisor = replicas != nullptr ? replicas->total({sum(counted) * replicas->presence()})[0] : sum(counted);
   return sum(values) / where(equal(divisor, 0), 1, divisor);
 }

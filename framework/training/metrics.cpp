@@ -10,6 +10,9 @@ namespace {
 using namespace ops;
 using MetricBinder = std::function<void(Fields&, MetricRule&)>;
 
+constexpr LabelForm::Kind one_hot_labels = LabelForm::Kind::one_hot;
+constexpr LabelForm::Kind numbered_labels = LabelForm::Kind::class_numbers;
+
 void set_mean_of(MetricRule& rule, const LossFunction& per_sample) {
   rule.measure = [per_sample](const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
     const Tensor values = per_sample(y_true, y_pred).to(y_pred.dtype());
@@ -23,33 +26,37 @@ Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double thresho
   return equal(dense_targets(y_true, y_pred), greater(y_pred, threshold));
 }
 
-Tensor one_hot_classes(const Tensor& y_true, const Tensor& y_pred) { return argmax(dense_targets(y_true, y_pred)); }
-Tensor numbered_classes(const Tensor& y_true, const Tensor& y_pred) { return class_targets(y_true, y_pred); }
+/// The true class of each row of y_pred, from labels of that form.
+Tensor true_classes(LabelForm::Kind form, const Tensor& y_true, const Tensor& y_pred) {
+  return form == LabelForm::Kind::one_hot ? argmax(dense_targets(y_true, y_pred)) : class_targets(y_true, y_pred);
+}
 
 /// "accuracy" means whichever kind fits the shapes.
 Tensor any_matches(const Tensor& y_true, const Tensor& y_pred) {
   if (y_pred.rank() < 2 || y_pred.shape()[-1] == 1) return binary_matches(y_true, y_pred, 0.5);
   const bool is_one_hot = compatible(y_true.shape(), y_pred.shape());
-  return equal((is_one_hot ? one_hot_classes : numbered_classes)(y_true, y_pred), argmax(y_pred));
+  return equal(true_classes(is_one_hot ? one_hot_labels : numbered_labels, y_true, y_pred), argmax(y_pred));
 }
 
-MetricBinder class_accuracy(const LossFunction& classes) {
-  return [classes](Fields& /*fields*/, MetricRule& rule) {
-    set_mean_of(rule, [classes](const Tensor& y_true, const Tensor& y_pred) {
-      return equal(classes(y_true, y_pred), argmax(y_pred));
+MetricBinder class_accuracy(LabelForm::Kind form) {
+  return [form](Fields& /*fields*/, MetricRule& rule) {
+    rule.labels = {form};
+    set_mean_of(rule, [form](const Tensor& y_true, const Tensor& y_pred) {
+      return equal(true_classes(form, y_true, y_pred), argmax(y_pred));
     });
   };
 }
 
 /// A class counts if fewer than k others score higher, so ties at the edge are all in.
-MetricBinder top_k_accuracy(const LossFunction& classes) {
-  return [classes](Fields& fields, MetricRule& rule) {
+MetricBinder top_k_accuracy(LabelForm::Kind form) {
+  return [form](Fields& fields, MetricRule& rule) {
+    rule.labels = {form};
     int64_t k = 5;
     fields("k", k);
     fields.unsupported("from_sorted_ids", false);
     if (k < 1) fail("k must be at least 1, got {}", k);
     set_mean_of(rule, [=](const Tensor& y_true, const Tensor& y_pred) {
-      const Tensor own = take_along_axis(y_pred, expand_dims(classes(y_true, y_pred), -1), -1);
+      const Tensor own = take_along_axis(y_pred, expand_dims(true_classes(form, y_true, y_pred), -1), -1);
       return less(sum(greater(y_pred, own).to(y_pred.dtype()), -1), k);
     });
   };
@@ -58,6 +65,7 @@ MetricBinder top_k_accuracy(const LossFunction& classes) {
 void bind_binary_accuracy(Fields& fields, MetricRule& rule) {
   double threshold = 0.5;
   fields("threshold", threshold);
+  rule.labels = {one_hot_labels};
   set_mean_of(rule,
               [=](const Tensor& y_true, const Tensor& y_pred) { return binary_matches(y_true, y_pred, threshold); });
 }
@@ -65,6 +73,7 @@ void bind_binary_accuracy(Fields& fields, MetricRule& rule) {
 void bind_root_mean_square(Fields& /*fields*/, MetricRule& rule) {
   set_mean_of(rule, Loss("mse").rule().values);
   rule.is_higher_better = false;
+  rule.labels = {LabelForm::Kind::values};
   rule.result = [mean = rule.result](const std::vector<double>& totals) { return std::sqrt(mean(totals)); };
 }
 
@@ -78,13 +87,13 @@ const Catalog<MetricBinder>& metric_catalog() {
                                               {"acc", plain_mean(any_matches)},
                                               {"auc", bind_auc},
                                               {"binary_accuracy", bind_binary_accuracy},
-                                              {"categorical_accuracy", class_accuracy(one_hot_classes)},
+                                              {"categorical_accuracy", class_accuracy(one_hot_labels)},
                                               {"precision", bind_precision},
                                               {"recall", bind_recall},
                                               {"root_mean_squared_error", bind_root_mean_square},
-                                              {"sparse_categorical_accuracy", class_accuracy(numbered_classes)},
-                                              {"sparse_top_k_categorical_accuracy", top_k_accuracy(numbered_classes)},
-                                              {"top_k_categorical_accuracy", top_k_accuracy(one_hot_classes)}});
+                                              {"sparse_categorical_accuracy", class_accuracy(numbered_labels)},
+                                              {"sparse_top_k_categorical_accuracy", top_k_accuracy(numbered_labels)},
+                                              {"top_k_categorical_accuracy", top_k_accuracy(one_hot_labels)}});
   return metrics;
 }
 
@@ -92,6 +101,8 @@ void bind_by_name(const std::string& name, bool is_class, const Config& options,
   if (is_loss_name(name)) {
     const Loss loss(keras_object("", name, options));
     set_mean_of(rule, loss.rule().values);
+    rule.labels = loss.rule().labels;
+    rule.needs_probabilities = rule.labels.has_classes() && !loss.rule().logits_of;
     if (loss.rule().is_built_in) rule.is_higher_better = false;
     return;
   }

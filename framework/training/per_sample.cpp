@@ -4,6 +4,7 @@
 #include <tarn/ops.hpp>
 
 #include "framework/training/step.hpp"
+#include "framework/training/targets.hpp"
 
 namespace tarn {
 
@@ -20,8 +21,8 @@ Tensors per_sample_gradients(const Model& model, const Arrays& x, const Arrays& 
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Loss loss = loss_of_output(model, i);
       if (!loss) continue;
-      const Tensor term =
-          ops::sum(loss(as_batch(targets)[i], outputs[i])) * (loss_weights.empty() ? 1 : loss_weights[i]);
+      const Tensor labels = labels_as(loss.rule().labels, as_batch(targets)[i], outputs[i]);
+      const Tensor term = ops::sum(loss(labels, outputs[i])) * (loss_weights.empty() ? 1 : loss_weights[i]);
       total = total.defined() ? total + term : term;
     }
     return total;

@@ -7,8 +7,25 @@
 
 #include "autograd/ops/common.hpp"
 #include "layers/config/names.hpp"
+#include "layers/logits.hpp"
 
 namespace tarn {
+
+class Replicas;
+
+/// The targets that a loss or metric computes with.
+struct LabelForm {
+  enum class Kind {
+    any,            ///< It copes with either form of labels, or is a user's function.
+    class_numbers,  ///< The output's shape without `axis`.
+    one_hot,        ///< The output's shape, with the classes along `axis`.
+    values          ///< The output's shape, with any numbers.
+  };
+  Kind kind = Kind::any;
+  int64_t axis = -1;
+
+  bool has_classes() const { return kind == Kind::class_numbers || kind == Kind::one_hot; }
+};
 
 struct LossRule {
   enum Reduction { sum_over_batch_size, mean, sum, mean_with_sample_weight, none };
@@ -19,6 +36,9 @@ struct LossRule {
   std::optional<int64_t> class_axis{};  ///< Set if the targets are class numbers along this axis of the predictions.
   std::optional<int64_t> ignore_class{};
   bool is_built_in = false;
+  LabelForm labels{};
+  /// With `from_logits`: what turns the model's output into probabilities.
+  std::optional<Squashing> logits_of{};
 };
 
 struct MetricRule {
@@ -29,6 +49,9 @@ struct MetricRule {
   std::function<double(const std::vector<double>&)> result{};
   /// Nothing for a metric that tarn does not know, such as a function that the user registered.
   std::optional<bool> is_higher_better{};
+  LabelForm labels{};
+  /// Whether its result means nothing unless the predictions are probabilities.
+  bool needs_probabilities = false;
 };
 
 /// Stand-ins for what a file names and tarn lacks. They keep the config for saving, and fail with `reason` when used.
@@ -37,6 +60,11 @@ Metric unavailable_metric(const Config& config, const std::string& reason);
 Optimizer unavailable_optimizer(const Config& config, const std::string& reason);
 
 bool is_loss_name(const std::string& name);
+
+/// The loss of one rank's shard as its part of the whole batch's loss, so that the parts add up over the ranks. With
+/// no `replicas`, the samples are the whole batch.
+Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
+                    const Replicas* replicas);
 
 /// y_true in the shape and type of y_pred. It may lack a last axis of size 1.
 Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred);

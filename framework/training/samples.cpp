@@ -5,8 +5,8 @@
 #include "autograd/dispatch.hpp"
 #include "autograd/tensor_data.hpp"
 #include "framework/model_impl.hpp"
-#include "framework/training/rules.hpp"
-#include "framework/training/step.hpp"
+#include "framework/training/array_search.hpp"
+#include "framework/training/targets.hpp"
 
 namespace tarn {
 namespace {
@@ -17,10 +17,6 @@ Samples changed(Samples samples, const Change& change) {
     for (Tensor& array : *arrays) array = change(array);
   }
   return samples;
-}
-
-std::string array_name(std::string_view kind, size_t index, size_t count) {
-  return count == 1 ? std::string(kind) : fmt::format("{}[{}]", kind, index);
 }
 
 void expect_rows(std::string_view kind, const Tensors& arrays, const Tensor& first_input) {
@@ -53,40 +49,6 @@ Tensor fitted_input(const Tensor& x, const Shape& expected, const std::string& n
   if (given[-1] == 1 && given.rank() > 1 && compatible(given.slice(0, given.rank() - 1), target))
     return reshaped(x, given.slice(0, given.rank() - 1));
   fail("{} has shape {}, but the model expects {}", name, given, expected.with(0, unknown));
-}
-
-/// The row and value of the first element that `is_bad`, read a piece at a time.
-template <class IsBad>
-std::optional<std::pair<int64_t, double>> find_element(const Tensor& array, const IsBad& is_bad) {
-  constexpr int64_t piece = 1 << 16;
-  const Tensor flat = view_as(array, {array.size()});
-  for (int64_t start = 0; start < array.size(); start += piece) {
-    const std::vector<double> values = ops::slice(flat, {{start, start + piece}}).to_vector<double>();
-    const auto bad = std::find_if(values.begin(), values.end(), is_bad);
-    if (bad != values.end()) return std::pair((start + (bad - values.begin())) / array.shape().from(1).size(), *bad);
-  }
-  return std::nullopt;
-}
-
-void check_class_numbers(const LossRule& loss, const Tensor& labels, const Shape& output, const std::string& name,
-                         const std::function<std::string(int64_t)>& source_of) {
-  if (!loss.class_axis || output.rank() < 2 || output[*loss.class_axis] == unknown) return;
-  const auto classes = static_cast<double>(output[*loss.class_axis]);
-  const auto bad = find_element(labels, [&](double label) {
-    const bool is_class = label >= 0 && label < classes && label == std::floor(label);
-    return !is_class && !(loss.ignore_class && label == static_cast<double>(*loss.ignore_class));
-  });
-  if (bad) {
-    fail("{}, {}: the label is {}; expected a whole number from 0 to {}, as the model has {} classes", name,
-         source_of(bad->first), bad->second, classes - 1, classes);
-  }
-}
-
-void check_probabilities(const Tensor& labels, const std::string& name,
-                         const std::function<std::string(int64_t)>& source_of) {
-  if (const auto bad = find_element(labels, [](double label) { return label < 0 || label > 1; }))
-    fail("{}, {}: the label is {}; binary cross-entropy expects labels from 0 to 1", name, source_of(bad->first),
-         bad->second);
 }
 
 }  // namespace
@@ -132,17 +94,6 @@ Samples fitted_samples(const Model& model, const Tensors& x, const Tensors& y, c
   return samples;
 }
 
-void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of) {
-  const Specs outputs = model.output_specs();
-  for (size_t i = 0; i < y.size(); ++i) {
-    const Loss loss = loss_of_output(model, i);
-    if (!loss) continue;
-    const std::string name = array_name("y", i, y.size());
-    check_class_numbers(loss.rule(), y[i], outputs.at(i).shape, name, source_of);
-    if (loss.config()["class_name"] == "BinaryCrossentropy") check_probabilities(y[i], name, source_of);
-  }
-}
-
 Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights) {
   Samples samples = fitted_samples(model, x, y, weights);
   check_targets(model, y, [](int64_t row) { return fmt::format("row {}", row); });
@@ -179,7 +130,7 @@ std::string cause_of_lost_loss(const Dataset& data) {
                              ? find_element(array, [](double value) { return !std::isfinite(value); })
                              : std::nullopt;
         if (!bad) continue;
-        const std::string source = data.impl().source_of(first + bad->first);
+        const std::string source = data.impl().source_of(first + bad->row);
         return fmt::format("{} of {} holds NaN or an infinity",
                            source.starts_with("row ") ? "R" + source.substr(1) : source, name);
       }

@@ -26,10 +26,7 @@ Tensors fitted_inputs(const Model& model, const Tensors& x);
 /// Also checks that there are targets for each output, and that each array has as many rows as x.
 Samples fitted_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights);
 
-/// Checks that each class number is in range. source_of(row) names a row.
-void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of);
-
-/// Both of the above.
+/// The same, and checks the labels too.
 Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights);
 
 /// Tensors without values, of these shapes but for their number of rows.

@@ -10,6 +10,7 @@
 #include "autograd/tensor_data.hpp"
 #include "backends/fail.hpp"
 #include "framework/model_impl.hpp"
+#include "framework/training/targets.hpp"
 
 namespace tarn {
 namespace {
@@ -63,7 +64,11 @@ Stepper::Forward Stepper::forward(const Samples& batch, int64_t first_sample) co
   for (size_t i = 0; i < losses_.size(); ++i) {
     if (!losses_[i]) continue;
     const Tensor loss = at_place(loss_names_[losses_.size() > 1 ? result.losses.size() : 0], [&] {
-      return ops::sum(losses_[i](batch.y[i], result.outputs[i], batch.weights.empty() ? Tensor() : batch.weights[i]));
+      const LossRule& rule = losses_[i].rule();
+      const Tensor labels = labels_as(rule.labels, batch.y[i], result.outputs[i]);
+      const Tensor weights = batch.weights.empty() ? Tensor() : batch.weights[i];
+      return ops::sum(
+          reduced_loss(rule, labels, result.outputs[i], weights, ranks_ != nullptr ? Replicas::current() : nullptr));
     });
     terms.push_back(loss_weights_[i] == 1 ? loss : loss * loss_weights_[i]);
     if (losses_.size() > 1) result.losses.push_back(loss);
@@ -82,8 +87,11 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, int64_t who
   state_->metric_sizes.clear();
   for (const LoggedMetric& tracked : metrics_) {
     const Tensor weights = tracked.is_weighted && !batch.weights.empty() ? batch.weights[tracked.output] : Tensor();
-    parts.push_back(
-        ops::reshape(tracked.metric.measure(batch.y[tracked.output], result.outputs[tracked.output], weights), {-1}));
+    const Loss& loss = losses_[tracked.output];
+    const Tensor& output = result.outputs[tracked.output];
+    const Tensor labels = labels_as(form_for(tracked.metric, loss), batch.y[tracked.output], output);
+    const Tensor predictions = predictions_for(tracked.metric, loss, output);
+    parts.push_back(ops::reshape(tracked.metric.measure(labels, predictions, weights), {-1}));
     state_->metric_sizes.push_back(parts.back().size());
     if (ranks_ != nullptr) parts.back() = parts.back() * Replicas::current()->presence();
   }
