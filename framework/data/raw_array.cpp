@@ -88,8 +88,9 @@ Rows read_array(InputFile& file, const Shape& shape, StoredType type, const Data
     return {{shape, dtype}, file.plain_path(), file.position()};
   }
   if (!is_large) {
-    const Tensor whole = read_elements(file, shape, type);
-    return file.expect_end(what), whole;
+    Tensor whole = read_elements(file, shape, type);
+    file.expect_end(what);
+    return whole;
   }
   RowWriter writer({shape.from(1), dtype}, options.memory_bytes, shape[0]);
   const int64_t piece = std::max<int64_t>(1, (int64_t{1} << 20) / (bytes / shape[0]));
@@ -97,7 +98,8 @@ Rows read_array(InputFile& file, const Shape& shape, StoredType type, const Data
     const Tensor rows = read_elements(file, shape.with(0, std::min(piece, shape[0] - done)), type);
     writer.append(TensorData::of(rows).values().data(), rows.shape()[0]);
   }
-  return file.expect_end(what), writer.finish();
+  file.expect_end(what);
+  return writer.finish();
 }
 
 }  // namespace tarn

@@ -155,7 +155,10 @@ void RowWriter::append(const void* rows, int64_t count) {
 
 Rows RowWriter::finish() {
   const TensorSpec spec{join({count_}, row_.shape), row_.dtype};
-  if (file_) return spill(), Rows(spec, file_);
+  if (file_) {
+    spill();
+    return {spec, file_};
+  }
   const auto fill = [&](void* data) {
     char* next = static_cast<char*>(data);
     for (std::string& piece : pieces_) {
