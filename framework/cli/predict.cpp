@@ -1,15 +1,39 @@
+#include <filesystem>
+
 #include "framework/classes.hpp"
-#include "framework/cli/commands.hpp"
+#include "framework/cli/data.hpp"
 #include "framework/data/files.hpp"
+#include "framework/io/pictures.hpp"
 #include "framework/text.hpp"
 
 namespace tarn::cli {
 namespace {
 
+/// Names all the files that are not, so that one run shows everything that needs mending.
+void check_readable(const std::vector<std::string>& paths, const ImageOptions& options) {
+  check_image_options(options);
+  std::vector<std::string> faults;
+  for (const std::string& path : paths) {
+    try {
+      read_picture(path, options);
+    } catch (const Error& error) {
+      faults.emplace_back(error.what());
+    }
+  }
+  report_unreadable(faults);
+}
+
 void classify(const Model& model, const Arguments& arguments) {
   Config::Items entries;
-  for (const std::string& path : arguments.images) {
-    std::vector<ClassScore> scores = classify_image(model, path);
+  for (auto next = arguments.images.begin(); next != arguments.images.end(); ++next) {
+    const std::string& path = *next;
+    std::vector<ClassScore> scores;
+    try {
+      scores = classify_image(model, path);
+    } catch (const Error&) {
+      check_readable({next, arguments.images.end()}, image_options(model));
+      throw;
+    }
     scores.resize(std::min<int64_t>(std::ssize(scores), arguments.top));
     Config::Items classes;
     std::vector<std::string> words;
@@ -24,14 +48,28 @@ void classify(const Model& model, const Arguments& arguments) {
   if (arguments.json) print_json(Config::object({{"predictions", Config::list(entries)}}));
 }
 
+/// By content, unless the name settles it. A pipe cannot be looked into, since it is read only once.
+bool is_table(const std::string& path) {
+  const std::string name = lowered(path);
+  if (name.ends_with(".csv") || name.ends_with(".tsv")) return true;
+  std::error_code error;
+  if (name.ends_with(".npy") || !std::filesystem::is_regular_file(path, error)) return false;
+  const std::string start = at_place(path, [&] { return read_start(path, 8); });
+  return !start.starts_with("\x93NUMPY") && !start.starts_with("PK\3\4");
+}
+
 Dataset open_inputs(const Model& model, const Arguments& arguments) {
   const std::string& path = arguments.x[0];
-  if (arguments.x.size() > 1 || !(lowered(path).ends_with(".csv") || lowered(path).ends_with(".tsv")))
+  DataOptions options = table_options(arguments);
+  if (arguments.x.size() > 1 || !is_table(path)) {
+    if (options.header || options.delimiter || options.decimal || !options.encoding.empty())
+      throw UsageError("--header, --delimiter, --decimal and --encoding need a table as the only --x");
     return open_npy_dataset(arguments.x, {});
-  const DataSplits splits = open_dataset(
-      path,
-      {.label_column = "none", .columns = arguments.columns.empty() ? model.data_facts().columns : arguments.columns});
-  for (const std::string& note : splits.notes) tell(fmt::format("{}: {}", path, note));
+  }
+  options.label_column = "none";
+  if (options.columns.empty()) options.columns = model.data_facts().columns;
+  const DataSplits splits = open_dataset(path, options);
+  tell_notes(path, splits);
   return splits.training.value();
 }
 
@@ -52,7 +90,11 @@ void save_csv(const std::string& path, const Tensor& output, const std::vector<s
 void save_output(const Model& model, const std::string& path, const Tensor& output) {
   if (!lowered(path).ends_with(".csv")) return save_npy(path, output);
   const bool has_classes = class_count(model) > 0 && !model.data_facts().class_names.empty();
-  has_classes ? save_csv(path, class_probabilities(model, output), class_names(model)) : save_csv(path, output, {});
+  if (has_classes) {
+    save_csv(path, class_probabilities(model, output), class_names(model));
+  } else {
+    save_csv(path, output, {});
+  }
 }
 
 void predict_arrays(const Model& model, const Arguments& arguments) {
@@ -83,7 +125,11 @@ int predict(const Arguments& arguments) {
   if (arguments.x.empty() == arguments.images.empty() || arguments.x.empty() != arguments.outputs.empty())
     throw UsageError("give either pictures, or --x X.npy --output Y.npy");
   const Model model = open_model(arguments);
-  arguments.images.empty() ? predict_arrays(model, arguments) : classify(model, arguments);
+  if (arguments.images.empty()) {
+    predict_arrays(model, arguments);
+  } else {
+    classify(model, arguments);
+  }
   mention_fresh_weights(model, arguments);
   return 0;
 }

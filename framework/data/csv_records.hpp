@@ -1,25 +1,29 @@
-// Splits a CSV file into cells, whatever its encoding and line endings.
+// Splits a table's text into records and cells, whatever its line endings.
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "framework/data/files.hpp"
-#include "layers/config/encoding.hpp"
+#include "framework/data/text_file.hpp"
 
 namespace tarn {
 
 struct CsvRecord {
-  /// Unquoted, without blanks around them, and without the empty ones at the end.
+  /// Unquoted, and without blanks around them.
   std::vector<std::string> cells;
-  int64_t line = 0;  ///< Where it starts, from 1.
+  size_t filled = 0;      ///< The number of cells up to the last one that is not empty.
+  int64_t line = 0;       ///< Where it starts, from 1.
+  int64_t last_line = 0;  ///< A later one if a quoted cell holds a line break.
+
+  /// Empty cells at the end may be the table's, or may come from stray delimiters.
+  bool fits(size_t width) const { return filled <= width && width <= cells.size(); }
 };
 
 class CsvReader {
  public:
-  CsvReader(const std::string& path, char delimiter);
+  /// A space as the delimiter stands for any run of spaces and tabs.
+  CsvReader(const std::string& path, const std::string& encoding, char delimiter);
 
-  /// Skips records with nothing in them. Gives false at the end.
+  /// Skips lines with nothing but spaces. Gives false at the end.
   bool next(CsvRecord& record);
 
  private:
@@ -27,25 +31,22 @@ class CsvReader {
 
   int peek() { return place_ < text_.size() || refill() ? static_cast<unsigned char>(text_[place_]) : end_of_file; }
   bool refill();
+  bool is_at_line_end();
+  bool is_at_cell_end();
+  void skip_spaces();
+  void skip_line_end();
+  /// Gives false at the end of the line.
+  bool skip_delimiter();
   void read_cell(std::string& cell);
   void read_quoted(std::string& cell);
 
-  InputFile file_;
+  TextFile file_;
+  std::string encoding_;
   char delimiter_;
-  std::optional<bool> is_big_endian_;  ///< Set for UTF-16.
-  bool has_started_ = false;
   std::string text_;
+  bool is_text_ = true;  ///< False if what follows `text_` cannot be decoded.
   size_t place_ = 0;
   int64_t line_ = 1;
 };
-
-/// A number as people write it: with a decimal point or comma, and perhaps with its thousands grouped.
-struct WrittenNumber {
-  double value = 0;
-  char decimal_mark = 0;  ///< '.', ',' or none.
-  /// Whether the mark might group thousands, as in "1,234".
-  bool is_ambiguous = false;
-};
-std::optional<WrittenNumber> parse_number(std::string_view text);
 
 }  // namespace tarn

@@ -148,6 +148,14 @@ Picture read_picture(const std::string& path, const ImageOptions& options) {
   });
 }
 
+void report_unreadable(const std::vector<std::string>& faults) {
+  if (faults.empty()) return;
+  if (faults.size() == 1) fail("{}", faults[0]);
+  std::string lines;
+  for (const std::string& fault : faults) lines += "\n  " + fault;
+  fail("{} pictures cannot be read:{}", faults.size(), lines);
+}
+
 Shape shape_of(const Picture& p, const DataFormat& format) {
   return format.channels_first() ? Shape{p.channels, p.height, p.width} : Shape{p.height, p.width, p.channels};
 }

@@ -1,45 +1,58 @@
 #include "layers/config/encoding.hpp"
 
-#include <iconv.h>
-
-#include <algorithm>
-#include <optional>
+#include <cerrno>
+#include <cstdint>
 
 #include "backends/fail.hpp"
 
 namespace tarn {
 namespace {
 
-/// Nothing if the bytes are not text in that encoding.
-std::optional<std::string> converted(std::string_view bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(3 * bytes.size(), '\0');
-  char* in = const_cast<char*>(bytes.data());
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  const bool succeeded = iconv(converter, &in, &in_left, &out, &out_left) != static_cast<size_t>(-1);
-  iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return succeeded ? std::optional(std::move(text)) : std::nullopt;
+bool decode_whole(std::string_view bytes, const std::string& encoding, std::string& text) {
+  Decoder decoder(encoding);
+  return decoder.decode(bytes, text) && decoder.decode({}, text);
 }
 
 }  // namespace
 
-std::string as_utf8(std::string_view bytes) {
-  if (std::all_of(bytes.begin(), bytes.end(), [](char byte) { return (byte & 0x80) == 0; })) return std::string(bytes);
-  // Latin-1 has the five bytes that Windows-1252 lacks.
-  for (const char* encoding : {"UTF-8", "CP1252", "ISO-8859-1"}) {
-    if (std::optional<std::string> text = converted(bytes, encoding)) return std::move(*text);
-  }
-  fail("it is not text in UTF-8, and this system cannot convert from Windows-1252");
+Decoder::Decoder(const std::string& encoding) : converter_(iconv_open("UTF-8", encoding.c_str())) {
+  if (reinterpret_cast<intptr_t>(converter_) == -1)
+    fail("this system has no encoding named '{}'; `iconv -l` lists those that it has", encoding);
 }
 
-std::string utf16_as_utf8(std::string_view bytes, bool is_big_endian) {
-  std::optional<std::string> text = converted(bytes, is_big_endian ? "UTF-16BE" : "UTF-16LE");
-  if (!text) fail("it starts as UTF-16 does, but is not text in that encoding");
-  return std::move(*text);
+Decoder::~Decoder() { iconv_close(converter_); }
+
+bool Decoder::decode(std::string_view bytes, std::string& text) {
+  if (bytes.empty() && !pending_.empty()) return false;
+  pending_.append(bytes);
+  char* in = pending_.data();
+  size_t in_left = pending_.size();
+  int error = E2BIG;
+  while (error == E2BIG) {
+    std::array<char, 1 << 15> piece;
+    char* out = piece.data();
+    size_t out_left = piece.size();
+    // Without input, iconv writes out a letter that was still waiting for its accent.
+    const size_t result = iconv(converter_, bytes.empty() ? nullptr : &in, &in_left, &out, &out_left);
+    error = result == static_cast<size_t>(-1) ? errno : 0;
+    text.append(piece.data(), out);
+  }
+  pending_.erase(0, pending_.size() - in_left);
+  return error != EILSEQ;
+}
+
+std::string as_utf8(std::string_view bytes) {
+  for (const char* encoding : unmarked_encodings) {
+    std::string text;
+    if (decode_whole(bytes, encoding, text)) return text;
+  }
+  fail("the text is neither UTF-8 nor Windows-1252");
+}
+
+std::string as_utf8(std::string_view bytes, const std::string& encoding) {
+  std::string text;
+  if (!decode_whole(bytes, encoding, text)) fail("the text starts as {} does, but is not in that encoding", encoding);
+  return text;
 }
 
 }  // namespace tarn

@@ -49,8 +49,8 @@ std::string decoded_json(std::string_view bytes) {
   // JSON starts with an ASCII character, so a zero byte beside it gives UTF-16 away.
   const bool is_little = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0);
   const bool is_big = bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
-  std::string text = is_little || is_big ? utf16_as_utf8(bytes, is_big) : as_utf8(bytes);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::string text = is_little || is_big ? as_utf8(bytes, is_big ? "UTF-16BE" : "UTF-16LE") : as_utf8(bytes);
+  if (text.starts_with(utf8_byte_order_mark)) text.erase(0, utf8_byte_order_mark.size());
   return text;
 }
 

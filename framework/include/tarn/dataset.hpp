@@ -104,7 +104,7 @@ struct DataSplits {
   std::optional<Dataset> training{};
   /// The test split, or the validation split where that is the only one besides the training data.
   std::optional<Dataset> test{};
-  /// What was skipped or assumed, for people to read.
+  /// What was skipped or assumed, for people to read. A table's last note gives its rows, header and label column.
   std::vector<std::string> notes{};
   std::optional<Dataset> validation{};
 };
