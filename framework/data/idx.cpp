@@ -78,7 +78,13 @@ Tensor load_idx(const std::string& path) { return rows_in(path, all_in_memory())
 DataSplits open_idx_folder(const std::string& path, const DataOptions& options) {
   std::vector<fs::path> files = sorted_entries(path);
   std::erase_if(files, [](const fs::path& file) { return !fs::is_regular_file(file); });
-  return {open_split(files, {"train"}, options), open_split(files, {"test", "t10k"}, options)};
+  DataSplits splits{open_split(files, {"train"}, options), open_split(files, {"test", "t10k"}, options)};
+  std::erase_if(files, [](const fs::path& file) {
+    const std::string name = file.filename();
+    return name.find("train") != std::string::npos || name.find("test") != std::string::npos;
+  });
+  splits.validation = open_split(files, {"val"}, options);
+  return splits;
 }
 
 IdxData load_idx_folder(const std::string& path) {

@@ -1,146 +1,137 @@
 // One folder for each class. Every picture is decoded once, here, so epochs only copy bytes.
 
-#include <filesystem>
-#include <set>
+#include <algorithm>
 
 #include "backends/cpu/parallel.hpp"
 #include "backends/fail.hpp"
 #include "framework/data/readers.hpp"
+#include "framework/io/folder_layout.hpp"
 #include "framework/io/pictures.hpp"
-#include "layers/config/encoding.hpp"
 
 namespace tarn {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// What file managers and archivers leave behind.
-bool is_hidden(const fs::path& path) {
-  return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
+struct LabelledFiles {
+  std::vector<std::string> paths;
+  std::vector<int32_t> labels;
+};
+
+/// The pictures in a class folder, at any depth, in the order of a walk by name.
+void collect_images(const fs::path& folder, std::vector<std::string>& images, Paths& skipped, int depth = 0) {
+  check_folder_depth(folder, depth);
+  const FolderListing listing(folder);
+  skipped.insert(skipped.end(), listing.other_files.begin(), listing.other_files.end());
+  auto image = listing.images.begin();
+  for (const fs::path& inner : listing.folders) {
+    for (; image != listing.images.end() && image->native() < inner.native(); ++image) images.push_back(*image);
+    collect_images(inner, images, skipped, depth + 1);
+  }
+  images.insert(images.end(), image, listing.images.end());
 }
 
-class FolderReader {
- public:
-  explicit FolderReader(DataOptions options) : options_(std::move(options)) {}
+/// The first split needs pictures in every folder, and gives the class names unless there are some.
+LabelledFiles list_split(const Paths& folders, bool is_first, std::vector<std::string>& names, Paths& skipped) {
+  if (names.empty()) std::transform(folders.begin(), folders.end(), std::back_inserter(names), class_name_of);
+  LabelledFiles files;
+  for (const fs::path& folder : folders) {
+    const std::string name = class_name_of(folder);
+    const auto label = std::find(names.begin(), names.end(), name) - names.begin();
+    if (label == std::ssize(names))
+      fail("{}: '{}' is not one of the classes {}", folder.string(), name, comma_separated(names));
+    collect_images(folder, files.paths, skipped);
+    if (is_first && files.paths.size() == files.labels.size())
+      fail("{}: the class has no PNG or JPEG pictures; fill the folder or remove it", folder.string());
+    files.labels.resize(files.paths.size(), static_cast<int32_t>(label));
+  }
+  return files;
+}
 
-  std::vector<fs::path> folders_in(const fs::path& parent) {
-    std::vector<fs::path> folders;
-    for (const fs::path& entry : sorted_entries(parent)) {
-      if (!is_hidden(entry)) fs::is_directory(entry) ? folders.push_back(entry) : skip(entry);
+/// Nothing once `faults` has a message, though every file is still tried. The first picture sets a size that is free.
+std::optional<Rows> decode_images(const std::vector<std::string>& paths, DataOptions& options,
+                                  std::vector<std::string>& faults) {
+  constexpr int64_t fewest_in_block = 16;
+  constexpr int64_t block_bytes = 2 << 20;
+  constexpr int64_t cost_of_decoding = 1 << 16;
+  ImageOptions& how = options.images;
+  const int64_t count = std::ssize(paths);
+  std::optional<RowWriter> writer;
+  for (int64_t start = 0; start < count;) {
+    const int64_t bytes = how.height * how.width * how.channels;
+    const int64_t block = bytes == 0 ? 1 : std::min(std::max(fewest_in_block, block_bytes / bytes), count - start);
+    std::vector<Picture> pictures(block);
+    std::vector<std::string> errors(block);
+    cpu::parallel_for(block, cost_of_decoding, [&](cpu::Share share) {
+      for (int64_t i = share.begin; i < share.end; ++i) {
+        try {
+          pictures[i] = read_picture(paths[start + i], how);
+        } catch (const Error& error) {
+          errors[i] = error.what();
+        }
+      }
+    });
+    for (int64_t i = 0; i < block; ++i) {
+      if (!errors[i].empty()) {
+        faults.push_back(errors[i]);
+        continue;
+      }
+      how.height = pictures[i].height;
+      how.width = pictures[i].width;
+      if (!faults.empty()) continue;
+      if (!writer)
+        writer.emplace(TensorSpec{shape_of(pictures[i], how.data_format), DType::uint8}, options.memory_bytes, count);
+      writer->append(pictures[i].pixels.data(), 1);
     }
-    return folders;
+    start += block;
   }
+  if (!writer || !faults.empty()) return std::nullopt;
+  return writer->finish();
+}
 
-  /// The first split fixes the classes, unless the options do.
-  Dataset read_split(const std::vector<fs::path>& folders) {
-    std::vector<std::string>& names = options_.class_names;
-    const bool names_classes = names.empty();
-    const auto files = std::make_shared<std::vector<std::string>>();
-    std::vector<int32_t> labels;
-    const fs::path root = folders.at(0).parent_path();
-    for (const fs::path& folder : folders) {
-      const std::string name = as_utf8(folder.filename().string());
-      if (names_classes) names.push_back(name);
-      const auto label = std::find(names.begin(), names.end(), name) - names.begin();
-      if (label == std::ssize(names))
-        fail("{}: '{}' is not one of the classes {}", folder.string(), name, comma_separated(names));
-      collect(root, folder.filename(), *files, 0);
-      if (files->size() == labels.size())
-        fail("{}: the class has no PNG or JPEG pictures; fill the folder or remove it", folder.string());
-      labels.resize(files->size(), static_cast<int32_t>(label));
-    }
-    const Rows pixels = decode(root, *files);
-    const auto source_of = [root, files](int64_t row) { return (root / (*files)[row]).string(); };
-    // In the order of the folders, a split from the end would hold only the last class.
-    return dataset_of(
-               {{pixels}, {Tensor({std::ssize(labels)}, labels, "cpu")}, {}, {names, options_.images}, source_of})
-        .shuffled(0);
-  }
+Dataset labelled_images(const Rows& pixels, LabelledFiles files, const DataOptions& options) {
+  const auto paths = std::make_shared<std::vector<std::string>>(std::move(files.paths));
+  const Dataset data = dataset_of({.x = {pixels},
+                                   .y = {Tensor({std::ssize(files.labels)}, files.labels, "cpu")},
+                                   .facts = {options.class_names, options.images},
+                                   .source_of = [paths](int64_t row) { return (*paths)[row]; }});
+  // In the order of the folders, a split from the end would hold only the last class.
+  return data.shuffled(0);
+}
 
-  std::vector<std::string> notes() const {
-    if (skipped_count_ == 0) return {};
-    return {fmt::format("skipped {} file{} that {} no PNG or JPEG picture in a class folder: {}{}", skipped_count_,
-                        skipped_count_ == 1 ? "" : "s", skipped_count_ == 1 ? "is" : "are", comma_separated(skipped_),
-                        skipped_count_ > skipped_.size() ? ", ..." : "")};
-  }
-
- private:
-  void skip(const fs::path& file) {
-    if (++skipped_count_ <= 5) skipped_.push_back(file.string());
-  }
-
-  void collect(const fs::path& root, const fs::path& folder, std::vector<std::string>& files, int depth) {
-    static const std::set<std::string> extensions{".png", ".jpg", ".jpeg", ".jpe", ".jfif"};
-    if (depth > 16)
-      fail("{}: the folders are nested too deeply, perhaps by a link to their own parent", (root / folder).string());
-    for (const fs::path& entry : sorted_entries(root / folder)) {
-      if (is_hidden(entry)) continue;
-      const fs::path inner = folder / entry.filename();
-      fs::is_directory(entry)                           ? collect(root, inner, files, depth + 1)
-      : extensions.contains(lowered(entry.extension())) ? files.push_back(inner)
-                                                        : skip(entry);
-    }
-  }
-
-  Rows decode(const fs::path& root, const std::vector<std::string>& files) {
-    ImageOptions& how = options_.images;
-    const Picture first = read_picture(root / files[0], how);
-    how.height = first.height;
-    how.width = first.width;
-    const int64_t bytes = std::ssize(first.pixels);
-    const int64_t count = std::ssize(files);
-    const int64_t block = std::max<int64_t>(16, (int64_t{2} << 20) / bytes);
-    RowWriter writer({shape_of(first, how.data_format), DType::uint8}, options_.memory_bytes, count);
-    std::vector<uint8_t> pixels(block * bytes);
-    for (int64_t start = 0; start < count; start += block) {
-      cpu::parallel_for(std::min(block, count - start), 1 << 16, [&](cpu::Share share) {
-        for (int64_t i = share.begin; i < share.end; ++i)
-          std::copy_n(read_picture(root / files[start + i], how).pixels.data(), bytes, &pixels[i * bytes]);
-      });
-      writer.append(pixels.data(), std::min(block, count - start));
-    }
-    return writer.finish();
-  }
-
-  DataOptions options_;
-  std::vector<std::string> skipped_;
-  size_t skipped_count_ = 0;
-};
+std::string skipped_files_note(const Paths& files) {
+  constexpr size_t most_named = 5;
+  std::vector<std::string> names(files.begin(),
+                                 files.begin() + static_cast<int64_t>(std::min(files.size(), most_named)));
+  if (files.size() > most_named) names.emplace_back("...");
+  return fmt::format("skipped {} {} no PNG or JPEG picture in a class folder: {}", files.size(),
+                     files.size() == 1 ? "file that is" : "files that are", comma_separated(names));
+}
 
 }  // namespace
 
 DataSplits open_image_folders(const std::string& path, const DataOptions& options) {
   check_image_options(options.images);
-  FolderReader reader(options);
-  const std::vector<fs::path> folders = reader.folders_in(path);
-  if (folders.empty()) fail("{}: the folder has no IDX files, no CIFAR files and no class folders of pictures", path);
+  FolderLayout layout = find_folder_layout(path, options.class_names);
+  DataOptions settled = options;
+  std::map<Split, LabelledFiles> listed;
+  for (const auto& [split, folders] : layout.splits)
+    listed.emplace(split, list_split(folders, listed.empty(), settled.class_names, layout.skipped_files));
 
-  const auto named = [&](std::initializer_list<const char*> names) {
-    for (const char* name : names) {
-      const auto found = std::find_if(folders.begin(), folders.end(),
-                                      [&](const fs::path& folder) { return lowered(folder.filename()) == name; });
-      if (found != folders.end()) return *found;
+  DataSplits splits;
+  if (!layout.skipped_files.empty()) splits.notes.push_back(skipped_files_note(layout.skipped_files));
+  splits.notes.insert(splits.notes.end(), layout.notes.begin(), layout.notes.end());
+  std::vector<std::string> faults;
+  for (auto& [split, files] : listed) {
+    std::optional<Dataset>* place = place_of(split, splits);
+    if (place == nullptr) {
+      splits.notes.push_back(fmt::format("skipped the folder {}: there are validation and test splits besides",
+                                         layout.splits[split][0].parent_path().string()));
+    } else if (const std::optional<Rows> pixels = decode_images(files.paths, settled, faults)) {
+      *place = labelled_images(*pixels, std::move(files), settled);
     }
-    return fs::path();
-  };
-  // "train" may also be a class, and then it has pictures and no folders.
-  const fs::path training = named({"train", "training"});
-  const std::vector<fs::path> classes =
-      training.empty() ? std::vector<fs::path>() : FolderReader(options).folders_in(training);
-  DataSplits splits{reader.read_split(classes.empty() ? folders : reader.folders_in(training))};
-  const fs::path test = classes.empty() ? fs::path() : named({"test", "testing", "validation", "valid", "val"});
-  if (!test.empty()) {
-    const std::vector<fs::path> test_classes = reader.folders_in(test);
-    if (test_classes.empty())
-      fail("{}: it has no class folders, so its pictures have no labels; sort them, or move the folder away",
-           test.string());
-    splits.test = reader.read_split(test_classes);
   }
-  splits.notes = reader.notes();
-  for (const fs::path& folder : folders) {
-    if (!classes.empty() && folder != training && folder != test)
-      splits.notes.push_back(fmt::format("skipped the folder {}", folder.string()));
-  }
+  report_unreadable(faults);
   return splits;
 }
 
