@@ -1,11 +1,14 @@
 #include <tarn/activation.hpp>
 #include <tarn/ops.hpp>
 
+#include <algorithm>
 #include <numbers>
+#include <set>
 
 #include "autograd/dispatch.hpp"
 #include "autograd/tensor_data.hpp"
 #include "layers/config/names.hpp"
+#include "layers/layer_state.hpp"
 #include "layers/logits.hpp"
 
 namespace tarn {
@@ -72,24 +75,73 @@ Catalog<Function>& activation_catalog() {
   return functions;
 }
 
+/// Keras saves an activation of its own as a bare name. A function object is thus the user's, or TensorFlow's.
+bool is_users_function(const NamedConfig& named) {
+  static const std::set<std::string> of_tensorflow{"elu",      "gelu",     "leaky_relu", "log_softmax", "relu",
+                                                   "relu6",    "selu",     "sigmoid",    "silu",        "softmax",
+                                                   "softplus", "softsign", "tanh"};
+  return named.is_function && !of_tensorflow.contains(named.name) && !named.name.starts_with("tarn>");
+}
+
+bool is_registered_by_user(const std::string& name) {
+  return activation_catalog().find(name) && !activation_catalog().is_builtin(name);
+}
+
+Function function_named(const std::string& name) {
+  return describes_users_object(name) ? activation_catalog().users_entry(name) : activation_catalog().at(name);
+}
+
 }  // namespace
 
-ActivationFunction::ActivationFunction(const std::string& name) : name_(name) {
-  // Keras saves a registered function as "package>name".
-  const bool is_registered_bare = !activation_catalog().find(name) && activation_catalog().find(without_package(name));
-  function_ = activation_catalog().at(is_registered_bare ? without_package(name) : name);
+ActivationFunction::ActivationFunction(const std::string& name) : name_(name), function_(function_named(name)) {}
+
+ActivationFunction::ActivationFunction(const Layer& layer)
+    : name_(layer.class_name()),
+      function_([layer](const Tensor& x) { return layer(x); }),
+      layer_(std::make_shared<const Layer>(layer)) {
+  // The layer is called without the mode of training and without the list of penalties.
+  static const std::vector<std::string> activations{"Activation", "ELU", "LeakyReLU", "PReLU", "ReLU", "Softmax"};
+  const LayerState& state = layer.impl().state();
+  if (!state.is_users && std::ranges::count(activations, name_) == 0) {
+    fail("{} cannot serve as an activation; expected one of {}", place_of(layer), comma_separated(activations));
+  }
+  if (state.activity_regularizer)
+    fail("{} cannot serve as an activation with an activity_regularizer", place_of(layer));
 }
 
 void register_activation(const std::string& name, Function function) {
   activation_catalog().add(name, std::move(function));
 }
 
-void from_config(const Config& config, ActivationFunction& value) { value = NamedConfig(config).name; }
+void from_config(const Config& config, ActivationFunction& value) {
+  const NamedConfig named(config);
+  const bool is_class = config.is_object() && !named.is_function;
+  if (is_class && (named.is_users || !activation_catalog().find(named.name))) {
+    value = ActivationFunction(layer_from_config(config));
+  } else if (is_class && !named.options.members().empty()) {
+    fail("the activation '{}' takes no options, got {}", named.name, shown(named.options));
+  } else if (named.name == "Addons>mish") {
+    value = "mish";  // TensorFlow Addons has the same formula.
+  } else if (is_users_function(named) && !is_registered_by_user(named.name)) {
+    value = named.users_name();
+  } else {
+    value = named.name;
+  }
+}
+
 Config to_config(const ActivationFunction& value) {
+  if (const Layer* layer = value.layer()) {
+    Config description = serialize_layer(*layer);
+    // Keras builds an activation's weights before it loads them only if it is told the shape.
+    if (!layer->weights().empty() && layer->built()) {
+      const Shape& input = layer->impl().state().build_inputs.at(0).shape;
+      description.set("build_config", Config::object({{"input_shape", to_config(input.with(0, unknown))}}));
+    }
+    return description;
+  }
   // Keras looks a bare string up among its own activations only.
   if (activation_catalog().is_builtin(value.name()) && !value.name().starts_with("tarn>")) return value.name();
-  return Config::object(
-      {{"module", "builtins"}, {"class_name", "function"}, {"config", value.name()}, {"registered_name", "function"}});
+  return keras_function(value.name());
 }
 
 Tensor squash(Squashing kind, const Tensor& logits) {

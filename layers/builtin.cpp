@@ -48,7 +48,11 @@ void describe_weight(Fields& fields, const std::string& name, Initializer& initi
 }
 
 void describe_format(Fields& fields, DataFormat& format, int rank) {
-  rank == 1 ? fields.extension("data_format", format, "channels_last") : fields("data_format", format);
+  if (rank == 1) {
+    fields.extension("data_format", format, "channels_last");
+  } else {
+    fields("data_format", format);
+  }
 }
 
 void describe_padding(Fields& fields, Padding& padding) {

@@ -28,6 +28,8 @@ class BuiltinBase : public LayerImpl {
   Origin origin() const override;
   /// Hands the one input to `forward`. Layers with several inputs or outputs override it.
   Tensors call(const Tensors& inputs, const CallOptions& options) const override;
+  /// Changes the options that Keras needs in another form than `get_config` gives.
+  virtual void rewrite_for_keras(Config& /*config*/) const {}
 
  protected:
   virtual Fields written() const = 0;
@@ -58,6 +60,7 @@ class Builtin : public BuiltinBase {
     state().name = std::exchange(options_.name, {});
     if constexpr (requires { options.activity_regularizer; })
       state().activity_regularizer = options.activity_regularizer;
+    adopt_activation();
     validate();
   }
 
@@ -66,6 +69,7 @@ class Builtin : public BuiltinBase {
     Fields fields(config);
     describe(fields, options_);
     fields.finish();
+    adopt_activation();
     validate();
   }
 
@@ -80,6 +84,13 @@ class Builtin : public BuiltinBase {
   }
 
   Options options_;
+
+ private:
+  void adopt_activation() {
+    if constexpr (requires { options_.activation; }) {
+      if (const Layer* layer = options_.activation.layer()) add_layer("activation", *layer);
+    }
+  }
 };
 
 template <class Impl>

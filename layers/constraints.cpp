@@ -15,6 +15,7 @@ Constraint with_options(const char* class_name, Config::Members options) {
 
 Constraint::Constraint(const Config& config) {
   const NamedConfig named(config);
+  named.require_keras_class("constraint");
   enum Kind { non_neg, unit_norm, max_norm, min_max_norm };
   const int kind =
       choice_of("the constraint", snake_case(named.name), {"non_neg", "unit_norm", "max_norm", "min_max_norm"});
@@ -26,7 +27,10 @@ Constraint::Constraint(const Config& config) {
   Fields fields(named.options);
   if (kind >= unit_norm) fields("axis", axis);
   if (kind >= max_norm) fields("max_value", high);
-  if (kind == min_max_norm) fields("min_value", low), fields("rate", rate);
+  if (kind == min_max_norm) {
+    fields("min_value", low);
+    fields("rate", rate);
+  }
   fields.finish();
 
   const char* class_names[] = {"NonNeg", "UnitNorm", "MaxNorm", "MinMaxNorm"};

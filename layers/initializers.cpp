@@ -174,6 +174,7 @@ Initializer with_options(const char* class_name, Config::Members options, std::o
 
 Initializer::Initializer(const Config& config) {
   const NamedConfig named(config);
+  named.require_keras_class("initializer");
   const std::string class_name = class_name_of(named.name);
   Fields fields(named.options);
   std::optional<int64_t> own_seed;

@@ -23,6 +23,8 @@ struct LayerState {
   Regularizer activity_regularizer;
   std::vector<std::string> warnings;
   bool is_users = false;
+  /// Keras 2 saved the layer as trainable, inside a frozen model, where nothing trains.
+  bool is_frozen_by_model = false;
 
   std::mutex build_mutex;
   std::atomic<bool> built{false};

@@ -39,19 +39,15 @@ std::string without_aliases(std::string name) {
 
 std::optional<LayerEntry> entry_for(const Config& description) {
   const std::string class_name = class_name_in(description);
+  // A user's class may share a built-in's name, and must not be taken for it.
+  if (describes_users_object(description)) return layer_catalog().find_users(NamedConfig(description).users_name());
   // An operator may have the class name of a layer, as Add has.
   if (describes_operation(description)) {
     return is_known_operation(class_name) ? std::optional(LayerEntry{std::bind_front(make_operation, class_name)})
                                           : std::nullopt;
   }
-  const Config& registered = description["registered_name"];
-  const std::string full_name = registered.is_string() ? registered.as_string() : class_name;
-  // Another package's class may share a built-in's name, and must not be taken for it.
-  const bool is_foreign = full_name.find('>') != std::string::npos && !full_name.starts_with("tarn>");
-  if (is_foreign && layer_catalog().find(full_name)) return layer_catalog().find(full_name);
-  for (const std::string& name : {without_package(class_name), without_aliases(class_name)}) {
-    std::optional<LayerEntry> entry = layer_catalog().find(name);
-    if (entry && !(is_foreign && entry->options_type != nullptr)) return entry;
+  for (const std::string& name : {class_name, without_package(class_name), without_aliases(class_name)}) {
+    if (std::optional<LayerEntry> entry = layer_catalog().find(name)) return entry;
   }
   return std::nullopt;
 }
@@ -101,6 +97,8 @@ bool is_registered_layer(const Config& description) { return entry_for(descripti
 Layer layer_from_config(const Config& description) {
   const std::string class_name = class_name_in(description);
   const std::optional<LayerEntry> entry = entry_for(description);
+  if (!entry && describes_users_object(description))
+    layer_catalog().refuse_users(NamedConfig(description).users_name());
   if (!entry) fail("unknown layer '{}'{}", class_name, suggestion(class_name, layer_catalog().names()));
   Config options = description["config"].is_null() ? Config::object() : description["config"];
   WarningScope warnings;
@@ -109,7 +107,7 @@ Layer layer_from_config(const Config& description) {
   return at_place(warnings.place, [&] {
     Fields outer(description);
     outer.ignore({"class_name", "config", "module", "registered_name", "build_config", "compile_config", "name",
-                  "inbound_nodes", "shared_object_id"});
+                  "inbound_nodes", "shared_object_id", "__passive_serialization__"});
     outer.finish();
     const Config original = options;
     const CommonKeys common(options);
@@ -127,7 +125,11 @@ Config serialize_layer(const Layer& layer) {
   Config config = layer.get_config();
   // Keras's constructors of these refuse the key.
   if (layer.class_name() == "InputLayer" || layer.class_name().starts_with("SpatialDropout")) config.erase("trainable");
-  if (is_operation(layer)) config.erase("trainable"), config.erase("dtype");
+  if (is_operation(layer)) {
+    config.erase("trainable");
+    config.erase("dtype");
+  }
+  if (const auto* builtin = dynamic_cast<const BuiltinBase*>(&layer.impl())) builtin->rewrite_for_keras(config);
   if (is_operation(layer) && layer.class_name() == "Cast") config.set("dtype", layer.impl().get_config()["dtype"]);
   return Config::object({{"module", origin.module.empty() ? Config() : origin.module},
                          {"class_name", without_package(layer.class_name())},

@@ -10,6 +10,7 @@ namespace tarn {
 
 Regularizer::Regularizer(const Config& config) {
   const NamedConfig named(config);
+  named.require_keras_class("regularizer");
   const std::string name = named.name == "L1L2" ? "l1_l2" : snake_case(named.name);
   const int kind = choice_of("the regularizer", name, {"l1", "l2", "l1_l2"});
   const double usual = kind == 2 ? 0 : 0.01;

@@ -1,7 +1,7 @@
 #include <tarn/layers/activations.hpp>
 
 #include "layers/builtin.hpp"
-#include "layers/logits.hpp"
+#include "layers/softmax.hpp"
 
 namespace tarn {
 namespace {
@@ -82,11 +82,7 @@ class SoftmaxImpl final : public Builtin<SoftmaxOptions> {
   void describe(Fields& fields, Options& o) const override { fields("axis", o.axis); }
 
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
-    const std::vector<int64_t>& axes = options_.axis.values();
-    if (axes.size() == 1)
-      return x.shape().resolve_axis(axes[0]) == x.rank() - 1 ? squash(Squashing::softmax, x) : ops::softmax(x, axes[0]);
-    const Tensor powers = ops::exp(x - stop_gradient(ops::max(x, axes, true)));
-    return powers / ops::sum(powers, axes, true);
+    return softmax_over(x, options_.axis.values());
   }
 };
 

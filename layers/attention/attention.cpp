@@ -70,10 +70,12 @@ struct Roles {
       role = inputs[index];
       return bool{is_named[index] = true};
     };
-    named("attention_mask", attention_mask), named("query_mask", query_mask), named("value_mask", value_mask),
-        named("key_mask", key_mask);
+    named("attention_mask", attention_mask);
+    named("query_mask", query_mask);
+    named("value_mask", value_mask);
+    named("key_mask", key_mask);
     const bool is_given[] = {named("query", query), named("value", value), named("key", key)};
-    fields.finish();
+    fields.finish_strictly();
 
     std::vector<Value> rest;
     for (size_t i = inputs.size(); i-- > 0;) {

@@ -34,6 +34,14 @@ void Fields::unsupported(std::string_view key, const Config& usual) {
   if (is_reading_ && !value.is_null() && value != usual) fail("option {}={} is not supported", key, shown(value));
 }
 
+void Fields::finish_strictly() const {
+  for (const auto& [key, value] : config_.members()) {
+    if (value.is_null() || std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
+    fail("unknown key '{}'{}", key, suggestion(key, known_));
+  }
+  finish();
+}
+
 void Fields::finish() const {
   std::vector<std::string> expected = known_;
   expected.insert(expected.end(), {"name", "trainable", "dtype"});

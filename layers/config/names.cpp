@@ -32,6 +32,16 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+bool has_users_package(const Config& name) {
+  return name.is_string() && name.as_string().find('>') != std::string::npos && !name.as_string().starts_with("tarn>");
+}
+
+bool is_keras_module(const std::string& module) {
+  const std::string package = module.substr(0, module.find('.'));
+  return package == "keras" || package == "keras_core" || package == "tf_keras" || package == "tensorflow" ||
+         package == "tarn_keras";
+}
+
 }  // namespace
 
 std::string snake_case(std::string_view name) {
@@ -52,7 +62,10 @@ std::string closest(std::string_view word, const std::vector<std::string>& known
   for (const std::string& candidate : known) {
     if (word.size() > candidate.size() + allowed) continue;
     const size_t distance = edit_distance(word, candidate);
-    if (distance < allowed || (distance == allowed && best.empty())) best = candidate, allowed = distance;
+    if (distance < allowed || (distance == allowed && best.empty())) {
+      best = candidate;
+      allowed = distance;
+    }
   }
   return best;
 }
@@ -86,18 +99,43 @@ void check_options_are_nested(const Config& description) {
   }
 }
 
-NamedConfig::NamedConfig(const Config& description) {
+bool describes_users_object(const Config& description) {
+  if (description.is_string()) return has_users_package(description);
+  if (description["class_name"] == "function") return has_users_package(description["config"]);
+  const Config& module = description["module"];
+  if (module.is_string() && !module.as_string().empty()) return !is_keras_module(module.as_string());
+  // Keras leaves the module null for a class of the main script, and gives no public class a registered name.
+  const Config& registered = description["registered_name"];
+  if (registered.is_string()) return !registered.as_string().starts_with("tarn>");
+  return has_users_package(description["class_name"]);
+}
+
+NamedConfig::NamedConfig(const Config& description) : is_users(describes_users_object(description)) {
   if (description.is_string()) {
     name = description.as_string();
   } else if (description["class_name"] == "function" && description["config"].is_string()) {
     name = description["config"].as_string();
+    is_function = true;
   } else if (description["class_name"].is_string()) {
-    name = description["class_name"].as_string();
+    const bool is_registered = is_users && has_users_package(description["registered_name"]);
+    name = description[is_registered ? "registered_name" : "class_name"].as_string();
     check_options_are_nested(description);
     if (!description["config"].is_null()) options = description["config"];
   } else {
     fail("expected a name or an object with a class_name, got {}", shown(description));
   }
+}
+
+std::string NamedConfig::users_name() const { return name.find('>') == std::string::npos ? "Custom>" + name : name; }
+
+void NamedConfig::require_keras_class(std::string_view kind) const {
+  if (is_users || is_function)
+    fail("the {} '{}' is the model author's own, and its code is not in the file", kind, name);
+}
+
+Config keras_function(const std::string& name) {
+  return Config::object(
+      {{"module", "builtins"}, {"class_name", "function"}, {"config", name}, {"registered_name", "function"}});
 }
 
 Config keras_object(std::string_view module, std::string_view class_name, const Config& options) {

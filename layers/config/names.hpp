@@ -32,12 +32,27 @@ void check_options_are_nested(const Config& description);
 struct NamedConfig {
   explicit NamedConfig(const Config& description);
 
+  /// The name under which a C++ program registers its version of a user's object: Keras's "package>name", in which
+  /// the package is "Custom" unless the author chose one.
+  std::string users_name() const;
+  /// Refuses a user's object, for a kind that Keras has only as classes and of which a C++ program can register none.
+  void require_keras_class(std::string_view kind) const;
+
   std::string name;
   Config options = Config::object();
+  bool is_function = false;
+  /// Whether the description says that this is the work of the model's author, whatever its name. Keras marks every
+  /// such class, but a function only if it was registered.
+  bool is_users = false;
 };
+
+/// `NamedConfig::is_users`, for any value.
+bool describes_users_object(const Config& description);
 
 /// The form in which Keras 3 saves an object of its own.
 Config keras_object(std::string_view module, std::string_view class_name, const Config& options);
+/// The form in which it saves any function.
+Config keras_function(const std::string& name);
 
 /// Collects this thread's warnings while it lives.
 class WarningScope {
@@ -72,7 +87,9 @@ class Catalog {
 
   /// A user's entry may replace an earlier one of theirs, but no built-in one.
   void add(const std::string& name, Entry entry) {
-    if (is_builtin(name)) fail("the {} name '{}' is built in; register yours under another", kind_, name);
+    if (is_builtin(name)) {
+      fail("the {} name '{}' is built in; register yours under another, such as 'Custom>{}'", kind_, name, name);
+    }
     const std::lock_guard lock(mutex_);
     entries_.insert_or_assign(name, std::move(entry));
   }
@@ -90,6 +107,25 @@ class Catalog {
   Entry at(const std::string& name) const {
     if (std::optional<Entry> entry = find(name)) return *entry;
     fail("unknown {} '{}'{}", kind_, name, suggestion(name, names()));
+  }
+
+  /// What a user registered as "package>name", or as the bare name. It is never a built-in entry.
+  std::optional<Entry> find_users(const std::string& full_name) const {
+    for (const std::string& name : {full_name, without_package(full_name)}) {
+      std::optional<Entry> entry = find(name);
+      if (entry && !is_builtin(name)) return entry;
+    }
+    return std::nullopt;
+  }
+
+  Entry users_entry(const std::string& full_name) const {
+    if (std::optional<Entry> entry = find_users(full_name)) return *entry;
+    refuse_users(full_name);
+  }
+
+  [[noreturn]] void refuse_users(const std::string& full_name) const {
+    fail("the {} '{}' is the model author's own, and its code is not in the file; in C++, register yours as '{}'",
+         kind_, without_package(full_name), full_name);
   }
 
   std::vector<std::string> names() const {

@@ -6,8 +6,8 @@
 #include <numbers>
 
 #include "layers/builtin.hpp"
-
-#include "layers/logits.hpp"
+#include "layers/config/arrays.hpp"
+#include "layers/softmax.hpp"
 
 namespace tarn {
 namespace {
@@ -21,9 +21,23 @@ class Operands {
   /// By position, or else by keyword.
   const Config& value(size_t position, std::string_view keyword) const {
     const Config& given = arguments_["args"];
-    if (given.is_list() && position < given.items().size()) return given.items()[position];
-    if (!arguments_.contains(keyword)) fail("its argument '{}' is missing", keyword);
+    if (given.is_list() && position < given.items().size()) {
+      positions_read_ = std::max(positions_read_, position + 1);
+      return given.items()[position];
+    }
+    if (!arguments_.contains(keyword)) fail("the argument '{}' is missing", keyword);
+    keywords_read_.emplace_back(keyword);
     return arguments_[keyword];
+  }
+
+  void require_all_read() const {
+    for (const auto& [key, given] : arguments_.members()) {
+      if (key == "args" && given.items().size() > positions_read_) {
+        fail("the operator takes {} arguments, got {}", positions_read_, given.items().size());
+      }
+      const bool is_read = std::find(keywords_read_.begin(), keywords_read_.end(), key) != keywords_read_.end();
+      if (!is_read && key != "args" && key != "training") fail("the call keyword '{}' is not supported", key);
+    }
   }
 
   Operand operand(const Config& value) const {
@@ -33,13 +47,9 @@ class Operands {
 
   Tensor tensor(const Config& value) const {
     if (is_input_reference(value)) return inputs_.at(value["input"].as_integer());
-    Shape shape;
-    const Config* level = value.is_object() ? &value["config"]["value"] : &value;
-    for (; level->is_list() && !level->items().empty(); level = level->items().data())
-      shape.push_back(std::ssize(level->items()));
     Numbers numbers;
     from_config(value, numbers);
-    return Tensor(shape, numbers.values, "cpu").to(dtype_).to(inputs_[0].device());
+    return Tensor(array_shape(value), numbers.values, "cpu").to(dtype_).to(inputs_[0].device());
   }
 
   Tensor x() const { return tensor(value(0, "x")); }
@@ -56,6 +66,8 @@ class Operands {
   const Tensors& inputs_;
   const Config& arguments_;
   DType dtype_;
+  mutable size_t positions_read_ = 0;
+  mutable std::vector<std::string> keywords_read_;
 };
 
 using OperationFunction = std::function<Tensor(const Operands&)>;
@@ -116,6 +128,8 @@ OperationEntry reduction(Tensor (*op)(const Tensor&, const Axes&, bool)) {
 
 OperationEntry joining(Tensor (*op)(const Tensors&, int64_t)) {
   return {"numpy", [op](Fields& fields) -> OperationFunction {
+            if (fields.config().contains("axis") && fields.config()["axis"].is_null())
+              fail("axis=null is not supported");
             return [op, axis = option<int64_t>(fields, "axis", 0)](const Operands& in) { return op(in.list(), axis); };
           }};
 }
@@ -145,7 +159,10 @@ Tensor get_item(const Operands& in) {
     } else if (is_kind(part, "__slice__")) {
       Slice range;
       Fields bounds(part["config"]);
-      bounds("start", range.start), bounds("stop", range.stop), bounds("step", range.step);
+      bounds("start", range.start);
+      bounds("stop", range.stop);
+      bounds("step", range.step);
+      bounds.finish_strictly();
       x = ops::slice_axis(x, axis++, range);
     } else {
       fail("indexing by {} is not supported; expected integers and slices", shown(part));
@@ -177,8 +194,12 @@ auto bind_squeeze(Fields& fields) {
   };
 }
 
-Tensor softmax_along(const Tensor& x, int64_t axis) {
-  return x.shape().resolve_axis(axis) == x.rank() - 1 ? squash(Squashing::softmax, x) : ops::softmax(x, axis);
+/// A null axis means all axes, the batch among them.
+auto bind_softmax(Fields& fields) {
+  const bool is_over_all = fields.config().contains("axis") && fields.config()["axis"].is_null();
+  return [is_over_all, axes = option<std::vector<int64_t>>(fields, "axis", {-1})](const Tensor& x) {
+    return is_over_all ? joint_softmax(x, Axes()) : softmax_over(x, axes);
+  };
 }
 
 const Catalog<OperationEntry>& operation_catalog() {
@@ -231,7 +252,7 @@ const Catalog<OperationEntry>& operation_catalog() {
        {"LeakyRelu", with(
                          "nn", [](const Tensor& x, double slope) { return ops::where(ops::less(x, 0), slope * x, x); },
                          "negative_slope", 0.2)},
-       {"Softmax", with("nn", softmax_along, "axis", int64_t{-1})},
+       {"Softmax", configured("nn", bind_softmax)},
        {"Sum", reduction(ops::sum)},
        {"Mean", reduction(ops::mean)},
        {"Prod", reduction(ops::prod)},
@@ -267,7 +288,7 @@ class Operation final : public LayerImpl {
     options_.erase("name");
     Fields fields(options_);
     function_ = operation_catalog().at(class_name_).bind(fields);
-    fields.finish();
+    fields.finish_strictly();
   }
 
   std::string class_name() const override { return class_name_; }
@@ -276,7 +297,10 @@ class Operation final : public LayerImpl {
     return {std::string("keras.src.ops.") + operation_catalog().at(class_name_).module, class_name_};
   }
   Tensors call(const Tensors& inputs, const CallOptions& options) const override {
-    return {function_(Operands(inputs, options.arguments, dtype()))};
+    const Operands operands(inputs, options.arguments, dtype());
+    Tensor result = function_(operands);
+    operands.require_all_read();
+    return {result};
   }
 
  private:
@@ -289,12 +313,30 @@ class Operation final : public LayerImpl {
 
 bool describes_operation(const Config& description) {
   const Config& module = description["module"];
+  const auto is_within = [&](const char* package) { return module.as_string().starts_with(package); };
   return module.is_string() &&
-         (module.as_string().starts_with("keras.src.ops") || module.as_string().starts_with("keras.ops"));
+         (is_within("keras.src.ops") || is_within("keras.ops") || is_within("keras_core.src.ops"));
 }
 
 bool is_known_operation(const std::string& class_name) { return operation_catalog().find(class_name).has_value(); }
 bool is_operation(const Layer& layer) { return dynamic_cast<const Operation*>(&layer.impl()) != nullptr; }
+
+Config with_saved_arrays(const Layer& operation, const Config& arguments) {
+  if (operation.class_name() == "GetItem") return arguments;  // Its list is a tuple of indices.
+  const auto as_array = [&](const Config& numbers) {
+    const Config array = Config::object({{"value", numbers}, {"dtype", to_config(operation.dtype())}});
+    return Config::object({{"class_name", "__numpy__"}, {"config", array}});
+  };
+  Config::Items saved = arguments.items();
+  for (Config& argument : saved) {
+    if (is_list_of_numbers(argument)) {
+      argument = as_array(argument);
+    } else if (argument.is_list()) {
+      argument = with_saved_arrays(operation, argument);
+    }
+  }
+  return Config::list(std::move(saved));
+}
 
 Layer make_operation(const std::string& class_name, const Config& options) {
   return Layer(std::make_shared<Operation>(class_name, options));

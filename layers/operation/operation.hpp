@@ -17,6 +17,8 @@ inline bool is_input_reference(const Config& value) {
 bool describes_operation(const Config& description);
 bool is_known_operation(const std::string& class_name);
 bool is_operation(const Layer& layer);
+/// A call's positional arguments, with each list of numbers as the array that Keras needs in its place.
+Config with_saved_arrays(const Layer& operation, const Config& arguments);
 /// `options` are the operator's own, such as "axis", and perhaps its name.
 Layer make_operation(const std::string& class_name, const Config& options = Config::object());
 

@@ -2,16 +2,51 @@
 #include <tarn/tape.hpp>
 
 #include "layers/builtin.hpp"
+#include "layers/config/arrays.hpp"
 
 namespace tarn {
 namespace {
 
-Tensor as_tensor(const Numbers& numbers, const Tensor& like) {
-  const Shape shape = numbers.is_list ? Shape{std::ssize(numbers.values)} : Shape{};
-  return Tensor(shape, numbers.values, "cpu").to(like.dtype()).to(like.device());
-}
+/// A layer with options that may be arrays of any rank. Numbers holds them flat, so their shapes are kept here.
+template <class Options>
+class WithArrays : public Builtin<Options> {
+ public:
+  using Builtin<Options>::initialize;
 
-class RescalingImpl final : public Builtin<RescalingOptions> {
+  void initialize(const std::string& class_name, const Config& config) {
+    Builtin<Options>::initialize(class_name, config);
+    for (const char* key : {"scale", "offset", "mean", "variance"}) {
+      const Shape shape = at_place(key, [&] { return array_shape(config[key]); });
+      if (shape.rank() > 1 && shape.size() > 0) shapes_[key] = shape;
+    }
+  }
+
+  Config get_config() const override {
+    Config config = Builtin<Options>::get_config();
+    for (const auto& [key, shape] : shapes_) {
+      Numbers flat;
+      if (config.contains(key)) from_config(config[key], flat);
+      if (flat.is_list) config.set(key, nested_lists(flat.values, shape));
+    }
+    return config;
+  }
+
+ protected:
+  /// On the cpu, in float64.
+  Tensor array(const std::string& key, const Numbers& numbers) const {
+    const Shape flat = numbers.is_list ? Shape{std::ssize(numbers.values)} : Shape{};
+    return Tensor(shapes_.contains(key) ? shapes_.at(key) : flat, numbers.values, "cpu");
+  }
+
+  Tensor array_like(const std::string& key, const Numbers& numbers, const Tensor& like) const {
+    return array(key, numbers).to(like.dtype()).to(like.device());
+  }
+
+  /// Only of the arrays with several axes.
+  std::map<std::string, Shape> shapes_;
+};
+
+class RescalingImpl final : public WithArrays<RescalingOptions> {
   void describe(Fields& fields, Options& o) const override {
     fields.required("scale", o.scale);
     fields("offset", o.offset);
@@ -23,12 +58,12 @@ class RescalingImpl final : public Builtin<RescalingOptions> {
 
   Tensor forward(const Tensor& input, const CallOptions& /*options*/) const override {
     const Tensor x = input.to(dtype());
-    const Tensor scaled = x * as_tensor(options_.scale, x);
-    return options_.offset.values == std::vector{0.0} ? scaled : scaled + as_tensor(options_.offset, x);
+    const Tensor scaled = x * array_like("scale", options_.scale, x);
+    return options_.offset.values == std::vector{0.0} ? scaled : scaled + array_like("offset", options_.offset, x);
   }
 };
 
-class NormalizationImpl final : public Builtin<NormalizationOptions> {
+class NormalizationImpl final : public WithArrays<NormalizationOptions> {
  public:
   void adapt(const Tensor& data) const {
     if (!mean_.defined()) fail("its mean and variance are fixed by its options");
@@ -39,6 +74,14 @@ class NormalizationImpl final : public Builtin<NormalizationOptions> {
     const Tensor x = data.to(dtype());
     mean_.assign(ops::mean(x, reduced));
     variance_.assign(ops::var(x, reduced));
+  }
+
+  /// Keras needs both statistics in one shape, with an axis for each kept axis.
+  void rewrite_for_keras(Config& config) const override {
+    const Options& o = options_;
+    if (!state().built || (!o.mean.is_list && !o.variance.is_list)) return;
+    config.set("mean", nested_lists(over_kept_axes(array("mean", o.mean)).to_vector<double>(), kept_));
+    config.set("variance", nested_lists(over_kept_axes(array("variance", o.variance)).to_vector<double>(), kept_));
   }
 
  private:
@@ -63,23 +106,30 @@ class NormalizationImpl final : public Builtin<NormalizationOptions> {
       spread_.push_back(is_kept_[axis] ? known_size(input, axis) : 1);
       if (is_kept_[axis]) kept_.push_back(input[axis]);
     }
-    if (!options_.mean.values.empty()) return;
+    if (!options_.mean.values.empty()) {
+      // An array that fills the kept axes needs no shape of its own.
+      std::erase_if(shapes_, [&](const auto& entry) { return entry.second.size() == kept_.size(); });
+      return;
+    }
     mean_ = add_weight({"mean", kept_, "zeros", false});
     variance_ = add_weight({"variance", kept_, "ones", false});
     add_weight({.name = "count", .initializer = "zeros", .trainable = false, .dtype = DType::int64});
   }
 
-  /// A list covers the last of the kept axes, or all of them.
-  Tensor statistic(const Variable& weight, const Numbers& given, const Tensor& x) const {
+  /// An array fills the kept axes, or is broadcast over them.
+  Tensor over_kept_axes(const Tensor& values) const {
+    return values.size() == kept_.size() ? values : ops::broadcast_to(values, kept_);
+  }
+
+  Tensor statistic(const Variable& weight, const std::string& key, const Numbers& given, const Tensor& x) const {
     if (weight.defined()) return view_as(weight, spread_);
-    const Tensor values = as_tensor(given, x);
-    return view_as(values.size() == kept_.size() ? values : ops::broadcast_to(values, kept_), spread_);
+    return view_as(over_kept_axes(array_like(key, given, x)), spread_);
   }
 
   Tensor forward(const Tensor& input, const CallOptions& /*options*/) const override {
     const Tensor x = input.to(dtype());
-    const Tensor mean = statistic(mean_, options_.mean, x);
-    const Tensor deviation = ops::maximum(ops::sqrt(statistic(variance_, options_.variance, x)), 1e-7);
+    const Tensor mean = statistic(mean_, "mean", options_.mean, x);
+    const Tensor deviation = ops::maximum(ops::sqrt(statistic(variance_, "variance", options_.variance, x)), 1e-7);
     return options_.invert ? mean + x * deviation : (x - mean) / deviation;
   }
 

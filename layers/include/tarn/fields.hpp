@@ -50,6 +50,8 @@ class Fields {
 
   /// Ends reading. An unread key close to a known one is an error with a suggestion, and another is a warning.
   void finish() const;
+  /// The same, where every key bears on the result, so that any unread one is an error unless it is null.
+  void finish_strictly() const;
 
   bool is_reading() const { return is_reading_; }
   bool is_extended() const { return is_extended_; }
