@@ -42,6 +42,62 @@ Config structured(const Config::Items& values, const std::vector<std::string>& k
                                               : Config::list(values);
 }
 
+/// Null, or lists and dicts that hold only nulls, as the masks of several unmasked inputs do.
+bool is_absent(const Config& value) {
+  if (value.is_list()) return std::all_of(value.items().begin(), value.items().end(), is_absent);
+  if (!value.is_object()) return value.is_null();
+  return std::all_of(value.members().begin(), value.members().end(),
+                     [](const auto& member) { return is_absent(member.second); });
+}
+
+/// A layer sees its positional arguments only as a flat list of tensors, so nothing else may be among them.
+void require_only_tensors(const Config& argument) {
+  if (is_tensor(argument)) return;
+  if (argument.is_list()) {
+    for (const Config& item : argument.items()) require_only_tensors(item);
+  } else if (argument.is_object() && !argument.contains("class_name")) {
+    for (const auto& member : argument.members()) require_only_tensors(member.second);
+  } else {
+    fail("the layer is called on the constant {}; expected only outputs of other layers", shown(argument));
+  }
+}
+
+/// A dict of inputs as a list, in the order of a nested model's inputs.
+Config in_input_order(const Config& by_name, const Graph& nested) {
+  std::vector<std::string> keys = nested.input_keys;
+  if (keys.empty()) {
+    for (const Symbol& input : nested.inputs) keys.push_back(input.layer().name());
+  }
+  for (const auto& member : by_name.members()) choice_of("the name of an input", member.first, keys);
+  Config::Items inputs;
+  for (const std::string& key : keys) {
+    if (!by_name.contains(key)) fail("the call gives no tensor for the input '{}'", key);
+    inputs.push_back(by_name[key]);
+  }
+  return Config::list(std::move(inputs));
+}
+
+/// The positional arguments of a call of a layer, checked, with the main input among them if a keyword gave it.
+Config layer_inputs(const Config& node, const Layer& layer) {
+  Config::Items inputs = node["args"].items();
+  while (!inputs.empty() && inputs.back().is_null()) inputs.pop_back();
+  if (inputs.empty() && node["kwargs"].contains("inputs")) inputs.push_back(node["kwargs"]["inputs"]);
+  require_only_tensors(Config::list(inputs));
+  const Graph* nested = graph_of(layer);
+  if (nested == nullptr || inputs.size() != 1 || !inputs[0].is_object() || is_tensor(inputs[0]))
+    return Config::list(inputs);
+  // Dicts of lists or of dicts are flattened by sorted key, here as in the nested model.
+  const Config::Members& named = inputs[0].members();
+  const bool is_flat =
+      std::all_of(named.begin(), named.end(), [](const auto& member) { return is_tensor(member.second); });
+  return is_flat ? in_input_order(inputs[0], *nested) : Config::list(inputs);
+}
+
+/// Operators and attention check their own keywords, and a user's layer is handed them all.
+bool reads_keywords(const Layer& layer) {
+  return is_operation(layer) || layer.impl().call_style() == CallStyle::separate || layer.impl().state().is_users;
+}
+
 class GraphWriter {
  public:
   explicit GraphWriter(const Graph& graph) : graph_(graph) {
@@ -90,6 +146,7 @@ class GraphWriter {
                                   [&](const Config& reference) { return tensor(reference["input"].as_integer()); });
     Config positional = keywords["args"];
     keywords.erase("args");
+    if (is_operation(call.layer) && positional.is_list()) positional = with_saved_arrays(call.layer, positional);
     if (positional.is_null()) {
       Config::Items rest;
       for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -167,16 +224,25 @@ class GraphReader {
       call.sources.push_back(tensor["config"]["keras_history"]);
       return input_reference(call.sources.size() - 1);
     };
-    const Config positional = with_leaves(Config::list(node["args"].items()), is_tensor, refer);
-    const Config keywords = with_leaves(node["kwargs"].is_null() ? Config::object() : node["kwargs"], is_tensor, refer);
     call.arguments = Config::object();
-    if (is_operation(layer)) call.arguments.set("args", positional);
+    Config keywords = node["kwargs"].is_null() ? Config::object() : node["kwargs"];
+    if (is_operation(layer)) {
+      call.arguments.set("args", with_leaves(Config::list(node["args"].items()), is_tensor, refer));
+    } else {
+      with_leaves(layer_inputs(node, layer), is_tensor, refer);
+      if (node["args"].items().empty()) keywords.erase("inputs");
+    }
+    // Keras 3 saves each layer's default for `training`, and replaces it with the model's mode on every call.
+    if (node[fixed_mode_key] == true && !keywords["training"].is_null()) {
+      call.arguments.set("training",
+                         at_place("the call keyword 'training'", [&] { return keywords["training"].as_bool(); }));
+    }
+    keywords.erase("training");
+    keywords = with_leaves(keywords, is_tensor, refer);
     for (const auto& [key, value] : keywords.members()) {
-      // Keras 3 saves each layer's default for `training`, and replaces it with the model's mode on every call.
-      if (value.is_null() || (key == "training" && node[fixed_mode_key] != true)) continue;
-      const bool is_main_input = key == "inputs" && positional.items().empty();
-      if (key == "mask") fail("the call keyword 'mask' is not supported");
-      if (!is_main_input) call.arguments.set(key, value);
+      if (value.is_null() || (key.ends_with("mask") && is_absent(value))) continue;
+      if (key == "mask" || !reads_keywords(layer)) fail("the call keyword '{}' is not supported", key);
+      call.arguments.set(key, value);
     }
     if (call.sources.empty()) fail("a call has no input tensor: {}", shown(node));
     return call;

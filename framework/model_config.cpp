@@ -17,7 +17,8 @@ namespace tarn {
 namespace {
 
 bool describes_model(const Config& description) {
-  return class_name_in(description) == "Sequential" || class_name_in(description) == "Functional";
+  const std::string class_name = class_name_in(description);
+  return (class_name == "Sequential" || class_name == "Functional") && !describes_users_object(description);
 }
 
 std::optional<Layer> replacement_for(const Config& description, const LoadOptions& options) {
@@ -38,7 +39,7 @@ class Survey {
     if (describes_model(description)) {
       for (const Config& layer : at_place("key 'layers'", [&] { return config["layers"].items(); })) visit(layer);
     } else if (!is_registered_layer(description)) {
-      note(class_name_in(description), config["name"]);
+      note(description);
       if (config["layer"]["class_name"].is_string()) visit(config["layer"]);
     }
   }
@@ -53,10 +54,15 @@ class Survey {
   }
 
  private:
-  void note(const std::string& class_name, const Config& name) {
+  void note(const Config& description) {
+    const std::string class_name = class_name_in(description);
     if (!classes_.insert(class_name).second) return;
-    missing_.push_back(class_name + (name.is_string() ? fmt::format(" '{}'", name.as_string()) : "") +
-                       suggestion(class_name, registered_layers()));
+    const Config& name = description["config"]["name"];
+    const std::string remark = describes_users_object(description)
+                                   ? fmt::format(" (the model author's own class, to be registered as '{}')",
+                                                 NamedConfig(description).users_name())
+                                   : suggestion(class_name, registered_layers());
+    missing_.push_back(class_name + (name.is_string() ? fmt::format(" '{}'", name.as_string()) : "") + remark);
   }
 
   const LoadOptions& options_;
@@ -122,7 +128,8 @@ Model build_functional(const Config& description, const std::string& name, const
     fail("{} input shapes were given, but the model has {} inputs", options.input_shapes.size(), names.size());
   }
   for (Layer& layer : layers) {
-    const auto place = std::find(names.begin(), names.end(), layer.name());
+    const auto place = std::find_if(names.begin(), names.end(),
+                                    [&](const std::string& listed) { return keras3_name(listed) == layer.name(); });
     if (place != names.end() && is_input_layer(layer))
       layer = with_sample_shape(layer, options.input_shapes[place - names.begin()]);
   }
@@ -165,6 +172,17 @@ Config with_frozen_layers(Config description) {
   return description;
 }
 
+/// Keras 2 trains nothing inside a frozen model, whatever a layer there says of itself.
+void freeze_within_frozen_models(const Model& model) {
+  for (const Layer& frozen : layers_within(model)) {
+    if (!is_model(frozen) || frozen.trainable()) continue;
+    for (const Layer& layer : layers_within(frozen)) {
+      if (layer.trainable()) layer.impl().state().is_frozen_by_model = true;
+    }
+    frozen.set_trainable(false);
+  }
+}
+
 Layer build_model(const Config& description, const LoadOptions& options) {
   Config keys = description["config"];
   CommonKeys common(keys);
@@ -201,16 +219,16 @@ Config describe_layer(const Layer& layer) {
 }
 
 Model model_from_config(const Config& saved, const LoadOptions& options, const std::string& keras_version) {
-  const Config document = in_keras3_form(saved, keras_version);
+  WarningScope warnings;
+  const auto [document, is_keras2] = in_keras3_form(saved, keras_version);
   if (!document["class_name"].is_string())
     fail("expected a Keras model, with a class_name and a config, got {}", shown(document));
   if (!describes_model(document)) {
     fail(
-        "the model's class_name is '{}'; expected Sequential or Functional, since a subclassed model's code is not in "
-        "its file",
+        "the model's class_name is '{}'; expected Keras's Sequential or Functional, since a subclassed model's code is "
+        "not in its file",
         class_name_in(document));
   }
-  WarningScope warnings;
   Fields outer(document);
   outer.ignore({"class_name", "config", "module", "registered_name", "build_config", "compile_config", "keras_version",
                 "backend"});
@@ -220,7 +238,9 @@ Model model_from_config(const Config& saved, const LoadOptions& options, const s
   survey.report();
   SharedLayers shared;
   Model model(build_layer(document, options));
-  at_place("compile_config", [&] { compile_from_config(model, document["compile_config"]); });
+  if (is_keras2) freeze_within_frozen_models(model);
+  const Config& compile_config = document["compile_config"];
+  at_place("compile_config", [&] { compile_from_config(model, compile_config); });
   model.impl().state().warnings = warnings.messages;
   return model;
 }

@@ -2,6 +2,7 @@
 
 #include "framework/classes.hpp"
 #include "framework/cli/commands.hpp"
+#include "framework/training/keras3_settings.hpp"
 #include "framework/training/log_names.hpp"
 #include "framework/training/rules.hpp"
 
@@ -90,7 +91,7 @@ void add_accuracy(CompileOptions& options, const std::vector<Output>& outputs, c
 
 /// Whether the metric takes a score above 0.5 for a yes.
 bool cuts_at_one_half(const Metric& metric, const Output& output) {
-  const NamedConfig named(metric.config());
+  const NamedConfig named = named_loss_or_metric(metric.config());
   const std::string name = snake_case(named.name);
   if (name == "binary_accuracy") return !named.options.contains("threshold") || named.options["threshold"] == 0.5;
   return (named.name == "accuracy" || named.name == "acc") && is_binary(output);

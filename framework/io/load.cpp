@@ -31,9 +31,13 @@ Format format_of(const std::string& path) {
                                              : Format::text;
 }
 
-void read_weights(const Model& model, const Hdf5Reader& file, LoadedValues& values) {
+void read_weights(const Model& model, const Hdf5Reader& file, LoadedValues& values, bool is_files_model = false) {
   known_inputs(model);
-  has_legacy_weights(file) ? read_legacy_weights(model, file, values) : read_weight_tree(model, file, values);
+  if (has_legacy_weights(file)) {
+    read_legacy_weights(model, file, is_files_model, values);
+  } else {
+    read_weight_tree(model, file, values);
+  }
 }
 
 void read_archive_weights(const Model& model, const ZipReader& archive, LoadedValues& values) {
@@ -92,7 +96,7 @@ Model load_hdf5(const std::string& path, const LoadOptions& options, LoadedValue
   const Config document =
       Config::object({{"model_config", parsed("model_config")}, {"training_config", parsed("training_config")}});
   Model model = model_from_config(document, options, text("keras_version"));
-  read_weights(model, file, values);
+  read_weights(model, file, values, true);
   return model;
 }
 

@@ -2,15 +2,15 @@
 
 #include <tarn/ops.hpp>
 
-#include <cstring>
+#include <bit>
 #include <filesystem>
 
 #include "backends/arithmetic.hpp"
 #include "framework/data/files.hpp"
 #include "framework/data/raw_array.hpp"
+#include "framework/io/weight_names.hpp"
 #include "framework/io/weights.hpp"
-#include "framework/older_configs.hpp"
-#include "layers/layer_state.hpp"
+#include "framework/model_impl.hpp"
 
 namespace tarn {
 namespace {
@@ -54,7 +54,8 @@ Tensor decoded(const StoredWeight& weight, std::string_view bytes) {
 }  // namespace
 
 bool read_tfjs_weights(const Model& model, const Config& manifest, const std::string& folder, LoadedValues& values) {
-  std::map<std::string, StoredWeight> stored;
+  std::vector<StoredWeight> stored;
+  std::vector<std::string> names;
   std::vector<std::string> groups;
   for (const Config& group : manifest.items()) {
     int64_t size = 0;
@@ -65,7 +66,9 @@ bool read_tfjs_weights(const Model& model, const Config& manifest, const std::st
       from_config(entry["shape"], weight.shape);
       if (!weight.shape.is_known()) fail("weight '{}' has free sizes", entry["name"].as_string());
       size = checked_add(size, checked_multiply(weight.shape.size(), width_of(weight.type)));
-      stored.emplace("_" + keras3_name(entry["name"].as_string()), weight);
+      if (entry["group"] == "optimizer") continue;
+      stored.push_back(weight);
+      names.push_back(entry["name"].as_string());
     }
     std::string& bytes = groups.emplace_back();
     for (const Config& name : group["paths"].items()) {
@@ -74,19 +77,20 @@ bool read_tfjs_weights(const Model& model, const Config& manifest, const std::st
       bytes += at_place(shard.string(), [&] { return read_start(shard.string(), size - std::ssize(bytes)); });
     }
   }
-  for (const Layer& layer : layers_within(model)) {
-    for (const Weight& weight : layer.impl().state().weights) {
-      // A stored name may start with the names of enclosing models. Of several, the shortest has no other layer's name.
-      const std::string ending = "_" + keras3_name(weight.variable.name());
-      const std::pair<const std::string, StoredWeight>* found = nullptr;
-      for (const auto& entry : stored) {
-        if (entry.first.ends_with(ending) && (found == nullptr || entry.first.size() < found->first.size()))
-          found = &entry;
-      }
-      if (found == nullptr) fail("{}: the manifest has no weight '{}'", place_of(layer), weight.variable.name());
-      values.add(place_of(layer), weight.variable, found->second.shape,
-                 [&] { return decoded(found->second, groups[found->second.group]); });
+  known_inputs(model);
+  std::vector<bool> is_used(stored.size());
+  for (const NamedWeight& weight : pair_by_name(model, names)) {
+    if (!weight.stored) {
+      fail("{}: the manifest has no weight '{}', or none that can be told from another layer's", place_of(weight.owner),
+           weight.variable.name());
     }
+    const StoredWeight& found = stored[*weight.stored];
+    is_used[*weight.stored] = true;
+    values.add(place_of(weight.owner), weight.variable, found.shape,
+               [&] { return decoded(found, groups[found.group]); });
+  }
+  for (size_t i = 0; i < stored.size(); ++i) {
+    if (!is_used[i]) fail("the stored weight '{}' belongs to no layer of the model", names[i]);
   }
   return true;
 }

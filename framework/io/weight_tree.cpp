@@ -138,11 +138,29 @@ struct TreeWriter {
   }
 };
 
+/// Whether a dataset is the state of an optimizer, a metric or a random generator, which Keras stores among the
+/// weights. The names of layers' classes, which follow "layers", say nothing about that.
+bool is_training_state(const std::string& dataset) {
+  std::string parent;
+  for (size_t start = 0, end = 0; (end = dataset.find('/', start)) != std::string::npos; start = end + 1) {
+    const std::string name = dataset.substr(start, end - start);
+    const bool names_layer = parent == "layers" || parent == "_layer_checkpoint_dependencies";
+    for (const char* word : {"optimizer", "metric", "loss", "generator"}) {
+      if (!names_layer && name.find(word) != std::string::npos) return true;
+    }
+    parent = name;
+  }
+  return false;
+}
+
 }  // namespace
 
 void read_weight_tree(const Model& model, const Hdf5Reader& file, LoadedValues& values) {
   const Group root = tree_of(file);
   TreeReader(file, values).read(model, root);
+  for (const std::string& dataset : file.datasets()) {
+    if (!is_training_state(dataset)) values.require_used(dataset);
+  }
   values.add_optimizer_state(model, file, root["optimizer"].variables());
 }
 

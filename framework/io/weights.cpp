@@ -24,6 +24,8 @@ void LoadedValues::add_all(const std::string& owner, const Variables& variables,
          found.size(), comma_separated(found));
   }
   for (size_t i = 0; i < variables.size(); ++i) {
+    if (!used_datasets_.insert(datasets[i]).second)
+      fail("{}: the file lists the weight '{}' twice", owner, datasets[i]);
     add(owner, variables[i], file.shape(datasets[i]), [&] { return file.read(datasets[i], variables[i].dtype()); });
   }
 }
@@ -48,6 +50,10 @@ void LoadedValues::change(const Variable& variable, const std::function<Tensor(c
   for (auto& [target, value] : values_) {
     if (target == variable) value = function(value);
   }
+}
+
+void LoadedValues::require_used(const std::string& dataset) const {
+  if (!used_datasets_.contains(dataset)) fail("the stored weight '{}' belongs to no layer of the model", dataset);
 }
 
 void LoadedValues::assign() const {

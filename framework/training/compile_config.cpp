@@ -4,6 +4,7 @@
 
 #include "framework/model_config.hpp"
 #include "framework/model_impl.hpp"
+#include "framework/training/keras3_settings.hpp"
 #include "framework/training/rules.hpp"
 #include "framework/training/step.hpp"
 
@@ -56,7 +57,7 @@ Config describe_metrics(const std::vector<Metric>& metrics, size_t outputs) {
   for (size_t output = 0; output < outputs; ++output) {
     Config::Items list;
     for (const Metric& metric : metrics) {
-      if (metric.output().value_or(output) == output) list.push_back(metric.config());
+      if (metric.output().value_or(output) == output) list.push_back(keras3_metric(metric.config()));
     }
     lists.push_back(Config::list(list));
   }
@@ -113,7 +114,10 @@ void compile_from_config(const Model& model, const Config& config) {
   fields.ignore({"run_eagerly", "steps_per_execution", "jit_compile", "auto_scale_loss", "sample_weight_mode"});
   fields.finish();
 
-  if (optimizer.is_null()) warn("it names no optimizer, so training uses Adam"), optimizer = "adam";
+  if (optimizer.is_null()) {
+    warn("it names no optimizer, so training uses Adam");
+    optimizer = "adam";
+  }
   const std::vector<std::string> names = model.model_impl().output_names();
   CompileOptions options{.optimizer = tolerating("optimizer", optimizer, unavailable_optimizer)};
   for (const Config& entry : per_output(loss, names)) {
@@ -130,8 +134,8 @@ Config describe_compile_settings(const Model& model) {
   const CompileOptions& options = *model.compile_options();
   const size_t outputs = std::max<size_t>(1, model.output_specs().size());
   Config::Items losses;
-  for (const Loss& loss : options.loss) losses.push_back(loss.config());
-  return Config::object({{"optimizer", options.optimizer.config()},
+  for (const Loss& loss : options.loss) losses.push_back(keras3_loss(loss.config()));
+  return Config::object({{"optimizer", keras3_optimizer(options.optimizer.config())},
                          {"loss", losses.size() > 1 ? Config::list(losses)
                                   : losses.empty()  ? Config()
                                                     : losses[0]},

@@ -1,5 +1,6 @@
 #include "autograd/ops/indices.hpp"
 #include "autograd/replicas.hpp"
+#include "framework/training/keras3_settings.hpp"
 #include "framework/training/rules.hpp"
 #include "layers/logits.hpp"
 
@@ -146,9 +147,15 @@ Catalog<LossEntry>& loss_catalog() {
   return losses;
 }
 
-std::string catalog_name(const std::string& name) {
-  if (loss_catalog().find(name)) return name;
-  return loss_catalog().find(without_package(name)) ? without_package(name) : snake_case(name);
+std::string catalog_name(const std::string& name) { return loss_catalog().find(name) ? name : snake_case(name); }
+
+/// A user's loss is only ever one that was registered, whatever its name.
+LossEntry loss_entry(const NamedConfig& named) {
+  if (!named.is_users) return loss_catalog().at(catalog_name(named.name));
+  for (const std::string& name : {named.users_name(), snake_case(without_package(named.name))}) {
+    if (const std::optional<LossEntry> entry = loss_catalog().find_users(name)) return *entry;
+  }
+  loss_catalog().refuse_users(named.users_name());
 }
 
 template <class Options>
@@ -189,14 +196,11 @@ Tensor weights_for(const Tensor& values, const Tensor& sample_weight) {
 bool is_loss_name(const std::string& name) { return loss_catalog().find(catalog_name(name)).has_value(); }
 
 Loss::Loss(const Config& config) {
-  const NamedConfig named(config);
-  // Keras wraps a function that it is given, and saves the wrapper.
-  const bool is_wrapper = named.name == "LossFunctionWrapper";
-  const LossEntry entry =
-      loss_catalog().at(catalog_name(is_wrapper ? NamedConfig(named.options["fn"]).name : named.name));
+  const NamedConfig named = named_loss_or_metric(config);
+  const LossEntry entry = loss_entry(named);
   auto rule = std::make_shared<LossRule>();
   Config options = named.options;
-  for (const char* key : {"name", "fn", "dtype"}) options.erase(key);
+  for (const char* key : {"name", "dtype"}) options.erase(key);
   if (options["reduction"] == "auto") options.erase("reduction");
   at_place(named.name, [&] {
     Fields fields(options);

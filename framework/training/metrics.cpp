@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "framework/training/keras3_settings.hpp"
 #include "framework/training/rules.hpp"
 
 namespace tarn {
@@ -97,13 +98,21 @@ const Catalog<MetricBinder>& metric_catalog() {
   return metrics;
 }
 
-void bind_by_name(const std::string& name, bool is_class, const Config& options, MetricRule& rule) {
-  if (is_loss_name(name)) {
-    const Loss loss(keras_object("", name, options));
-    set_mean_of(rule, loss.rule().values);
-    rule.labels = loss.rule().labels;
-    rule.needs_probabilities = rule.labels.has_classes() && !loss.rule().logits_of;
-    if (loss.rule().is_built_in) rule.is_higher_better = false;
+void bind_loss(const Loss& loss, MetricRule& rule) {
+  if (loss.rule().reduction == LossRule::sum) fail("a loss with the reduction 'sum' is not supported as a metric");
+  set_mean_of(rule, loss.rule().values);
+  rule.labels = loss.rule().labels;
+  rule.needs_probabilities = rule.labels.has_classes() && !loss.rule().logits_of;
+  if (loss.rule().is_built_in) rule.is_higher_better = false;
+}
+
+void bind_by_name(const NamedConfig& named, bool is_class, MetricRule& rule) {
+  // A user's function is registered as a loss, and serves as a metric too.
+  const std::string name = named.is_users ? named.users_name() : named.name;
+  Config options = named.options;
+  for (const char* key : {"name", "dtype"}) options.erase(key);
+  if (named.is_users || is_loss_name(name)) {
+    bind_loss(Loss(keras_object("", name, options)), rule);
     return;
   }
   rule.is_higher_better = true;
@@ -132,19 +141,21 @@ Metric at_threshold(const char* class_name, const ThresholdOptions& o) {
 }  // namespace
 
 Metric::Metric(const Config& config) {
-  const NamedConfig named(config);
-  // Keras wraps a function that it is given, and saves the wrapper.
-  const bool is_wrapper = named.name == "MeanMetricWrapper";
-  const std::string name = is_wrapper ? NamedConfig(named.options["fn"]).name : named.name;
-  const bool is_class = !is_wrapper && config["config"].is_object();
+  const NamedConfig named = named_loss_or_metric(config);
+  const bool has_options = config["config"].is_object();
+  const bool is_class = has_options && !named.is_function;
   auto rule = std::make_shared<MetricRule>();
-  rule->name = named.options["name"].is_string() ? named.options["name"].as_string()
-               : is_class                        ? snake_case(name)
-                                                 : name;
-  rule->config = is_class ? keras_object("keras.metrics", name, named.options) : Config(name);
-  Config options = named.options;
-  for (const char* key : {"name", "fn", "dtype"}) options.erase(key);
-  bind_by_name(name, is_class, options, *rule);
+  const std::string own_name = without_package(named.name);
+  rule->name = is_class ? snake_case(own_name) : own_name;
+  if (named.options["name"].is_string()) rule->name = named.options["name"].as_string();
+  if (named.is_users) {
+    rule->config = config;
+  } else if (has_options) {
+    rule->config = keras_object("keras.metrics", config["class_name"].as_string(), config["config"]);
+  } else {
+    rule->config = named.name;
+  }
+  bind_by_name(named, is_class, *rule);
   rule_ = rule;
 }
 

@@ -3,6 +3,7 @@
 #include <tarn/fields.hpp>
 #include <tarn/optimizers.hpp>
 
+#include "framework/training/keras3_settings.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn {
@@ -56,7 +57,7 @@ void describe(Fields& fields, OptimizerSettings& s) {
       break;
     case Kind::adagrad: amount(fields, "initial_accumulator_value", s.initial_accumulator_value); break;
   }
-  fields.ignore({"name", "ema_momentum", "ema_overwrite_frequency", "jit_compile", "is_legacy_optimizer"});
+  fields.ignore({"name", "ema_momentum", "ema_overwrite_frequency"});
   fields.unsupported("use_ema", false);
   fields.unsupported("gradient_accumulation_steps", nullptr);
   fields.unsupported("loss_scale_factor", nullptr);
@@ -100,9 +101,9 @@ OptimizerSettings::OptimizerSettings(const std::string& name) {
 }
 
 OptimizerSettings OptimizerSettings::from_config(const Config& config) {
-  const NamedConfig named(config);
-  // Loss scaling only serves float16, which tarn computes in float32.
-  if (named.options.contains("inner_optimizer")) return from_config(named.options["inner_optimizer"]);
+  const Config description = keras3_optimizer(config);
+  const NamedConfig named(description);
+  named.require_keras_class("optimizer");
   OptimizerSettings settings(named.name);
   at_place(settings.class_name, [&] {
     Fields fields(named.options);
@@ -125,8 +126,9 @@ size_t OptimizerSettings::slot_count() const {
     case Kind::sgd: return velocity;
     case Kind::adam: return rule.amsgrad ? 3 : 2;
     case Kind::rmsprop: return 1 + velocity + (rule.centered ? 1 : 0);
-    default: return 1;
+    case Kind::adagrad: break;
   }
+  return 1;
 }
 
 Optimizer SGD(const SGDOptions& o) {

@@ -145,6 +145,7 @@ LearningRate::LearningRate(const Config& config) : config_(config) {
                                                                 {"PiecewiseConstantDecay", reader(piecewise)},
                                                                 {"PolynomialDecay", reader(polynomial)}});
   const NamedConfig named(config);
+  named.require_keras_class("learning rate schedule");
   const auto read = schedules.at(named.name);
   at_place(named.name, [&] {
     Fields fields(named.options);
