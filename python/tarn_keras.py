@@ -1,7 +1,8 @@
 """The layers and options that tarn has and Keras 3 lacks. Import this module before `keras.saving.load_model`.
 
 Everything is written with `keras.ops`, so it runs and trains on each Keras backend. Pooling gathers its windows by
-tables of integers, which is exact and not fast.
+tables of integers, which is exact and not fast. A model's sizes may be free, but those of each batch must be known when
+it is traced, as they always are on JAX and PyTorch.
 """
 
 import functools
@@ -16,6 +17,9 @@ from keras import ops
 Tensor = Any
 # For one axis: the input cells of each window, where a cell outside the input is padding.
 Windows = list[list[int]]
+Shape = tuple[int | None, ...]
+# Stands for a free size while the windows of the other axes are counted. It is larger than any window.
+FREE_SIZE = 4096
 
 
 def define(name: str, base: type, ranks: tuple[int, ...] = (1, 2, 3), **attributes: Any) -> None:
@@ -98,6 +102,13 @@ class Spatial(keras.layers.Layer):
         y = ops.reshape(flat, (-1, *sizes, flat.shape[-1]))
         return ops.moveaxis(y, -1, 1) if self.first else y
 
+    def split(self, shape: Shape) -> tuple[list[Any], Any]:
+        """The spatial sizes and the channels."""
+        return (list(shape[2:]), shape[1]) if self.first else (list(shape[1:-1]), shape[-1])
+
+    def joined(self, batch: int | None, sizes: list[Any], channels: int | None) -> Shape:
+        return (batch, channels, *sizes) if self.first else (batch, *sizes, channels)
+
     def sliding(self, sizes: list[int], keys: tuple[str, str, str]) -> list[tuple[Windows, int]]:
         """For each axis, its windows and the cell at which the declared padding ends."""
         size, stride, dilation = self.option(keys[0]), self.option(keys[1]), self.option(keys[2], 1)
@@ -128,6 +139,20 @@ class Pooling(Spatial):
             starts = [(i * room + room // 2) // gaps - room // 2 // gaps for i in range(gaps)] + [room]
             result.append([list(range(start, start + k)) for start in starts])
         return result
+
+    def compute_output_shape(self, shape: Shape) -> Shape | list[Shape]:
+        sizes, channels = self.split(shape)
+        windows = self.windows([n or FREE_SIZE for n in sizes])
+        wanted = each(self.option("output_size"), self.axes)
+        counts = [len(along) if n or m else None for along, n, m in zip(windows, sizes, wanted, strict=True)]
+        result = self.joined(shape[0], counts, channels)
+        return [result, result] if self.option("return_indices") else result
+
+    def compute_output_spec(self, x: Tensor) -> Tensor:
+        shapes = self.compute_output_shape(x.shape)
+        if not self.option("return_indices"):
+            return keras.KerasTensor(shapes, self.compute_dtype)
+        return [keras.KerasTensor(shapes[0], self.compute_dtype), keras.KerasTensor(shapes[1], "int32")]
 
     def divisors(self, sizes: list[int], table: np.ndarray) -> np.ndarray:
         if self.option("divisor_override"):
@@ -173,20 +198,38 @@ class PyramidPooling(Spatial):
 
 
 class Unpooling(Spatial):
-    def call(self, inputs: list[Tensor]) -> Tensor:
-        values, indices = map(self.inward, inputs)
+    def output_sizes(self, pooled: list[Any]) -> list[Any]:
         sizes, padding = each(self.option("output_size"), self.axes), self.option("padding")
-        for axis, m in enumerate(values.shape[1:-1]):
+        for axis, m in enumerate(pooled):
+            if sizes[axis] or m is None:
+                continue
             k = each(self.option("pool_size"), self.axes)[axis]
             s = each(self.option("strides") or self.option("pool_size"), self.axes)[axis]
-            span = m * s if padding == "same" else (m - 1) * s + k - sum(margins(padding, axis, m, k, s))
-            sizes[axis] = sizes[axis] or span
+            sizes[axis] = m * s if padding == "same" else (m - 1) * s + k - sum(margins(padding, axis, m, k, s))
+        return sizes
+
+    def compute_output_shape(self, shapes: list[Shape]) -> Shape:
+        pooled, channels = self.split(shapes[0])
+        return self.joined(shapes[0][0], self.output_sizes(pooled), channels)
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        values, indices = map(self.inward, inputs)
+        sizes = self.output_sizes(list(values.shape[1:-1]))
         flat = (-1, math.prod(values.shape[1:-1]), values.shape[-1])
         return self.outward(scattered(ops.reshape(values, flat), ops.reshape(indices, flat), math.prod(sizes)), sizes)
 
 
 class Patches(Spatial):
     folds = False
+
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        sizes, channels = self.split(shape)
+        taps = math.prod(each(self.option("kernel_size"), self.axes))
+        if self.folds:
+            return self.joined(shape[0], each(self.option("output_size"), self.axes), channels and channels // taps)
+        axes = self.sliding([n or FREE_SIZE for n in sizes], ("kernel_size", "stride", "dilation"))
+        count = None if None in sizes else math.prod(len(windows) for windows, _ in axes)
+        return self.joined(shape[0], [count], channels and channels * taps)
 
     def call(self, x: Tensor) -> Tensor:
         x = self.inward(x)
@@ -204,6 +247,10 @@ class Patches(Spatial):
 
 
 class Cropping(Spatial):
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        (n,), channels = self.split(shape)
+        return self.joined(shape[0], [n and n - sum(self.option("cropping"))], channels)
+
     def call(self, x: Tensor) -> Tensor:
         before, after = self.option("cropping")
         x = self.inward(x)
@@ -215,11 +262,19 @@ class SpatialDropout(Spatial):
         mask = (None, shape[1], 1) if self.first else (None, 1, shape[2])
         self.dropout = keras.layers.Dropout(self.option("rate"), mask, self.option("seed"))
 
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        return shape
+
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         return self.dropout(x, training=training)
 
 
 class UpSampling(Spatial):
+    def compute_output_shape(self, shape: Shape) -> Shape:
+        sizes, channels = self.split(shape)
+        factors = each(self.option("size"), self.axes)
+        return self.joined(shape[0], [n and n * factor for n, factor in zip(sizes, factors, strict=True)], channels)
+
     def call(self, x: Tensor) -> Tensor:
         x = self.inward(x)
         for axis, factor in enumerate(each(self.option("size"), self.axes), start=1):
