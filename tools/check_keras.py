@@ -1,139 +1,241 @@
-"""Holds tarn against Keras 3 itself. It needs Keras and JAX, so CI does not run it.
+"""Compares tarn with Keras 3 and ONNX Runtime. `./run keras` installs both and runs all suites but the last.
 
-check_keras.py TARN applications   Keras's large image models, saved by Keras and run by tarn
-check_keras.py TARN layers         every case of tests/layers/layer_cases.json, saved by tarn and run by Keras
-check_keras.py TARN onnx           the same cases, exported by tarn and run by ONNX Runtime
+check_keras.py TARN SUITE...
+
+layers         every case of tests/layers/layer_cases.json, saved by each side, run by both and by ONNX Runtime
+free-sizes     the classes of python/tarn_keras.py, in models with free sizes
+graphs         constants, nested models and the like, in .keras and .h5 files that Keras saved
+settings       optimizers, losses and metrics, saved by tarn and used by Keras
+applications   Keras's large image models, saved by Keras and run by tarn
 """
 
+import functools
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+os.environ.setdefault("KERAS_BACKEND", "jax")
+sys.path.append(str(Path(__file__).resolve().parent.parent / "python"))
 
-ROOT = Path(__file__).resolve().parent.parent
+import keras
+import keras_cases
+import numpy as np
+import onnx
+import onnxruntime
+import tarn_keras
+
 TOLERANCE = 1e-4
 APPLICATIONS = ["MobileNetV2", "MobileNetV3Small", "ResNet50", "DenseNet121", "EfficientNetB0"]
-Results = Iterator[tuple[str, float]]
+Arrays = list[np.ndarray]
+# Titles, each with a function that raises an exception if the case fails.
+Cases = Iterator[tuple[str, Callable[[], None]]]
 
 
-def keras_outputs(model: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
-    import keras
+class Tarn:
+    """The program, and a folder for the files of one case."""
 
-    return list(keras.tree.flatten(model.predict(inputs if len(inputs) > 1 else inputs[0], verbose=0)))
+    def __init__(self, program: str, folder: Path) -> None:
+        self.program = program
+        self.folder = folder
 
+    def run(self, *words: str | Path) -> str:
+        result = subprocess.run([self.program, *words], capture_output=True, text=True)
+        if result.returncode != 0:
+            raise RuntimeError(f"tarn {words[0]} failed: {result.stderr.strip()}")
+        return result.stdout
 
-def disagreement(tarn: str, path: Path, inputs: list[np.ndarray], expected: list[np.ndarray]) -> float:
-    """The largest relative error over the outputs."""
-    command = [tarn, "predict", str(path)]
-    for number, array in enumerate(inputs):
-        np.save(path.with_name(f"x{number}.npy"), array)
-        command += ["--x", str(path.with_name(f"x{number}.npy"))]
-    outputs = [path.with_name(f"y{number}.npy") for number in range(len(expected))]
-    subprocess.run(command + [word for output in outputs for word in ("--output", str(output))], check=True)
-    pairs = zip(map(np.load, outputs), expected, strict=True)
-    return max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) if a.shape == b.shape else np.inf for a, b in pairs)
+    def array_flags(self, flag: str, arrays: Arrays) -> list[str | Path]:
+        words: list[str | Path] = []
+        for number, array in enumerate(arrays):
+            path = self.folder / f"{flag.lstrip('-')}{number}.npy"
+            np.save(path, array)
+            words += [flag, path]
+        return words
 
+    def export(self, model: Path | keras_cases.Json, name: str) -> Path:
+        if isinstance(model, dict):
+            (self.folder / "model.json").write_text(json.dumps(model))
+            model = self.folder / "model.json"
+        self.run("export", model, "--output", self.folder / name)
+        return self.folder / name
 
-def applications(tarn: str, folder: Path) -> Results:
-    import keras
-
-    random = np.random.default_rng(0)
-    for name in APPLICATIONS:
-        model = getattr(keras.applications, name)(weights=None, input_shape=(96, 96, 3), classifier_activation=None)
-        x = random.uniform(0, 255, (8, 96, 96, 3)).astype("float32")
-        # With the usual momentum, a few steps would leave the statistics near 0 and 1, and the outputs near 0.
-        for layer in model.layers:
-            if isinstance(layer, keras.layers.BatchNormalization):
-                layer.momentum = 0.1
-        model.compile(keras.optimizers.SGD(1e-5), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        model.fit(x, random.integers(0, 1000, len(x)), epochs=4, verbose=0)
-        model.save(folder / "model.keras")
-        yield name, disagreement(tarn, folder / "model.keras", [x], keras_outputs(model, [x]))
-
-
-def single_layer_model(class_name: str, config: dict[str, Any], shapes: list[list[int]]) -> dict[str, Any]:
-    names = [f"x{number}" for number in range(len(shapes))]
-    pairs = zip(names, shapes, strict=True)
-    layers = [{"class_name": "InputLayer", "config": {"name": name, "shape": shape}} for name, shape in pairs]
-    tensors = [{"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}} for name in names]
-    call: dict[str, Any] = {"class_name": class_name, "config": config | {"name": "y"}}
-    layers.append(call | {"inbound_nodes": [{"args": tensors}]})
-    outputs = [["y", 0, number] for number in range(2 if config.get("return_indices") else 1)]
-    ends = {"input_layers": [[name, 0, 0] for name in names], "output_layers": outputs}
-    return {"class_name": "Functional", "config": {"layers": layers} | ends}
+    def predict(self, model: Path, inputs: Arrays, output_count: int) -> Arrays:
+        outputs = [self.folder / f"output{number}.npy" for number in range(output_count)]
+        flags = [word for output in outputs for word in ("--output", str(output))]
+        self.run("predict", model, *self.array_flags("--x", inputs), *flags)
+        return [np.load(output) for output in outputs]
 
 
-def layer_cases() -> Iterator[tuple[str, dict[str, Any], list[np.ndarray]]]:
-    """Each case in each of its ranks, with inputs as tests/layers/every_layer_test.cpp makes them."""
-    random = np.random.default_rng(0)
-    for case in json.loads((ROOT / "tests/layers/layer_cases.json").read_text()):
-        for rank in case.get("ranks", [1, 2, 3]) if "#" in case["class"] else [2]:
-            config = case.get("config", {})
-            sizes = [7, 6, 5][:rank]
-            shape = case.get("shape") or ([4, *sizes] if config.get("data_format") == "channels_first" else [*sizes, 4])
-            inputs = [random.standard_normal((3, *shape)).astype("float32") for _ in range(case.get("inputs", 1))]
-            if case.get("indices"):
-                inputs[-1] = random.integers(0, 5, inputs[-1].shape).astype("float32")
-            class_name = case["class"].replace("#", str(rank))
-            yield (
-                f"{class_name} {json.dumps(config)}",
-                single_layer_model(class_name, config, [shape] * len(inputs)),
-                inputs,
-            )
+def require_close(what: str, got: Arrays, expected: Arrays) -> None:
+    for a, b in zip(got, expected, strict=True):
+        if a.shape != b.shape:
+            raise AssertionError(f"{what}: shape {a.shape}, expected {b.shape}")
+        if not np.linalg.norm(a - b) <= TOLERANCE * np.linalg.norm(b):
+            raise AssertionError(f"{what}: relative error {np.linalg.norm(a - b) / np.linalg.norm(b):.1e}")
 
 
-def layers(tarn: str, folder: Path) -> Results:
-    sys.path.append(str(ROOT / "python"))
-    import keras
-    import tarn_keras  # noqa: F401
+def keras_outputs(model: Any, inputs: Arrays) -> Arrays:
+    return keras.tree.flatten(model.predict_on_batch(inputs if len(inputs) > 1 else inputs[0]))
 
-    for name, config, inputs in layer_cases():
-        (folder / "model.json").write_text(json.dumps(config))
-        saved = folder / "model.keras"
-        subprocess.run([tarn, "export", folder / "model.json", "--output", saved], check=True)
-        model = keras.saving.load_model(saved)
-        # Back to tarn through Keras's own writer, with weights that are not the initial zeros and ones.
-        model.set_weights(
-            [weight + np.random.default_rng(1).uniform(0, 0.5, weight.shape) for weight in model.get_weights()]
-        )
+
+def onnx_outputs(path: Path, inputs: Arrays) -> Arrays:
+    onnx.checker.check_model(path, full_check=True)
+    runtime = onnxruntime.InferenceSession(path)
+    return runtime.run(None, {spec.name: array for spec, array in zip(runtime.get_inputs(), inputs, strict=True)})
+
+
+def perturb_weights(model: Any) -> None:
+    """Initial zeros and ones would hide weights that change places."""
+    random = np.random.default_rng(1)
+    model.set_weights([weight + random.uniform(0, 0.5, weight.shape) for weight in model.get_weights()])
+
+
+def check_layer(tarn: Tarn, case: keras_cases.LayerCase) -> None:
+    model = keras.saving.load_model(tarn.export(case.model(), "fresh.keras"))
+    perturb_weights(model)
+    saved = tarn.folder / "saved.keras"
+    model.save(saved)
+    expected = keras_outputs(model, case.inputs)
+    require_close("tarn", tarn.predict(saved, case.inputs, len(expected)), expected)
+    require_close("ONNX Runtime", onnx_outputs(tarn.export(saved, "model.onnx"), case.inputs), expected)
+    if model.weights:
+        reopened = keras.saving.load_model(tarn.export(saved, "again.keras"))
+        require_close("the weights that tarn saved", reopened.get_weights(), model.get_weights())
+
+
+def layers(tarn: Tarn) -> Cases:
+    for case in keras_cases.layer_cases():
+        yield case.title(), functools.partial(check_layer, tarn, case)
+
+
+def check_free_sizes(tarn: Tarn, case: keras_cases.LayerCase) -> None:
+    saved = tarn.export(case.model(has_free_sizes=True), "free.keras")
+    model = keras.saving.load_model(saved)
+    shapes = [list(output.shape) for output in model.outputs]
+    expected_shapes = json.loads(tarn.run("summary", saved, "--json"))["output_shapes"]
+    if shapes != expected_shapes:
+        raise AssertionError(f"Keras infers the shapes {shapes}, and tarn {expected_shapes}")
+    expected = keras_outputs(model, case.inputs)
+    require_close("tarn", tarn.predict(saved, case.inputs, len(expected)), expected)
+
+
+def free_sizes(tarn: Tarn) -> Cases:
+    for case in keras_cases.layer_cases():
+        # Fold's input is a list of patches, whose length its options fix.
+        if hasattr(tarn_keras, case.class_name) and not case.class_name.startswith("Fold"):
+            yield case.title(), functools.partial(check_free_sizes, tarn, case)
+
+
+def check_graph(tarn: Tarn, graph: Callable[[Any], Any]) -> None:
+    x = keras.Input(keras_cases.GRAPH_SHAPE)
+    model = keras.Model(x, graph(x))
+    inputs = [np.random.default_rng(0).standard_normal((5, *keras_cases.GRAPH_SHAPE)).astype("float32")]
+    model(inputs[0])  # A layer that serves as an activation gets its weights only when it runs.
+    perturb_weights(model)
+    expected = keras_outputs(model, inputs)
+    for saved in (tarn.folder / "saved.keras", tarn.folder / "saved.h5"):
         model.save(saved)
-        yield name, disagreement(tarn, saved, inputs, keras_outputs(model, inputs))
+        require_close(f"tarn, from {saved.suffix}", tarn.predict(saved, inputs, 1), expected)
+        reopened = keras.saving.load_model(tarn.export(saved, "again.keras"))
+        require_close(f"Keras, from tarn's copy of {saved.suffix}", keras_outputs(reopened, inputs), expected)
+    require_close("ONNX Runtime", onnx_outputs(tarn.export(saved, "model.onnx"), inputs), expected)
 
 
-def onnx_layers(tarn: str, folder: Path) -> Results:
-    import onnx
-    import onnxruntime
+def graphs(tarn: Tarn) -> Cases:
+    for graph in keras_cases.GRAPHS:
+        yield graph.__name__, functools.partial(check_graph, tarn, graph)
 
-    saved, exported = folder / "model.keras", folder / "model.onnx"
-    for name, config, inputs in layer_cases():
-        (folder / "model.json").write_text(json.dumps(config))
-        subprocess.run([tarn, "export", folder / "model.json", "--output", saved], check=True)
-        subprocess.run([tarn, "export", saved, "--output", exported], check=True)
-        onnx.checker.check_model(exported, full_check=True)
-        runtime = onnxruntime.InferenceSession(exported)
-        # tarn records a model at batches of 2 and 3, so another size shows that the axis is free.
-        inputs = [np.concatenate([array, array[:2]]) for array in inputs]
-        feeds = {spec.name: array for spec, array in zip(runtime.get_inputs(), inputs, strict=True)}
-        yield name, disagreement(tarn, saved, inputs, runtime.run(None, feeds))
+
+def check_settings(tarn: Tarn, compile_config: keras_cases.Json, output_keys: list[str], is_supported: bool) -> None:
+    x = keras.Input((3,))
+    outputs = {key: keras.layers.Dense(2, activation="softmax", name=f"{key}_head")(x) for key in output_keys}
+    bare = keras.Model(x, outputs if len(outputs) > 1 else outputs[output_keys[0]])
+    saved = tarn.export(json.loads(bare.to_json()) | {"compile_config": compile_config}, "compiled.keras")
+
+    random = np.random.default_rng(0)
+    inputs = random.standard_normal((8, 3)).astype("float32")
+    targets = {key: np.eye(2, dtype="float32")[random.integers(0, 2, len(inputs))] for key in output_keys}
+    y = targets if len(targets) > 1 else targets[output_keys[0]]
+    with warnings.catch_warnings():
+        if is_supported:
+            warnings.filterwarnings("error", "Skipping variable loading")
+        model = keras.saving.load_model(saved)
+    steps = 3
+    history = model.fit(inputs, y, epochs=steps, shuffle=False, verbose=0).history
+    if not is_supported:
+        return
+    data = tarn.array_flags("--x", [inputs]) + tarn.array_flags("--y", list(targets.values()))
+    own = json.loads(tarn.run("train", saved, *data, "--epochs", str(steps), "--no-shuffle", "--json"))["history"]
+    # With a dict of outputs, Keras names its logs after the layers or the keys, depending on how it was compiled.
+    for name in history if len(targets) == 1 else ["loss"]:
+        require_close(name, [np.array(own[name])], [np.array(history[name])])
+
+
+def settings(tarn: Tarn) -> Cases:
+    for configs, output_keys, is_supported in (
+        (keras_cases.SUPPORTED_SETTINGS, ["only"], True),
+        (keras_cases.KEPT_SETTINGS, ["only"], False),
+        (keras_cases.SETTINGS_BY_OUTPUT, ["first", "second"], True),
+    ):
+        for config in configs:
+            yield json.dumps(config), functools.partial(check_settings, tarn, config, output_keys, is_supported)
+
+
+def check_application(tarn: Tarn, name: str) -> None:
+    random = np.random.default_rng(0)
+    model = getattr(keras.applications, name)(weights=None, input_shape=(96, 96, 3), classifier_activation=None)
+    x = random.uniform(0, 255, (8, 96, 96, 3)).astype("float32")
+    # With the usual momentum, a few steps would leave the statistics near 0 and 1, and the outputs near 0.
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.1
+    model.compile(keras.optimizers.SGD(1e-5), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.fit(x, random.integers(0, 1000, len(x)), epochs=4, verbose=0)
+    expected = keras_outputs(model, [x])
+    for saved in (tarn.folder / "saved.keras", tarn.folder / "saved.h5"):
+        model.save(saved)
+        require_close(f"tarn, from {saved.suffix}", tarn.predict(saved, [x], 1), expected)
+
+
+def applications(tarn: Tarn) -> Cases:
+    for name in APPLICATIONS:
+        yield name, functools.partial(check_application, tarn, name)
+
+
+SUITES = {
+    "layers": layers,
+    "free-sizes": free_sizes,
+    "graphs": graphs,
+    "settings": settings,
+    "applications": applications,
+}
+
+
+def passes(program: str, suite: str) -> bool:
+    passed = failed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for title, check in SUITES[suite](Tarn(program, Path(folder))):
+            try:
+                check()
+                passed += 1
+            except Exception as error:  # Keras raises many types for a file that it rejects.
+                failed += 1
+                print(f"FAILED {title}\n  {type(error).__name__}: {str(error)[-1000:]}", flush=True)
+    print(f"{suite}: {passed} passed, {failed} failed", flush=True)
+    return passed > 0 and failed == 0
 
 
 def main() -> int:
-    suites = {"applications": applications, "layers": layers, "onnx": onnx_layers}
-    if len(sys.argv) != 3 or sys.argv[2] not in suites:
+    if len(sys.argv) < 3 or any(suite not in SUITES for suite in sys.argv[2:]):
         sys.exit(__doc__)
-    os.environ.setdefault("KERAS_BACKEND", "jax")
-    failures = 0
-    with tempfile.TemporaryDirectory() as folder:
-        for name, error in suites[sys.argv[2]](sys.argv[1], Path(folder)):
-            failures += not error <= TOLERANCE
-            print(f"{error:8.1e} {'' if error <= TOLERANCE else 'FAILED '}{name}", flush=True)
-    return failures > 0
+    results = [passes(sys.argv[1], suite) for suite in sys.argv[2:]]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

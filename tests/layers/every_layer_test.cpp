@@ -73,14 +73,3 @@ TEST_CASE("the tested device agrees with the reference") {
     for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(got[i], expected[i], 1e-5);
   }
 }
-
-TEST_CASE("every layer exports to ONNX, with a free batch axis") {
-  const TemporaryFolder folder;
-  for (const LayerCase& entry : layer_cases()) {
-    CAPTURE(entry.title());
-    Symbols inputs;
-    for (const Tensor& x : entry.inputs) inputs.push_back(Input(x.shape().from(1), {.dtype = x.dtype()}));
-    Model(inputs, layer_from_config(entry.description).connect(inputs)).export_onnx(folder.path("layer.onnx"));
-    CHECK_CONTAINS(contents_of(folder.path("layer.onnx")), "batch", inputs[0].layer().name());
-  }
-}
