@@ -35,6 +35,12 @@ bool counts_from(const CsvRecord& record, int64_t first) {
                      [&](const std::string& cell) { return !parse_number(cell) || cell == std::to_string(next++); });
 }
 
+bool is_consecutive(const CsvRecord& record) {
+  const std::vector<double> numbers = numbers_in(record);
+  return std::adjacent_find(numbers.begin(), numbers.end(), [](double a, double b) { return b != a + 1; }) ==
+         numbers.end();
+}
+
 /// Whether its numbers only rise or only fall, as years and wavelengths do.
 bool is_monotonic(const CsvRecord& record) {
   const std::vector<double> numbers = numbers_in(record);
@@ -52,7 +58,8 @@ bool has_mostly_decimals(const CsvRecord& record) {
 /// How the cells of one line compare with their columns.
 struct LineEvidence {
   size_t values = 0;
-  size_t names = 0;    ///< Distinct words above values.
+  size_t names = 0;  ///< Words above values.
+  size_t distinct_names = 0;
   size_t repeats = 0;  ///< Words that come again in their column, as a sample's do.
   size_t texts = 0;    ///< Other words.
   size_t missing = 0;  ///< Such as NA, above values.
@@ -91,6 +98,7 @@ class ColumnContents {
       if (column.words.contains(cell) && (evidence.values > 0 || !is_label_name(cell))) {
         ++evidence.repeats;
       } else if (column.has_values && (evidence.values == 0 || column.words.empty())) {
+        ++evidence.names;
         names.insert(cell);
         if (is_label_name(cell)) evidence.has_label_above_values = true;
       } else {
@@ -99,7 +107,7 @@ class ColumnContents {
         if (is_label_name(cell) && !column.words.empty() && !is_one_more_letter) evidence.has_label_above_words = true;
       }
     }
-    evidence.names = names.size();
+    evidence.distinct_names = names.size();
     return evidence;
   }
 
@@ -214,25 +222,38 @@ class TopFinder {
 
   Verdict judge(const CsvRecord& line) const {
     const LineEvidence evidence = columns_.compare(line);
-    if (evidence.names > evidence.values + evidence.repeats && evidence.names >= evidence.missing)
-      return Verdict::header;
-    if (evidence.repeats > 0) return Verdict::sample;
-    if (evidence.has_label_above_values || has_requested_names(line)) return Verdict::header;
+    const bool is_mostly_names = evidence.distinct_names > evidence.values + evidence.repeats;
+    if (is_mostly_names && evidence.names >= evidence.missing) return Verdict::header;
+    if (evidence.repeats == 0 && (evidence.has_label_above_values || has_requested_names(line))) return Verdict::header;
+    if (evidence.repeats == 0 && evidence.has_label_above_words && evidence.missing == 0) {
+      const bool are_names = counts_from(line, 0) || stands_out(line, is_consecutive) ||
+                             (evidence.values >= suggestive_count && stands_out(line, is_monotonic));
+      return are_names ? Verdict::header : Verdict::unclear;
+    }
+    const size_t numbers = numbers_in(line).size();
+    if (numbers > 1 && numbers == evidence.values && (counts_from(line, 0) || counts_from(line, 1)))
+      return judge_counting(line, evidence);
+    return evidence.names > 0 ? Verdict::likely_sample : Verdict::sample;
+  }
 
-    // What is left is a header only if its names are numbers. pandas counts the columns, and gives its index no name.
-    const bool is_long = evidence.values >= suggestive_count && evidence.values == numbers_in(line).size();
-    const bool counts_from_zero = counts_from(line, 0) && evidence.values == numbers_in(line).size();
-    const bool stands_out =
-        is_long && is_monotonic(line) && !columns_.is_empty() && !columns_.holds_for_most_rows(is_monotonic);
-    if (evidence.has_label_above_words && evidence.missing == 0)
-      return counts_from_zero || stands_out ? Verdict::header : Verdict::unclear;
-    if (!is_long || !(counts_from_zero || counts_from(line, 1)))
-      return evidence.names > 0 ? Verdict::likely_sample : Verdict::sample;
-    if (evidence.names > 0 || (counts_from_zero && line.cells[0].empty())) return Verdict::header;
+  /// pandas names columns 0, 1, 2 and so on, and its index not at all. A sample's numbers may run like that too.
+  Verdict judge_counting(const CsvRecord& line, const LineEvidence& evidence) const {
+    const bool is_from_zero = counts_from(line, 0);
     const bool has_decimals_below = columns_.holds_for_most_rows(has_mostly_decimals);
-    if (evidence.values >= convincing_count && (stands_out || has_decimals_below)) return Verdict::header;
-    if (counts_from_zero && has_decimals_below) return Verdict::unclear;
-    return counts_from_zero || stands_out ? Verdict::likely_sample : Verdict::sample;
+    if (evidence.values < suggestive_count) {
+      const bool is_odd = evidence.names > 0 || (is_from_zero && (has_decimals_below || evidence.texts > 0));
+      return is_odd ? Verdict::likely_sample : Verdict::sample;
+    }
+    const bool is_unlike_rows = has_decimals_below || stands_out(line, is_consecutive);
+    if ((evidence.names > 0 && evidence.repeats == 0) || (is_from_zero && line.cells[0].empty()))
+      return Verdict::header;
+    if (evidence.values >= convincing_count && is_unlike_rows) return Verdict::header;
+    if (is_from_zero && has_decimals_below) return Verdict::unclear;
+    return is_from_zero || is_unlike_rows ? Verdict::likely_sample : Verdict::sample;
+  }
+
+  bool stands_out(const CsvRecord& line, bool (*test)(const CsvRecord&)) const {
+    return test(line) && !columns_.is_empty() && !columns_.holds_for_most_rows(test);
   }
 
   /// Whether the first full line is the header.
@@ -283,7 +304,7 @@ class TopFinder {
     const LineEvidence evidence = columns_.compare(line);
     return preview_.width > 1 && line.cells.size() >= preview_.width &&
            evidence.values + evidence.repeats + evidence.missing == 0 &&
-           evidence.names > std::min<size_t>(evidence.texts, 1);
+           evidence.names > (evidence.texts == 0 || evidence.has_label_above_words ? 0 : 1);
   }
 
   /// Of several lines of names, the header is the one that says most.

@@ -207,10 +207,13 @@ class LayoutFinder {
       inner_names.insert(std::move(inner));
     }
     if (kept.size() > 1 && inner_names.size() == 1 && inner_names.begin()->size() > 1 && classes_.empty()) {
+      const std::string& example = *inner_names.begin()->begin();
+      const std::string advice = parse_split_name(example)
+                                     ? "their pictures are read as one split, so put the class folders inside the "
+                                       "split folders to keep them apart"
+                                     : fmt::format("if those are the classes, give {} as the data", kept[0].string());
       layout_.notes.push_back(
-          fmt::format("warning: every class folder has the same folders in it, such as '{}'; if those are the classes, "
-                      "give {} as the data",
-                      *inner_names.begin()->begin(), kept[0].string()));
+          fmt::format("warning: every class folder has the same folders in it, such as '{}'; {}", example, advice));
     }
     if (classes_.empty()) classes_ = names_of_folders(kept);
   }

@@ -49,6 +49,8 @@ TEST_CASE_FIXTURE(Sheet, "a table reads the same however a spreadsheet saves it"
            "# weighed in May\n# a b label\n1.5 -2 dog\n0.25 1200 cat\n3 4 dog\n",
            "Pets,,\nRows,3,\n" + clean,
            "a,b,label\nkg,cm,\n1.5,-2,dog\n0.25,1200,cat\n3,4,dog\n",
+           "a,b,label\ncm,cm,name\n1.5,-2,dog\n0.25,1200,cat\n3,4,dog\n",
+           "2019,2020,class\n1.5,-2,dog\n0.25,1200,cat\n3,4,dog\n",
            "0,1,label\n1.5,-2,dog\n0.25,1200,cat\n3,4,dog\n",
            "1.5,-2,dog\n0.25,1200,cat\n3,4,dog\n",
            ",kind,a,b\n0,dog,1.5,-2\n1,cat,0.25,\"1,200.0\"\n2,dog,3,4\n",
@@ -138,6 +140,8 @@ TEST_CASE_FIXTURE(Sheet, "a header of numbers is found, or asked about") {
   CHECK_CLOSE(numbers(counted, {.header = true}), expected);
   CHECK_EQ(numbers(counted, {.header = false}).shape(), Shape{3, 3});
   CHECK_CONTAINS(notes("0,1,2\n3,4,5\n", {.label_column = "last"}), "warning: line 1", "--header", "2 rows");
+  CHECK_ERROR(open("0,1,2,y\n0.5,2.5,1.5,y\n7.5,3.5,4.5,n\n"), "line 1", "--header");
+  CHECK_CONTAINS(notes("0,1,kind\n5,3,cat\n2,7,cat\n"), "warning: line 1");
   CHECK_ERROR(open("7,3,target\n3,4,decoy\n"), "line 1", "--header");
 }
 

@@ -130,3 +130,15 @@ TEST_CASE_FIXTURE(Download, "an archive's arrays have splits as folders do") {
   CHECK_EQ(split_sizes(splits), std::vector<int64_t>{5, 3, 3});
   CHECK_CONTAINS(joined_notes(splits), "x_test", "no labels");
 }
+
+TEST_CASE_FIXTURE(Download, "a copy of the classes beside them is no class") {
+  add_pets(".", 1);
+  add_pets("pets", 1);
+  CHECK_EQ(open().training->facts().class_names, Names{"cat", "dog"});
+  CHECK_CONTAINS(joined_notes(open()), "d/pets: ");
+}
+
+TEST_CASE_FIXTURE(Download, "splits inside the classes get a warning") {
+  for (const char* name : {"cat/train", "cat/test", "dog/train", "dog/test"}) add(name);
+  CHECK_CONTAINS(joined_notes(open()), "warning", "read as one split");
+}
