@@ -79,6 +79,13 @@ def unfrozen_in_frozen(x: Tensor) -> Tensor:
     return frozen(outer(x))
 
 
+def one_frozen_variable(x: Tensor) -> Tensor:
+    normalization = layers.LayerNormalization()
+    y = normalization(x)
+    normalization.gamma.trainable = False
+    return y
+
+
 def nested_with_several_inputs(x: Tensor) -> Tensor:
     z, a = keras.Input(GRAPH_SHAPE, name="z"), keras.Input(GRAPH_SHAPE, name="a")
     listed = keras.Model([z, a], [layers.Dense(3)(z - a), z * 2])
@@ -104,6 +111,7 @@ GRAPHS: list[Callable[[Tensor], Tensor]] = [
     constants,
     operators_named_as_layers,
     unfrozen_in_frozen,
+    one_frozen_variable,
     nested_with_several_inputs,
     layers_as_activations,
     options_of_two_axes,

@@ -80,6 +80,20 @@ std::optional<Variables> in_order_of_names(const Layer& layer, const Names& name
   return weights;
 }
 
+/// The weights of `layer` in the order of its group, whose datasets have these names.
+Variables in_stored_order(const Layer& layer, Names names, bool is_files_model, bool is_keras3) {
+  // Within one layer, "gamma" and "beta" say enough, whatever the layer was called. No config records that only one
+  // of them was frozen, which changes their order.
+  const bool is_single = layer.impl().state().inner.empty();
+  if (is_single) {
+    for (std::string& name : names) name = layer.name() + "/" + name.substr(name.rfind('/') + 1);
+  }
+  if (is_single || is_files_model) {
+    if (std::optional<Variables> weights = in_order_of_names(layer, names)) return *weights;
+  }
+  return (is_keras3 ? keras3_order(layer) : keras2_order(layer)).all();
+}
+
 /// Theano convolves, where every other backend correlates.
 void flip_kernels(const Model& model, LoadedValues& values) {
   for (const Layer& layer : layers_within(model)) {
@@ -114,11 +128,8 @@ void read_legacy_weights(const Model& model, const Hdf5Reader& file, bool is_fil
   std::erase_if(layers, [](const Layer& layer) { return layer.weights().empty(); });
   for (size_t i = 0; i < layers.size(); ++i) {
     if (i == stored.size()) fail("{} has weights, but the file ends after those of {} layers", place_of(layers[i]), i);
-    const Variables by_flags = (version.starts_with("3.") ? keras3_order(layers[i]) : keras2_order(layers[i])).all();
-    const bool goes_by_names = is_files_model && is_model(layers[i]);
-    const std::optional<Variables> by_names =
-        goes_by_names ? in_order_of_names(layers[i], stored_names[i]) : std::nullopt;
-    values.add_all(place_of(layers[i]), by_names.value_or(by_flags), file, stored[i]);
+    const Variables weights = in_stored_order(layers[i], stored_names[i], is_files_model, version.starts_with("3."));
+    values.add_all(place_of(layers[i]), weights, file, stored[i]);
   }
   if (stored.size() > layers.size())
     fail("the file has weights for {} layers, but the model has {} with weights", stored.size(), layers.size());
