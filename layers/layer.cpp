@@ -36,6 +36,18 @@ void ensure_built(LayerImpl& impl, const Tensors& inputs, const Config& argument
   state.built = true;
 }
 
+/// For a layer whose first axis holds several rows for each sample: the same options, counted in rows. Nothing if they
+/// serve as they are.
+std::optional<CallOptions> counted_in_rows(const CallOptions& options, const Tensor& input) {
+  if (options.first_sample == 0 || options.sample_count == 0 || input.rank() == 0) return std::nullopt;
+  const int64_t rows = input.shape()[0];
+  if (rows == options.sample_count || rows == unknown) return std::nullopt;
+  CallOptions counted = options;
+  counted.first_sample = options.first_sample * rows / options.sample_count;
+  counted.sample_count = rows;
+  return counted;
+}
+
 void check_shapes(const Variables& variables, const Tensors& values) {
   for (size_t i = 0; i < values.size(); ++i) {
     if (values[i].shape() == variables[i].shape()) continue;
@@ -134,7 +146,8 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
     const CallScope* scope = CallScope::current();
     if (scope != nullptr && scope->observer) scope->observer(*this, converted, options);
     ensure_built(*impl_, converted, options.arguments);
-    Tensors outputs = impl_->call(converted, options);
+    const std::optional<CallOptions> in_rows = counted_in_rows(options, converted[0]);
+    Tensors outputs = impl_->call(converted, in_rows ? *in_rows : options);
     const Regularizer& regularizer = impl_->state().activity_regularizer;
     for (size_t i = 0; regularizer && options.losses != nullptr && i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];

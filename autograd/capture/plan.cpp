@@ -198,7 +198,7 @@ void Plan::commit(Lease& lease) const {
   for (const Assignment& assignment : program_.assignments) {
     const In source = lease.view<In>(assignment.source);
     const Out target{lease.pointers[assignment.variable], source.dtype, source.sizes};
-    if (!guard || source.data == guard.data || (backend.uses_host_memory() && *guard.as<bool>())) {
+    if (!guard || !assignment.is_guarded || (backend.uses_host_memory() && *guard.as<bool>())) {
       copy_elements(backend, source, target);
     } else if (!backend.uses_host_memory()) {
       backend.select(guard, source, {target.data, target.dtype, target.sizes}, target);

@@ -49,6 +49,7 @@ struct Ordered {
 struct Assignment {
   size_t variable;
   Ref source;
+  bool is_guarded = true;
 };
 
 struct Program {
@@ -58,7 +59,7 @@ struct Program {
   Nodes nodes{};  ///< Each after those that feed it.
   Refs outputs{};
   std::vector<Assignment> assignments{};
-  /// A bool without which no assignment happens, but that of the guard itself.
+  /// A bool without which no update and no guarded assignment happens.
   std::optional<Ref> guard{};
 
   /// What `separate_steady` and `separate_updates` take out of `nodes`.
@@ -97,6 +98,7 @@ Program trace(const TensorFunction& step, const Tensors& inputs);
 Refs trace_into(Program& program, const TensorFunction& function, const Refs& inputs);
 
 /// While recording, makes `condition` the program's guard and gives true. Otherwise reads it.
-bool proceeds_if(const Tensor& condition);
+/// `verdict` has been assigned already, and keeps that value whatever the condition is.
+bool proceeds_if(const Tensor& condition, const Variable& verdict);
 
 }  // namespace tarn::capture

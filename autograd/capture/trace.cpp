@@ -65,8 +65,17 @@ class Tracer final : public Interpreter {
     if (value.spec() != variable.spec())
       fail("variable '{}' is given a value of another type or shape", variable.name());
     Slot& own = slot(variable);
-    if (!own.assignment) own.assignment = program.assignments.size(), program.assignments.push_back({own.value, {}});
+    if (!own.assignment) {
+      own.assignment = program.assignments.size();
+      program.assignments.push_back({own.value, {}});
+    }
     own.current = tensor_of(program.assignments[*own.assignment].source = ref_of(value));
+  }
+
+  void guard_with(const Tensor& condition, const Variable& verdict) {
+    if (program.guard) fail("it holds more than one training step");
+    program.guard = ref_of(condition);
+    program.assignments[slot(verdict).assignment.value()].is_guarded = false;
   }
 
   Program& program;
@@ -115,12 +124,11 @@ Refs trace_into(Program& program, const TensorFunction& function, const Refs& in
   return Tracer(program).call(function, inputs);
 }
 
-bool proceeds_if(const Tensor& condition) {
+bool proceeds_if(const Tensor& condition, const Variable& verdict) {
   for (Interpreter* level = Interpreter::top(); level != nullptr; level = level->below()) {
     auto* tracer = dynamic_cast<Tracer*>(level);
     if (tracer == nullptr) continue;
-    if (tracer->program.guard) fail("it holds more than one training step");
-    tracer->program.guard = tracer->ref_of(condition);
+    tracer->guard_with(condition, verdict);
     return true;
   }
   return condition.item<bool>();

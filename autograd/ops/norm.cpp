@@ -3,9 +3,9 @@
 
 #include <tarn/ops/norm.hpp>
 
+#include "autograd/ops/collectives.hpp"
 #include "autograd/ops/common.hpp"
 #include "autograd/ops/forms.hpp"
-#include "autograd/replicas.hpp"
 
 namespace tarn {
 namespace {
@@ -102,9 +102,10 @@ class BatchNormGradient final : public PerChannelOp {
 class BatchNorm final : public PerChannelOp {
  public:
   /// With `own_statistics`, mean and deviation are those of x. The gradient through them is then folded into that of
-  /// x, which takes two passes over the data in place of five.
-  explicit BatchNorm(bool own_statistics, bool with_relu = false)
-      : PerChannelOp(Step::apply, with_relu), own_statistics_(own_statistics) {}
+  /// x, which takes two passes over the data in place of five. With `shard`, they are those of the whole batch, of
+  /// which x is one rank's part.
+  BatchNorm(bool own_statistics, std::optional<Shard> shard, bool with_relu = false)
+      : PerChannelOp(Step::apply, with_relu), own_statistics_(own_statistics), shard_(shard) {}
 
   std::string_view name() const override { return "batch_norm"; }
   Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
@@ -125,22 +126,20 @@ class BatchNorm final : public PerChannelOp {
       if (call.wanted[1]) gradients[1] = -(totals[0] * scale);
       if (call.wanted[2]) gradients[2] = totals[1] * gamma;
     } else if (call.wanted[0]) {
-      // On several ranks, the statistics and so these sums are the whole batch's.
-      const Replicas* replicas = Replicas::for_statistics();
-      const Tensors all = replicas != nullptr ? replicas->total(totals) : totals;
-      const Tensor share =
-          replicas != nullptr
-              ? scale * (-replicas->presence() / static_cast<double>(replicas->scaled_up(values_per_channel(x))))
-              : scale / -values_per_channel(x);
-      gradients[0] = apply_op<BatchNormGradient>(
-          {g, x, mean, scale, share * inverse * (replicas != nullptr ? all[1] * inverse : gradients[3]),
-           share * all[0]});
+      // The mean of dy and of dy * (x - mean), over the samples that gave the statistics.
+      const Tensors whole = shard_ ? shard_->all_reduce(totals) : totals;
+      const double per_value = (shard_ ? shard_->share() : 1) / static_cast<double>(values_per_channel(x));
+      const Tensor factor = scale * -per_value;
+      const Tensor of_centered = shard_ ? whole[1] * inverse : gradients[3];
+      gradients[0] =
+          apply_op<BatchNormGradient>({g, x, mean, scale, factor * inverse * of_centered, factor * whole[0]});
     }
     return gradients;
   }
 
  private:
   bool own_statistics_;
+  std::optional<Shard> shard_;
 };
 
 Tensor around_channels(const Tensor& x, int64_t axis) {
@@ -153,16 +152,16 @@ ops::Moments moments_of(const Tensor& data) {
 }
 
 Tensor normalize(const Tensor& data, const ops::Moments& moments, const Tensor& gamma, const Tensor& beta,
-                 double epsilon, bool own_statistics) {
+                 double epsilon, bool own_statistics, std::optional<Shard> shard = {}) {
   return apply_op<BatchNorm>(
       {data, moments.mean, ops::rsqrt(moments.variance + epsilon),
        gamma.defined() ? gamma : ops::ones_like(moments.mean), beta.defined() ? beta : ops::zeros_like(moments.mean)},
-      own_statistics);
+      own_statistics, shard);
 }
 
 }  // namespace
 
-OpPtr fused_norm_op(bool relu) { return std::make_shared<BatchNorm>(false, relu); }
+OpPtr fused_norm_op(bool relu) { return std::make_shared<BatchNorm>(false, std::nullopt, relu); }
 
 namespace ops {
 
@@ -176,9 +175,9 @@ Tensor batch_norm(const Tensor& x, const Moments& moments, const Tensor& gamma, 
 BatchNormResult batch_norm_training(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                                     const BatchNormOptions& options) {
   const Tensor data = around_channels(x, options.axis);
-  const Replicas* replicas = Replicas::for_statistics();
-  const Moments moments = replicas != nullptr ? replicas->pooled(moments_of(data)) : moments_of(data);
-  return {view_as(normalize(data, moments, gamma, beta, options.epsilon, true), x.shape()), moments};
+  const std::optional<Shard> shard = options.across_ranks ? SharedStatistics::current() : std::nullopt;
+  const Moments moments = shard ? shard->pooled(moments_of(data)) : moments_of(data);
+  return {view_as(normalize(data, moments, gamma, beta, options.epsilon, true, shard), x.shape()), moments};
 }
 
 }  // namespace ops

@@ -2,18 +2,44 @@
 
 #include <tarn/tape.hpp>
 
+#include <cmath>
+
 #include "autograd/ops/common.hpp"
 #include "framework/model_impl.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/step.hpp"
 
 namespace tarn {
+namespace {
+
+/// `batch` is from a pass over `data` in its own order.
+void check_batch_has_no_nan(const Batches::Batch& batch, const Dataset& data) {
+  if (batch.portion.count == 0) return;
+  const int64_t first = batch.end - batch.portion.whole + batch.portion.first;
+  const Samples& samples = batch.samples;
+  const auto source_of = [&](int64_t row) { return data.impl().source_of(first + row); };
+  if (const std::optional<std::string> found =
+          find_non_finite({samples.x, samples.y, samples.weights}, false, source_of))
+    fail("{}", *found);
+}
+
+}  // namespace
 
 Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Communicator* ranks) {
   Stepper stepper(model, false, ranks);
   Batches batches(model, data, batch_size, ranks);
-  while (const std::optional<Batches::Batch> batch = batches.next()) stepper.run(batch->samples, batch->portion);
-  return stepper.logs();
+  // A ReLU or a comparison can turn NaN into a plausible number, so a finite loss proves nothing.
+  const bool checks_batches = refuses_nan(model);
+  while (const std::optional<Batches::Batch> batch = batches.next()) {
+    if (checks_batches) check_batch_has_no_nan(*batch, data);
+    stepper.run(batch->samples, batch->portion);
+  }
+  const Logs logs = stepper.logs();
+  if (!std::isfinite(logs["loss"])) {
+    if (const std::optional<std::string> found = find_non_finite(data, true))
+      fail("the loss is NaN or infinite, and {}", *found);
+  }
+  return logs;
 }
 
 Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const {

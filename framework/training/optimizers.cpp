@@ -86,8 +86,12 @@ Optimizer::Optimizer(const Config& config)
 
 bool Optimizer::is_supported() const { return state_->unavailable_reason.empty(); }
 
-OptimizerState& Optimizer::state() const {
+void Optimizer::require_supported() const {
   if (!is_supported()) fail("{}", state_->unavailable_reason);
+}
+
+OptimizerState& Optimizer::state() const {
+  require_supported();
   return *state_;
 }
 
@@ -128,6 +132,21 @@ void Optimizer::apply(const Tensors& gradients, const Variables& variables) cons
     if (weight.options().constraint) weight.assign(weight.options().constraint(weight));
   }
   own.iterations.assign(own.iterations + 1);
+}
+
+Tensor update_bound(const Optimizer& optimizer, const Tensor& largest_gradient) {
+  // Momentum adds up many steps, and Adam's first ones exceed the rate.
+  constexpr double headroom = 1024;
+  const OptimizerState& state = optimizer.state();
+  const OptimizerSettings& settings = state.settings;
+  Tensor gradient = ops::maximum(largest_gradient, 1);
+  for (const std::optional<double>& limit : {settings.clipvalue, settings.clipnorm, settings.global_clipnorm}) {
+    if (limit) gradient = ops::minimum(gradient, *limit);
+  }
+  for (const Variable& scalar : {state.iterations, state.rate}) scalar.to(largest_gradient.device());
+  const Tensor step = ops::max(ops::abs(state.rates())) * headroom;
+  // The other rules divide the gradient by its running magnitude, and keep its square for that.
+  return settings.rule.kind == UpdateRule::Kind::sgd ? step * gradient : step + ops::square(gradient);
 }
 
 int64_t Optimizer::iterations() const { return state().iterations.value().item<int64_t>(); }

@@ -5,13 +5,12 @@
 #include <tarn/fields.hpp>
 #include <tarn/training.hpp>
 
+#include "autograd/ops/collectives.hpp"
 #include "autograd/ops/common.hpp"
 #include "layers/config/names.hpp"
 #include "layers/logits.hpp"
 
 namespace tarn {
-
-class Replicas;
 
 /// The targets that a loss or metric computes with.
 struct LabelForm {
@@ -59,12 +58,15 @@ Loss unavailable_loss(const Config& config, const std::string& reason);
 Metric unavailable_metric(const Config& config, const std::string& reason);
 Optimizer unavailable_optimizer(const Config& config, const std::string& reason);
 
+/// Not finite if the optimizer's next update could overflow a weight or a slot, for gradients up to that magnitude.
+Tensor update_bound(const Optimizer& optimizer, const Tensor& largest_gradient);
+
 bool is_loss_name(const std::string& name);
 
 /// The loss of one rank's shard as its part of the whole batch's loss, so that the parts add up over the ranks. With
-/// no `replicas`, the samples are the whole batch.
+/// no `shard`, the samples are the whole batch.
 Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
-                    const Replicas* replicas);
+                    const std::optional<Shard>& shard);
 
 /// y_true in the shape and type of y_pred. It may lack a last axis of size 1.
 Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred);

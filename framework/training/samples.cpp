@@ -3,9 +3,11 @@
 #include <cmath>
 
 #include "autograd/dispatch.hpp"
+#include "autograd/ops/magnitudes.hpp"
 #include "autograd/tensor_data.hpp"
 #include "framework/model_impl.hpp"
 #include "framework/training/array_search.hpp"
+#include "framework/training/log_names.hpp"
 #include "framework/training/targets.hpp"
 
 namespace tarn {
@@ -117,32 +119,53 @@ Tensor weights_by_class(const Model& model, const Tensor& y, const std::map<int6
   return weights;
 }
 
-namespace {
+std::optional<std::string> find_non_finite(const Examples& examples, bool counts_infinities,
+                                           const std::function<std::string(int64_t)>& source_of) {
+  const auto is_bad = [&](double value) { return counts_infinities ? !std::isfinite(value) : std::isnan(value); };
+  for (const auto& [kind, arrays] :
+       {std::pair("x", &examples.x), {"y", &examples.y}, {"sample_weight", &examples.sample_weight}}) {
+    for (size_t i = 0; i < arrays->size(); ++i) {
+      const Tensor& array = (*arrays)[i];
+      if (!is_floating(array.dtype()) || !is_bad(largest_magnitudes({array}).item<double>())) continue;
+      const FoundElement bad = find_element(array, is_bad).value();
+      return fmt::format("{} of {} holds {}", source_of(bad.row), array_name(kind, i, arrays->size()),
+                         std::isnan(bad.value) ? "NaN" : "an infinity");
+    }
+  }
+  return std::nullopt;
+}
 
-std::string cause_of_lost_loss(const Dataset& data) {
+std::optional<std::string> find_non_finite(const Dataset& data, bool counts_infinities) {
   constexpr int64_t piece = 256;
   for (int64_t first = 0; first < data.size(); first += piece) {
     const Examples some = data.get(first, std::min(data.size(), first + piece));
-    for (const auto& [name, arrays] :
-         {std::pair("x", &some.x), {"y", &some.y}, {"sample_weight", &some.sample_weight}}) {
-      for (const Tensor& array : *arrays) {
-        const auto bad = is_floating(array.dtype())
-                             ? find_element(array, [](double value) { return !std::isfinite(value); })
-                             : std::nullopt;
-        if (!bad) continue;
-        const std::string source = data.impl().source_of(first + bad->row);
-        return fmt::format("{} of {} holds NaN or an infinity",
-                           source.starts_with("row ") ? "R" + source.substr(1) : source, name);
-      }
-    }
+    const auto source_of = [&](int64_t row) { return data.impl().source_of(first + row); };
+    if (std::optional<std::string> found = find_non_finite(some, counts_infinities, source_of)) return found;
   }
-  return "Try a lower learning rate, gradient clipping, or smaller input values";
+  return std::nullopt;
 }
 
-}  // namespace
+bool refuses_nan(const Model& model) {
+  for (size_t i = 0; i < model.output_specs().size(); ++i) {
+    const Loss loss = loss_of_output(model, i);
+    if (loss && !loss.rule().is_built_in) return false;
+  }
+  return !has_user_layer(model);
+}
+
+void check_no_nan(const Model& model, const Dataset& data) {
+  if (!data.impl().is_in_memory() || !refuses_nan(model)) return;
+  if (const std::optional<std::string> found = find_non_finite(data, false)) fail("{}", *found);
+}
+
+void report_fault(const std::string& fault, const std::string& when, const Dataset& data) {
+  const std::string cause =
+      find_non_finite(data, true).value_or("try a lower learning rate, gradient clipping, or smaller input values");
+  fail("{}{}, so training stopped before that update; {}", fault, when, cause);
+}
 
 void report_lost_loss(const std::string& when, const Dataset& data) {
-  fail("the loss is NaN or infinite{}, so training stopped before that update. {}", when, cause_of_lost_loss(data));
+  report_fault("the loss is NaN or infinite", when, data);
 }
 
 void check_batch_size(int64_t batch_size) {

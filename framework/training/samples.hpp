@@ -35,7 +35,18 @@ Tensors as_placeholders(const Tensors& arrays, int64_t rows);
 /// The weight of each target's class, and 1 for classes that are not listed.
 Tensor weights_by_class(const Model& model, const Tensor& y, const std::map<int64_t, double>& class_weight);
 
-/// Fails, and names a sample that holds NaN or an infinity if there is one.
+/// "row 3 of x holds NaN" for the first sample that holds NaN, or also an infinity. source_of(row) names a row.
+std::optional<std::string> find_non_finite(const Examples& examples, bool counts_infinities,
+                                           const std::function<std::string(int64_t)>& source_of);
+std::optional<std::string> find_non_finite(const Dataset& data, bool counts_infinities);
+
+/// Whether NaN in the data is sure to be a mistake. A user's own layer or loss may take it to mean "missing".
+bool refuses_nan(const Model& model);
+/// Fails for NaN in data that is in memory. Other data is checked as it is read.
+void check_no_nan(const Model& model, const Dataset& data);
+
+/// Fails with what a StepGuard found, and names a sample that holds NaN or an infinity if there is one.
+[[noreturn]] void report_fault(const std::string& fault, const std::string& when, const Dataset& data);
 [[noreturn]] void report_lost_loss(const std::string& when, const Dataset& data);
 
 void check_batch_size(int64_t batch_size);

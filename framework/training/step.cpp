@@ -6,36 +6,49 @@
 #include <algorithm>
 #include <cmath>
 
-#include "autograd/replicas.hpp"
 #include "autograd/tensor_data.hpp"
 #include "backends/fail.hpp"
 #include "framework/model_impl.hpp"
 #include "framework/training/targets.hpp"
+#include "layers/call_scope.hpp"
 
 namespace tarn {
 namespace {
 
-/// The memory stays where it is, so a device's recording of the step stays valid.
-void clear_in_place(const Variable& variable, double value) {
-  VariableData& data = VariableData::of(variable);
-  if (!TensorData::is_unshared(data.value))
-    return variable.assign(ops::full(variable.shape(), value, variable.dtype(), variable.device()));
-  variable.device().backend().fill(value,
-                                   {TensorData::of(data.value).values().data(), variable.dtype(), &variable.shape()});
-  ++data.version;
-}
+/// The places in a step's sums. The losses follow the total one, and the metrics' sums follow those.
+constexpr int64_t samples_place = 0;
+constexpr int64_t steps_place = 1;
+constexpr int64_t loss_place = 2;
 
 /// Moving statistics that each rank has updated from its own samples become the same on all.
-void average_changes(const Variables& statistics, const Tensors& earlier) {
+void average_changes(const Variables& statistics, const Tensors& earlier, const Shard& shard) {
   Tensors changes;
   for (size_t i = 0; i < statistics.size(); ++i) {
-    if (is_floating(earlier[i].dtype())) changes.push_back((statistics[i] - earlier[i]) * Replicas::current()->share());
+    if (is_floating(earlier[i].dtype())) changes.push_back((statistics[i] - earlier[i]) * shard.share());
   }
   if (changes.empty()) return;
-  changes = Replicas::current()->total(changes);
+  changes = shard.all_reduce(changes);
   for (size_t i = 0, next = 0; i < statistics.size(); ++i) {
     if (is_floating(earlier[i].dtype())) statistics[i].assign(earlier[i] + changes[next++]);
   }
+}
+
+/// The floats among `variables` that no longer hold the tensors `earlier`.
+Variables reassigned(const Variables& variables, const Tensors& earlier) {
+  Variables found;
+  for (size_t i = 0; i < variables.size(); ++i) {
+    const bool is_same = &TensorData::of(variables[i].value()) == &TensorData::of(earlier[i]);
+    if (!is_same && is_floating(earlier[i].dtype())) found.push_back(variables[i]);
+  }
+  return found;
+}
+
+/// Whether two results differ by more than rounding, even where a deep network has magnified it.
+bool differ_clearly(const Tensor& got, const Tensor& expected) {
+  constexpr double rounding = 2e-3;
+  if (got.shape() != expected.shape()) return true;
+  const auto norm = [](const Tensor& x) { return std::sqrt(ops::sum(ops::square(x)).item<double>()); };
+  return is_floating(got.dtype()) && norm(got - expected) > rounding * norm(expected);
 }
 
 }  // namespace
@@ -56,19 +69,25 @@ Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sy
   reset();
 }
 
-Stepper::Forward Stepper::forward(const Samples& batch, int64_t first_sample) const {
+std::optional<Shard> Stepper::shard_of(Portion portion) const {
+  return ranks_ != nullptr ? std::optional(Shard(*ranks_, portion)) : std::nullopt;
+}
+
+/// With a shard, each loss is this rank's part of the whole batch's.
+Stepper::Forward Stepper::forward(const Samples& batch, Portion portion, const std::optional<Shard>& shard) const {
+  const SharedStatistics statistics(sync_batch_norm_ ? shard : std::nullopt);
   Tensors terms = model_.regularization_losses();
-  Forward result{model_.call(batch.x, {.training = is_training_, .losses = &terms, .first_sample = first_sample}),
-                 {Tensor()}};
-  for (Tensor& term : terms) term = ranks_ != nullptr ? term * Replicas::current()->share() : term;
+  const CallOptions options{
+      .training = is_training_, .losses = &terms, .first_sample = portion.first, .sample_count = batch.count()};
+  Forward result{model_.call(batch.x, options), {Tensor()}};
+  for (Tensor& term : terms) term = shard ? term * shard->share() : term;
   for (size_t i = 0; i < losses_.size(); ++i) {
     if (!losses_[i]) continue;
     const Tensor loss = at_place(loss_names_[losses_.size() > 1 ? result.losses.size() : 0], [&] {
       const LossRule& rule = losses_[i].rule();
       const Tensor labels = labels_as(rule.labels, batch.y[i], result.outputs[i]);
       const Tensor weights = batch.weights.empty() ? Tensor() : batch.weights[i];
-      return ops::sum(
-          reduced_loss(rule, labels, result.outputs[i], weights, ranks_ != nullptr ? Replicas::current() : nullptr));
+      return ops::sum(reduced_loss(rule, labels, result.outputs[i], weights, shard));
     });
     terms.push_back(loss_weights_[i] == 1 ? loss : loss * loss_weights_[i]);
     if (losses_.size() > 1) result.losses.push_back(loss);
@@ -78,9 +97,10 @@ Stepper::Forward Stepper::forward(const Samples& batch, int64_t first_sample) co
 }
 
 /// What one step adds to the totals.
-Tensor Stepper::sums_of(const Samples& batch, const Forward& result, int64_t whole) const {
+Tensor Stepper::sums_of(const Samples& batch, const Forward& result, Portion portion) const {
   const NoGradient no_gradient;
-  const auto count = static_cast<double>(whole);
+  const std::optional<Shard> shard = shard_of(portion);
+  const auto count = static_cast<double>(portion.whole);
   const double once = ranks_ == nullptr || ranks_->rank() == 0 ? 1 : 0;
   Tensors parts{Tensor({2}, std::vector{once * count, once}, model_.device())};
   for (const Tensor& loss : result.losses) parts.push_back(ops::reshape(loss * count, {1}));
@@ -93,9 +113,9 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, int64_t who
     const Tensor predictions = predictions_for(tracked.metric, loss, output);
     parts.push_back(ops::reshape(tracked.metric.measure(labels, predictions, weights), {-1}));
     state_->metric_sizes.push_back(parts.back().size());
-    if (ranks_ != nullptr) parts.back() = parts.back() * Replicas::current()->presence();
+    if (shard && !shard->has_samples()) parts.back() = parts.back() * 0;
   }
-  return ranks_ != nullptr ? Replicas::current()->total({ops::concatenate(parts)})[0] : ops::concatenate(parts);
+  return shard ? shard->all_reduce({ops::concatenate(parts)})[0] : ops::concatenate(parts);
 }
 
 void Stepper::add_to_totals(const Tensor& sums) const {
@@ -106,34 +126,70 @@ void Stepper::add_to_totals(const Tensor& sums) const {
   totals.assign(totals + sums);
 }
 
+void Stepper::test(const Samples& batch, Portion portion) const {
+  add_to_totals(sums_of(batch, forward(batch, portion, shard_of(portion)), portion));
+}
+
 void Stepper::train(const Samples& batch, Portion portion) const {
   const Variables trainable = model_.trainable_weights();
   if (trainable.empty()) fail("model '{}' has no trainable weights", model_.name());
   const Optimizer& optimizer = model_.compile_options()->optimizer;
-  if (!optimizer.is_supported()) optimizer.iterations();  // It fails with the reason, before anything changes.
+  optimizer.require_supported();
 
   const Variables statistics = model_.non_trainable_weights();
   const Tensors earlier(statistics.begin(), statistics.end());
   const auto undo = [&] {
     for (size_t i = 0; i < statistics.size(); ++i) statistics[i].assign(earlier[i]);
   };
+  const std::optional<Shard> shard = shard_of(portion);
   Tensors gradients;
   try {
-    GradientTape tape({.persistent = false});
-    const Forward result = forward(batch, portion.first);
-    const Tensor sums = sums_of(batch, result, portion.whole);
-    const Tensor loss = ranks_ != nullptr ? ops::reshape(ops::slice(sums, {{2, 3}}), {}) : result.losses[0];
-    const Tensor is_healthy = ops::logical_and(state_->is_healthy, ops::less(ops::abs(loss), INFINITY));
-    state_->is_healthy.assign(is_healthy);
-    if (!capture::proceeds_if(is_healthy)) return undo();
+    Tensor sums;
+    Tensor loss;
+    {
+      GradientTape tape({.persistent = false});
+      const Forward result = forward(batch, portion, shard);
+      sums = sums_of(batch, result, portion);
+      loss = result.losses[0];
+      gradients = tape.gradient(loss, trainable);
+    }
+    if (shard) {
+      // The whole batch's loss, so that all ranks come to one verdict.
+      loss = (ops::slice(sums, {{loss_place, loss_place + 1}}) / portion.whole).to(loss.dtype());
+      if (!sync_batch_norm_) average_changes(statistics, earlier, *shard);
+      gradients = shard->all_reduce_in_buckets(gradients);
+    }
+    if (!state_->guard.admits(loss, trainable, gradients, reassigned(statistics, earlier), optimizer)) return undo();
     add_to_totals(sums);
-    gradients = tape.gradient(result.losses[0], trainable);
   } catch (const Error&) {
     undo();
     throw;
   }
-  if (ranks_ != nullptr && !sync_batch_norm_) average_changes(statistics, earlier);
-  optimizer.apply(ranks_ != nullptr ? Replicas::current()->total_in_buckets(gradients) : gradients, trainable);
+  optimizer.apply(gradients, trainable);
+}
+
+bool Stepper::sharing_keeps_results(const Samples& batch) const {
+  const NoGradient no_gradient;
+  const Substitution unchanged({}, {}, model_.device(), model_.dtype());
+  const int64_t whole = batch.count();
+  const Portion portion = portion_of(whole, ranks_->rank(), ranks_->size());
+  const int64_t first = std::min(portion.first, whole - 1);
+  const int64_t last = first + std::max<int64_t>(portion.count, 1);
+  const Samples all = batch.on(model_.device());
+  const Forward alone = forward(all, {0, whole, whole}, std::nullopt);
+  const Forward shared = forward(all.rows(first, last), portion, shard_of(portion));
+
+  bool differs = differ_clearly(shard_of(portion)->all_reduce({shared.losses[0]})[0], alone.losses[0]);
+  for (size_t i = 0; i < alone.outputs.size() && portion.count > 0; ++i) {
+    const Tensor& expected = alone.outputs[i];
+    if (expected.rank() == 0 || expected.shape()[0] % whole != 0) continue;
+    const int64_t rows_per_sample = expected.shape()[0] / whole;
+    const Tensor own_rows = ops::slice(expected, {{first * rows_per_sample, last * rows_per_sample}});
+    differs = differs || differ_clearly(shared.outputs[i], own_rows);
+  }
+  std::array<double, 1> objections{differs ? 1.0 : 0.0};
+  ranks_->sum(objections);
+  return objections[0] == 0;
 }
 
 void Stepper::run(const Samples& batch, Portion portion) {
@@ -142,18 +198,21 @@ void Stepper::run(const Samples& batch, Portion portion) {
   if (ranks_ == nullptr) portion = {0, batch.count(), batch.count()};
   const auto step = [&](const Tensors& arrays) {
     const NoGradient no_gradient;
-    std::optional<Replicas> replicas;
-    if (ranks_ != nullptr) replicas.emplace(*ranks_, portion, sync_batch_norm_);
-    const Samples local = batch.holding(arrays);
-    is_training_ ? train(local, portion) : add_to_totals(sums_of(local, forward(local, portion.first), portion.whole));
+    if (is_training_) {
+      train(batch.holding(arrays), portion);
+    } else {
+      test(batch.holding(arrays), portion);
+    }
     return Tensors();
   };
   const Tensors arrays = batch.on(model_.device()).arrays();
   if (ranks_ != nullptr && !shared_plans_.contains(portion.whole))
     shared_plans_[portion.whole] = std::make_shared<capture::PlanCache>();
-  model_.compile_options()->run_eagerly
-      ? step(arrays)
-      : (ranks_ != nullptr ? *shared_plans_[portion.whole] : mode_->plans).run(step, arrays);
+  if (model_.compile_options()->run_eagerly) {
+    step(arrays);
+  } else {
+    (ranks_ != nullptr ? *shared_plans_[portion.whole] : mode_->plans).run(step, arrays);
+  }
 }
 
 std::vector<std::string> Stepper::log_names() const {
@@ -175,20 +234,18 @@ void Stepper::restore(const Tensors& saved) {
   state_->metric_sizes = saved[1].to_vector<int64_t>();
 }
 
-bool Stepper::has_lost_loss() const { return !state_->is_healthy.value().item<bool>(); }
-
 std::vector<double> Stepper::totals() const {
-  return mode_->totals.defined() ? mode_->totals.value().to_vector<double>() : std::vector<double>(2);
+  return mode_->totals.defined() ? mode_->totals.value().to_vector<double>() : std::vector<double>(loss_place);
 }
 
-int64_t Stepper::steps() const { return static_cast<int64_t>(totals()[1]); }
+int64_t Stepper::steps() const { return static_cast<int64_t>(totals()[steps_place]); }
 
 Logs Stepper::logs() const {
   const std::vector<double> sums = totals();
   Logs logs;
-  if (sums[0] == 0) return logs;
-  auto next = sums.begin() + 2;
-  for (const std::string& name : loss_names_) logs.entry(name) = *next++ / sums[0];
+  if (sums[samples_place] == 0) return logs;
+  auto next = sums.begin() + loss_place;
+  for (const std::string& name : loss_names_) logs.entry(name) = *next++ / sums[samples_place];
   for (size_t i = 0; i < metrics_.size(); next += state_->metric_sizes[i++]) {
     logs.entry(metrics_[i].name) = metrics_[i].metric.result({next, next + state_->metric_sizes[i]});
   }
@@ -197,10 +254,12 @@ Logs Stepper::logs() const {
 
 void Stepper::reset() {
   // A user's layer may have been changed from outside since it was recorded.
-  if (has_user_layer(model_)) mode_->plans.clear(), shared_plans_.clear();
-  if (mode_->totals.defined()) clear_in_place(mode_->totals, 0);
-  state_->is_healthy.to(model_.device());
-  if (is_training_) clear_in_place(state_->is_healthy, 1);
+  if (has_user_layer(model_)) {
+    mode_->plans.clear();
+    shared_plans_.clear();
+  }
+  if (mode_->totals.defined()) fill_in_place(mode_->totals, 0);
+  if (is_training_) state_->guard.reset(model_.device());
 }
 
 }  // namespace tarn

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "autograd/capture/plan_cache.hpp"
-#include "backends/communicator.hpp"
+#include "autograd/ops/collectives.hpp"
 #include "framework/training/log_names.hpp"
 #include "framework/training/samples.hpp"
+#include "framework/training/step_guard.hpp"
 
 namespace tarn {
 
@@ -15,7 +16,7 @@ struct StepState {
     Variable totals;
   };
   std::array<Mode, 2> modes;  ///< For testing and for training.
-  Variable is_healthy{Tensor::scalar(1, DType::boolean), {"is_healthy"}};
+  StepGuard guard;
   std::vector<int64_t> metric_sizes;
 };
 
@@ -25,11 +26,16 @@ class Stepper {
   /// With `ranks`, each step is one of all of them together, and so are the logs.
   Stepper(const Model& model, bool training, Communicator* ranks = nullptr, bool sync_batch_norm = true);
 
-  /// A training step whose loss is not finite changes nothing, and neither does any after it.
+  /// A training step that would make a weight NaN or infinite changes nothing, and neither does any after it.
   void run(const Samples& batch, Portion portion = {});
 
-  /// These three wait for the device.
-  bool has_lost_loss() const;
+  /// On ranks: whether sharing `batch` among them gives the outputs and the loss that one process gets from it. No
+  /// variable changes. Every rank must call it with the same samples, and gets the same answer.
+  bool sharing_keeps_results(const Samples& batch) const;
+
+  /// These wait for the device.
+  std::optional<std::string> fault() const { return state_->guard.fault(); }
+  bool has_lost_loss() const { return fault().has_value(); }
   int64_t steps() const;
   /// Over the batches since the last reset, each weighted by its size.
   Logs logs() const;
@@ -46,9 +52,11 @@ class Stepper {
     Tensors losses;  ///< The total, and then each output's own if there are several.
   };
 
-  Forward forward(const Samples& batch, int64_t first_sample) const;
-  Tensor sums_of(const Samples& batch, const Forward& result, int64_t whole) const;
+  std::optional<Shard> shard_of(Portion portion) const;
+  Forward forward(const Samples& batch, Portion portion, const std::optional<Shard>& shard) const;
+  Tensor sums_of(const Samples& batch, const Forward& result, Portion portion) const;
   void add_to_totals(const Tensor& sums) const;
+  void test(const Samples& batch, Portion portion) const;
   void train(const Samples& batch, Portion portion) const;
   std::vector<double> totals() const;
 

@@ -11,6 +11,7 @@ template <class Options>
 class DropoutBase : public RandomLayer<Options> {
  protected:
   virtual Shape mask_shape(const Shape& input) const = 0;
+  virtual bool shares_mask_among_samples() const { return false; }
 
   void validate() override {
     RandomLayer<Options>::validate();
@@ -22,7 +23,9 @@ class DropoutBase : public RandomLayer<Options> {
     const double rate = this->options_.rate;
     const Shape mask = mask_shape(x.shape());
     if (!call.training || rate == 0) return x;
-    const Tensor is_kept = ops::greater_equal(this->uniform(mask, call), rate);
+    // A mask that all samples share is the same on every rank.
+    const bool is_shared = mask.rank() < x.rank() || shares_mask_among_samples();
+    const Tensor is_kept = ops::greater_equal(this->uniform(mask, is_shared ? CallOptions() : call), rate);
     return ops::where(is_kept, rate < 1 ? x / (1 - rate) : x, 0);
   }
 };
@@ -43,6 +46,10 @@ class DropoutImpl final : public DropoutBase<DropoutOptions> {
       if (mask[axis] == unknown) mask[axis] = input[axis];
     }
     return mask;
+  }
+
+  bool shares_mask_among_samples() const override {
+    return options_.noise_shape && options_.noise_shape->rank() > 0 && (*options_.noise_shape)[0] == 1;
   }
 };
 

@@ -2,7 +2,7 @@
 #include "autograd/capture/passes.hpp"
 
 #include "autograd/capture/plan.hpp"
-#include "autograd/replicas.hpp"
+#include "autograd/ops/collectives.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -160,10 +160,10 @@ TEST_CASE("a sum over ranks starts as soon as its bucket is ready") {
     void poll() override {}
     void finish_sums() override {}
   } alone;
-  const Replicas replicas(alone, {0, 1, 1}, true);
+  const Shard shard(alone, {0, 1, 1});
   const auto step = [&](Args x) {
     const Tensor early = ops::exp(x[0]);
-    return replicas.total_in_buckets({ops::sin(early), early});
+    return shard.all_reduce_in_buckets({ops::sin(early), early});
   };
   const Nodes nodes = rewritten(step, {noise({1 << 16}, 1)}, {start_exchanges_early}).nodes;
   REQUIRE_EQ(nodes.size(), 5);

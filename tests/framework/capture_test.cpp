@@ -135,7 +135,7 @@ TEST_CASE("a lost loss stops a replayed step before it changes anything") {
   std::vector<float> values(20, 1);
   values[13] = NAN;
   CHECK_ERROR(model.fit(floats({20, 1}, values), ops::ones({20, 1}), {.batch_size = 2, .shuffle = false}), "step 7",
-              "Row 13");
+              "row 13");
   CHECK_EQ(model.compile_options()->optimizer.iterations(), 6);
   CHECK_CLOSE(model.weights()[2], floats({1}, {1 - 1 / 64.0F}));
 }

@@ -103,7 +103,7 @@ TEST_CASE("a NaN loss stops training and leaves the weights finite") {
   const Sequential model{Input({1}), BatchNormalization(), Dense({.units = 1})};
   model.compile({.loss = "mse"});
   CHECK_ERROR(model.fit(floats({4, 1}, {1, 2, 3, NAN}), ops::zeros({4}), {.batch_size = 2, .shuffle = false}), "NaN",
-              "epoch 1, step 2", "Row 3 of x");
+              "epoch 1, step 2", "row 3 of x");
   for (const Tensor& weight : model.get_weights()) CHECK(std::isfinite(weight.item()));
   CHECK_ERROR(line(1e6).fit(ops::ones({64, 1}), ops::ones({64}), {.batch_size = 1}), "lower learning rate");
 }

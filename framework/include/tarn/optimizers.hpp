@@ -31,10 +31,13 @@ class Optimizer {
   Config config() const;
   /// False for one that a file names and tarn lacks. It can be saved again, and any other use is an error.
   bool is_supported() const;
+  /// Fails with the reason unless `is_supported()`.
+  void require_supported() const;
 
- private:
+  /// For tarn's own use. It fails with the reason if the optimizer is not supported.
   OptimizerState& state() const;
 
+ private:
   std::shared_ptr<OptimizerState> state_;
 };
 

@@ -13,6 +13,9 @@ struct CallOptions {
   Config arguments{};         ///< A layer's own call keywords, as in Keras.
   Tensors* losses = nullptr;  ///< Receives the penalties of activity regularizers.
   int64_t first_sample = 0;   ///< Where these samples start in a larger batch; random layers count from there.
+  /// How many samples there are, or 0 if that is the first input's first axis. It keeps `first_sample` right for a
+  /// layer behind a reshape that folds another axis, such as time, into the batch.
+  int64_t sample_count = 0;
 };
 
 /// A handle to a layer. Copies refer to the same layer and weights. Weights are made at the first call or `build`.

@@ -7,6 +7,9 @@ namespace tarn::ops {
 struct BatchNormOptions {
   int64_t axis = -1;  ///< The channel axis. Statistics, gamma and beta have one entry per channel.
   double epsilon = 1e-3;
+  /// In a distributed `fit`, whether `batch_norm_training` takes its statistics from the samples of all ranks. Turn it
+  /// off when each channel holds values of one sample only, as in layer, group and instance normalization.
+  bool across_ranks = true;
 };
 
 struct Moments {

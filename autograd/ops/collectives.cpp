@@ -1,4 +1,4 @@
-#include "autograd/replicas.hpp"
+#include "autograd/ops/collectives.hpp"
 
 #include <tarn/tape.hpp>
 
@@ -10,13 +10,13 @@
 namespace tarn {
 namespace {
 
-thread_local const Replicas* innermost_replicas = nullptr;
+thread_local std::optional<Shard> statistics_shard;
 
 /// In float64, so that pooling variances by their second moments cancels nothing that matters.
-class Total final : public Op, public capture::Ordered {
+class AllReduce final : public Op, public capture::Ordered {
  public:
   /// With `moments_share`, the inputs are a mean and a variance that count by that share.
-  Total(Communicator& group, std::optional<double> moments_share) : Ordered{group, false}, share_(moments_share) {}
+  AllReduce(Communicator& group, std::optional<double> moments_share) : Ordered{group, false}, share_(moments_share) {}
 
   std::string_view name() const override { return "sum over ranks"; }
   Specs infer(const Specs& in) const override { return in; }
@@ -32,8 +32,10 @@ class Total final : public Op, public capture::Ordered {
       });
     }
     const size_t half = share_ ? values.size() / 2 : 0;
-    for (size_t i = 0; i < half; ++i)
-      values[half + i] = *share_ * (values[half + i] + values[i] * values[i]), values[i] *= *share_;
+    for (size_t i = 0; i < half; ++i) {
+      values[half + i] = *share_ * (values[half + i] + values[i] * values[i]);
+      values[i] *= *share_;
+    }
     ranks.sum(values);
     for (size_t i = 0; i < half; ++i) values[half + i] = std::max(values[half + i] - values[i] * values[i], 0.0);
     const double* next = values.data();
@@ -53,10 +55,10 @@ class Total final : public Op, public capture::Ordered {
 /// The bytes of one bucket, on the host. They outlive an arena, in case a step fails while they are under way.
 using Bucket = std::shared_ptr<std::vector<char>>;
 
-/// Its one output only orders FinishTotal after it.
-class StartTotal final : public Op, public capture::Ordered {
+/// Its one output only orders FinishAllReduce after it.
+class StartAllReduce final : public Op, public capture::Ordered {
  public:
-  StartTotal(Communicator& group, Bucket bucket) : Ordered{group, true}, bucket_(std::move(bucket)) {}
+  StartAllReduce(Communicator& group, Bucket bucket) : Ordered{group, true}, bucket_(std::move(bucket)) {}
 
   std::string_view name() const override { return "start sum over ranks"; }
   Specs infer(const Specs& /*in*/) const override { return {{{1}, DType::uint8}}; }
@@ -74,9 +76,9 @@ class StartTotal final : public Op, public capture::Ordered {
   Bucket bucket_;
 };
 
-class FinishTotal final : public Op, public capture::Ordered {
+class FinishAllReduce final : public Op, public capture::Ordered {
  public:
-  FinishTotal(Communicator& group, std::vector<Bucket> buckets, Specs specs)
+  FinishAllReduce(Communicator& group, std::vector<Bucket> buckets, Specs specs)
       : Ordered{group, false}, buckets_(std::move(buckets)), specs_(std::move(specs)) {}
 
   std::string_view name() const override { return "finish sum over ranks"; }
@@ -100,26 +102,22 @@ class FinishTotal final : public Op, public capture::Ordered {
 
 }  // namespace
 
-Replicas::Replicas(Communicator& ranks, Portion portion, bool sync_batch_norm)
-    : ranks_(ranks),
-      portion_(portion),
-      sync_batch_norm_(sync_batch_norm),
-      outer_(std::exchange(innermost_replicas, this)) {}
-Replicas::~Replicas() { innermost_replicas = outer_; }
-const Replicas* Replicas::current() { return innermost_replicas; }
+SharedStatistics::SharedStatistics(std::optional<Shard> shard) : outer_(std::exchange(statistics_shard, shard)) {}
+SharedStatistics::~SharedStatistics() { statistics_shard = outer_; }
+std::optional<Shard> SharedStatistics::current() { return statistics_shard; }
 
-Tensors Replicas::total(const Tensors& parts) const {
+Tensors Shard::all_reduce(const Tensors& parts) const {
   const NoGradient no_gradient;
-  return tarn::apply(std::make_shared<Total>(ranks_, std::nullopt), parts);
+  return tarn::apply(std::make_shared<AllReduce>(*ranks_, std::nullopt), parts);
 }
 
-ops::Moments Replicas::pooled(const ops::Moments& own) const {
+ops::Moments Shard::pooled(const ops::Moments& own) const {
   const NoGradient no_gradient;
-  const Tensors both = tarn::apply(std::make_shared<Total>(ranks_, share()), {own.mean, own.variance});
+  const Tensors both = tarn::apply(std::make_shared<AllReduce>(*ranks_, share()), {own.mean, own.variance});
   return {both[0], both[1]};
 }
 
-Tensors Replicas::total_in_buckets(const Tensors& parts) const {
+Tensors Shard::all_reduce_in_buckets(const Tensors& parts) const {
   constexpr int64_t bucket_bytes = 256 << 10;
   const NoGradient no_gradient;
   std::vector<Bucket> buckets;
@@ -136,9 +134,9 @@ Tensors Replicas::total_in_buckets(const Tensors& parts) const {
       bytes += part->size() * size_of(part->dtype());
     }
     started.push_back(
-        apply_op<StartTotal>(members, ranks_, buckets.emplace_back(std::make_shared<std::vector<char>>(bytes))));
+        apply_op<StartAllReduce>(members, *ranks_, buckets.emplace_back(std::make_shared<std::vector<char>>(bytes))));
   }
-  const Tensors totals = tarn::apply(std::make_shared<FinishTotal>(ranks_, buckets, specs), started);
+  const Tensors totals = tarn::apply(std::make_shared<FinishAllReduce>(*ranks_, buckets, specs), started);
   return {totals.rbegin(), totals.rend()};
 }
 

@@ -1,0 +1,57 @@
+#include "framework/training/step_guard.hpp"
+
+#include <cmath>
+
+#include "autograd/capture/program.hpp"
+#include "autograd/ops/magnitudes.hpp"
+#include "autograd/tensor_data.hpp"
+#include "framework/training/rules.hpp"
+
+namespace tarn {
+
+bool StepGuard::admits(const Tensor& loss, const Variables& trainable, const Tensors& gradients,
+                       const Variables& statistics, const Optimizer& optimizer) {
+  // Each check comes before those that it could spoil: the loss, the gradients from the output back, and so on.
+  faults_ = {"the loss is NaN or infinite"};
+  Tensors checked{loss};
+  for (size_t i = trainable.size(); i-- > 0;) {
+    faults_.push_back(fmt::format("the gradient of '{}' is NaN or infinite", trainable[i].name()));
+    checked.push_back(gradients[i]);
+  }
+  for (const Variable& statistic : statistics) {
+    faults_.push_back(fmt::format("'{}' would become NaN or infinite", statistic.name()));
+    checked.push_back(statistic);
+  }
+  faults_.emplace_back("the optimizer's update would overflow");
+
+  const Tensor magnitudes = largest_magnitudes(checked);
+  const Tensor largest_gradient = ops::max(ops::slice(magnitudes, {{1, 1 + std::ssize(gradients)}}), 0, true);
+  const Tensor all = ops::concatenate({magnitudes, update_bound(optimizer, largest_gradient)});
+  // The first of the largest is the first failure, or the 0 in front if there is none.
+  const Tensor has_failed = ops::where(ops::less(all, INFINITY), 0.0, 1.0);
+  const Tensor first = ops::argmax(ops::concatenate({ops::zeros({1}, has_failed.dtype(), all.device()), has_failed}));
+  const Tensor earlier = failed_check_;
+  failed_check_.assign(ops::where(ops::equal(earlier, 0), first.to(earlier.dtype()), earlier));
+  return capture::proceeds_if(ops::equal(failed_check_, 0), failed_check_);
+}
+
+std::optional<std::string> StepGuard::fault() const {
+  const auto check = failed_check_.value().item<int64_t>();
+  return check == 0 ? std::nullopt : std::optional(faults_.at(check - 1));
+}
+
+void StepGuard::reset(Device device) {
+  failed_check_.to(device);
+  fill_in_place(failed_check_, 0);
+}
+
+void fill_in_place(const Variable& variable, double value) {
+  VariableData& data = VariableData::of(variable);
+  if (!TensorData::is_unshared(data.value))
+    return variable.assign(ops::full(variable.shape(), value, variable.dtype(), variable.device()));
+  const Out elements{TensorData::of(data.value).values().data(), variable.dtype(), &variable.shape()};
+  variable.device().backend().fill(value, elements);
+  ++data.version;
+}
+
+}  // namespace tarn

@@ -1,0 +1,30 @@
+#pragma once
+
+// Keeps NaN and infinities out of a model. A training step that would let one in changes nothing, and neither does any
+// step after it, so a GPU need not be asked after each one.
+
+#include <tarn/model.hpp>
+
+namespace tarn {
+
+class StepGuard {
+ public:
+  /// Whether the step may update the weights. `statistics` are the other weights that it has assigned, such as moving
+  /// averages. In a captured step this gives true, and the replay leaves out the assignments when it must.
+  bool admits(const Tensor& loss, const Variables& trainable, const Tensors& gradients, const Variables& statistics,
+              const Optimizer& optimizer);
+
+  /// What stopped training, such as "the loss is NaN or infinite". It waits for the device.
+  std::optional<std::string> fault() const;
+  void reset(Device device);
+
+ private:
+  /// 0, or the first check that has failed, counted from 1.
+  Variable failed_check_{Tensor::scalar(0), {"failed_check", false}};
+  std::vector<std::string> faults_;  ///< By check.
+};
+
+/// Gives a variable the same value everywhere. Its memory stays where it is, so a device's recording stays valid.
+void fill_in_place(const Variable& variable, double value);
+
+}  // namespace tarn
