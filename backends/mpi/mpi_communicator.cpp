@@ -4,6 +4,8 @@
 #include <tarn/plugin.hpp>
 
 #include <cstdlib>
+#include <cstring>
+#include <optional>
 #include <vector>
 
 #include "backends/communicator.hpp"
@@ -23,9 +25,39 @@ void check(int status, const char* call) {
   fail("{} failed, perhaps because another rank has died: {}", call, text);
 }
 
+/// What a launcher has told this process about its job.
+struct Launch {
+  const char* variable;
+  int least_size;
+};
+
+/// From the first launcher that has left its mark: Open MPI's, MPICH's and Intel's, MVAPICH's, Slurm's, or any that
+/// speaks PMIx, which gives only the rank.
+std::optional<Launch> find_launch() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* size = std::getenv(name)) return Launch{name, std::atoi(size)};
+  }
+  if (const char* rank = std::getenv("PMIX_RANK")) return Launch{"PMIX_RANK", std::atoi(rank) + 1};
+  return std::nullopt;
+}
+
+/// Under another MPI's launcher, each process would take itself for a whole job, train alone and write the same files.
+void check_launcher(const std::optional<Launch>& launch, int size) {
+  if (size > 1 || !launch || launch->least_size <= 1) return;
+  char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+  int length = 0;
+  MPI_Get_library_version(library, &length);
+  const std::string_view name(library, std::strcspn(library, ",\n"));
+  fail(
+      "{} says that this process is one of several, but MPI finds it alone. tarn was built with {}; start it with that "
+      "MPI's own mpirun, or with srun --mpi=pmix",
+      launch->variable, name);
+}
+
 class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator() {
+    const std::optional<Launch> launch = find_launch();
     int is_started = 0;
     check(MPI_Initialized(&is_started), "MPI_Initialized");
     if (is_started == 0) {
@@ -39,6 +71,7 @@ class MpiCommunicator final : public Communicator {
     }
     check(MPI_Comm_rank(blocking_, &rank_), "MPI_Comm_rank");
     check(MPI_Comm_size(blocking_, &size_), "MPI_Comm_size");
+    check_launcher(launch, size_);
     cores_ = share_of_cores();
     if (is_started == 0) on_exit(leave, this);
   }
@@ -99,7 +132,11 @@ class MpiCommunicator final : public Communicator {
     if (is_finished != 0) return;
     std::fflush(nullptr);
     const bool has_failed = own->has_failed_ || (status != 0 && status <= 128);
-    has_failed && own->size_ > 1 ? MPI_Abort(MPI_COMM_WORLD, std::max(status, 1)) : MPI_Finalize();
+    if (has_failed && own->size_ > 1) {
+      MPI_Abort(MPI_COMM_WORLD, std::max(status, 1));
+    } else {
+      MPI_Finalize();
+    }
   }
 
   /// The cores that this rank is bound to, divided among the ranks of its machine that share any of them.
