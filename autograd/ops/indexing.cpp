@@ -41,7 +41,7 @@ class Indexed final : public Op, public form::Indexed {
   }
 };
 
-Tensor as_indices(const Tensor& indices) {
+Tensor integer_indices(const Tensor& indices) {
   if (is_floating(indices.dtype())) fail("the indices are {}; expected an integer type", indices.dtype());
   return indices.to(DType::int64);
 }
@@ -54,7 +54,7 @@ Tensor indices_along(const Tensor& indices, const Shape& shape, int axis) {
     return (given.slice(first, last).size() == 1 ? given : shape).slice(first, last);
   };
   const Shape full = join(join(side(0, axis), {given[axis]}), side(axis + 1, shape.rank()));
-  return view_around(ops::broadcast_to(as_indices(indices), full), axis);
+  return view_around(ops::broadcast_to(integer_indices(indices), full), axis);
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ namespace ops {
 
 Tensor take(const Tensor& x, const Tensor& indices, int64_t axis) {
   const int place = at_place("take", [&] { return x.shape().resolve_axis(axis); });
-  const Tensor list = at_place("take", [&] { return view_as(as_indices(indices), {1, indices.size(), 1}); });
+  const Tensor list = at_place("take", [&] { return view_as(integer_indices(indices), {1, indices.size(), 1}); });
   return view_as(apply_op<Indexed>({view_around(x, place), list}, std::nullopt),
                  join(join(x.shape().slice(0, place), indices.shape()), x.shape().from(place + 1)));
 }

@@ -1,5 +1,6 @@
 #include "autograd/ops/common.hpp"
 #include "autograd/ops/forms.hpp"
+#include "autograd/ops/indices.hpp"
 
 namespace tarn {
 namespace {
@@ -42,7 +43,7 @@ Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& labels) {
       return -sum(where(equal(labels, 0), maximum(scores, std::numeric_limits<float>::lowest()), scores) * labels, -1);
     }
     expect_shape("the label tensor", labels.shape(), logits.shape().slice(0, logits.rank() - 1));
-    return -squeeze(take_along_axis(scores, expand_dims(labels.to(DType::int64), -1), -1), -1);
+    return -squeeze(take_along_axis(scores, expand_dims(as_indices(labels), -1), -1), -1);
   });
 }
 

@@ -1,5 +1,6 @@
 #include <tarn/layers/core.hpp>
 
+#include "autograd/ops/indices.hpp"
 #include "layers/builtin.hpp"
 #include "layers/core/input_layer.hpp"
 
@@ -43,7 +44,8 @@ class InputImpl final : public Builtin<InputLayerOptions> {
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
     // A declared batch size is only a hint, since the last batch is usually shorter.
     expect_shape("the data", x.shape(), options_.batch_shape.with(0, unknown));
-    return x.to(spec().dtype);
+    const DType type = spec().dtype;
+    return type == DType::int32 || type == DType::int64 ? as_indices(x, type) : x.to(type);
   }
 };
 
@@ -109,7 +111,7 @@ class EmbeddingImpl final : public Builtin<EmbeddingOptions> {
   }
 
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
-    return ops::take(table_, x.to(DType::int64));
+    return ops::take(table_, as_indices(x));
   }
 
   Variable table_;

@@ -1,5 +1,6 @@
 // Global, fractional and pyramid pooling, unpooling, unfolding and folding.
 
+#include "autograd/ops/indices.hpp"
 #include "layers/pooling/pooling_base.hpp"
 #include "layers/random_layer.hpp"
 
@@ -63,7 +64,7 @@ class Unpooling final : public PoolingBase<UnpoolOptions> {
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override {
     if (inputs.size() != 2) fail("it takes two inputs, values and indices, got {}", inputs.size());
-    return {ops::max_unpool(checked(inputs[0]), inputs[1].to(DType::int64), options_)};
+    return {ops::max_unpool(checked(inputs[0]), as_indices(inputs[1]), options_)};
   }
 };
 
