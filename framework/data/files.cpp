@@ -1,11 +1,8 @@
 #include "framework/data/files.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
 
 #include "backends/fail.hpp"
@@ -21,62 +18,11 @@ std::string system_message() { return std::generic_category().message(errno); }
   fail("the file is cut off: {} needs {} bytes, but only {} are there", what, needed, found);
 }
 
-/// A file that takes the place of `path` at `commit`, and vanishes otherwise.
-class Replacement {
- public:
-  explicit Replacement(const std::string& path) {
-    static std::atomic<int> count{0};
-    std::error_code error;
-    const fs::file_status status = fs::status(path, error);
-    if (path.empty()) fail("cannot write: the path is empty");
-    if (fs::is_directory(status)) fail("cannot write: it is a folder");
-    // A device or a pipe, such as /dev/null, is written as it is, and a link keeps pointing where it did.
-    const bool is_special = fs::exists(status) && !fs::is_regular_file(status);
-    target_ = fs::is_regular_file(status) ? fs::canonical(path, error).string() : path;
-    if (!is_special) temporary_ = fmt::format("{}.{}-{}.tmp", target_, getpid(), count++);
-    descriptor_ = is_special ? open(path.c_str(), O_WRONLY | O_CLOEXEC)
-                             : open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    check(descriptor_ >= 0);
-    if (fs::is_regular_file(status)) fs::permissions(temporary_, status.permissions(), error);
-  }
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-  ~Replacement() {
-    close(descriptor_);
-    if (!temporary_.empty()) unlink(temporary_.c_str());
-  }
-
-  void append(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-      check(written >= 0 || errno == EINTR);
-      if (written > 0) bytes.remove_prefix(written);
-    }
-  }
-
-  void commit() {
-    if (temporary_.empty()) return;
-    check(fsync(descriptor_) == 0 && rename(temporary_.c_str(), target_.c_str()) == 0);
-    temporary_.clear();
-    const int folder = open(fs::absolute(target_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
-    if (folder >= 0) fsync(folder), close(folder);
-  }
-
- private:
-  static void check(bool succeeded) {
-    if (!succeeded) fail("cannot write: {}", system_message());
-  }
-
-  std::string target_;
-  std::string temporary_;
-  int descriptor_ = -1;
-};
-
 }  // namespace
 
 InputFile::InputFile(const std::string& path) : path_(path) {
   std::error_code error;
-  if (fs::is_directory(path, error)) fail("it is a folder; expected a file");
+  if (fs::is_directory(path, error)) fail("the path is a folder; expected a file");
   if (fs::is_regular_file(path, error)) stored_size_ = static_cast<int64_t>(fs::file_size(path, error));
   file_ = gzopen(path.c_str(), "rbe");
   if (file_ == nullptr) fail("cannot open: {}", system_message());
@@ -149,26 +95,6 @@ std::vector<fs::path> sorted_entries(const std::string& folder) {
   std::sort(entries.begin(), entries.end(),
             [](const fs::path& a, const fs::path& b) { return a.native() < b.native(); });
   return entries;
-}
-
-void make_folder(const std::string& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail("{}: cannot make the folder: {}", folder, error.message());
-}
-
-void check_writable(const std::string& path) {
-  std::error_code error;
-  if (fs::is_fifo(path, error)) return;  // Opening and closing a pipe would end it for its reader.
-  at_place(path, [&] { const Replacement trial(path); });
-}
-
-void write_file(const std::string& path, const std::function<void(const ByteSink&)>& produce) {
-  at_place(path, [&] {
-    Replacement file(path);
-    produce([&](std::string_view bytes) { file.append(bytes); });
-    file.commit();
-  });
 }
 
 }  // namespace tarn

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading and writing whole files. Errors give the cause; the caller adds the path.
+// Reading files. Errors give the cause; the caller adds the path. output.hpp writes them.
 
 #include <tarn/dtype.hpp>
 
@@ -8,6 +8,8 @@
 #include <functional>
 #include <string>
 #include <vector>
+
+#include "framework/data/output.hpp"
 
 struct gzFile_s;
 
@@ -54,25 +56,13 @@ class InputFile {
 /// At most the first `limit` bytes.
 std::string read_start(const std::string& path, int64_t limit);
 
-/// What a folder holds, by name. Its errors name the path, as do those of the functions below.
+/// What a folder holds, by name. Its errors name the path.
 std::vector<std::filesystem::path> sorted_entries(const std::string& folder);
-
-/// With its parents, unless it exists.
-void make_folder(const std::string& folder);
 
 inline std::string little_endian(uint64_t number, int bytes) {
   std::string digits;
   for (int i = 0; i < bytes; ++i) digits += static_cast<char>(number >> 8 * i);
   return digits;
 }
-
-/// Fails now if `write_file` could not make `path` later.
-void check_writable(const std::string& path);
-
-using ByteSink = std::function<void(std::string_view)>;
-
-/// Writes under a temporary name, syncs and renames, so that a crash or a full disk leaves any earlier file whole.
-/// Its errors name the path.
-void write_file(const std::string& path, const std::function<void(const ByteSink&)>& produce);
 
 }  // namespace tarn
