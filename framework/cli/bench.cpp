@@ -76,7 +76,8 @@ Step make_step(const Model& model, const Arguments& arguments) {
   choose_settings(model, arguments, y, true);
   return [stepper = Stepper(model, true), batch = checked_samples(model, x, y, {}).on(model.device())]() mutable {
     stepper.run(batch);
-    if (stepper.has_lost_loss()) fail("the loss on random data is NaN or infinite; try a lower --learning-rate");
+    if (const std::optional<std::string> fault = stepper.fault())
+      fail("on random data, {}; try a lower --learning-rate", *fault);
   };
 }
 
@@ -96,7 +97,7 @@ int bench(const Arguments& arguments) {
   std::string text = fmt::format("{}: {:.3f} ms per step of {}, {} samples/s (median of {} steps)\n", arguments.mode,
                                  median, arguments.batch_size, with_commas(std::llround(rate)), times.size());
   if (arguments.profile) add_profile(step, times.size(), result, text);
-  arguments.json ? print_json(result) : fmt::print("{}", text);
+  print_result(arguments, result, text);
   return 0;
 }
 

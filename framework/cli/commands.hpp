@@ -92,6 +92,10 @@ int train(const Arguments& arguments);
 void tell(const std::string& message);
 void set_rank(int rank);
 inline void print_json(const Config& result) { fmt::print("{}\n", result.dump()); }
+/// One of the two, as --json says.
+inline void print_result(const Arguments& arguments, const Config& json, const std::string& text) {
+  fmt::print("{}", arguments.json ? json.dump() + "\n" : text);
+}
 
 /// The model on its device, with the flags applied and its warnings shown.
 Model open_model(const Arguments& arguments);

@@ -29,7 +29,7 @@ int devices(const Arguments& arguments) {
   }
   Config result = Config::object({{"devices", Config::list(entries)}});
   if (arguments.check) result.set("passed", passed);
-  arguments.json ? print_json(result) : fmt::print("{}{}", table_text(rows, 2), tables);
+  print_result(arguments, result, table_text(rows, 2) + tables);
   return passed ? 0 : 1;
 }
 

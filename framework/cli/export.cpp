@@ -15,7 +15,8 @@ void check_model_output(const std::string& path) {
 void write_model(const Model& model, const std::string& path) {
   if (path.ends_with(".json")) return write_file(path, [&](const ByteSink& write) { write(model.to_json(2) + "\n"); });
   if (path.ends_with(".onnx")) return model.export_onnx(path);
-  path.ends_with(".keras") ? model.save(path) : model.save_weights(path);
+  if (path.ends_with(".keras")) return model.save(path);
+  model.save_weights(path);
 }
 
 int export_model(const Arguments& arguments) {

@@ -79,8 +79,11 @@ int gradient(const Arguments& arguments) {
   for (size_t i = 0; i < parts.size(); ++i) {
     const std::string& path = arguments.outputs[i];
     const Tensor result = ops::concatenate(parts[i]);
-    const bool is_picture = lowered(path).ends_with(".png");
-    is_picture ? save_png(path, saliency_map(result, is_channels_first(model))) : save_npy(path, result);
+    if (lowered(path).ends_with(".png")) {
+      save_png(path, saliency_map(result, is_channels_first(model)));
+    } else {
+      save_npy(path, result);
+    }
     shapes.push_back(to_config(result.shape()));
   }
   if (arguments.json) print_json(Config::object({{"gradient_shapes", Config::list(shapes)}}));

@@ -1,6 +1,9 @@
 #include <CLI/CLI.hpp>
 
 #include "framework/cli/commands.hpp"
+#include "framework/cli/paths.hpp"
+#include "framework/cli/streams.hpp"
+#include "framework/data/output.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -72,7 +75,7 @@ class Parser {
 
     command("devices", devices, "List the backends", "tarn devices --device cuda --check");
     current_->add_option("--device", arguments_.only_device, "Only this one");
-    current_->add_flag("--check", arguments_.check, "Hold every kernel against the reference");
+    current_->add_flag("--check", arguments_.check, "Compare every kernel with the reference");
   }
 
   int run(int argc, char** argv) {
@@ -82,6 +85,7 @@ class Parser {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     if (chosen_ == nullptr) throw UsageError("give a command\n\n" + app_.help());
+    check_paths(arguments_);
     if (arguments_.threads) set_thread_count(*arguments_.threads);
     set_random_seed(arguments_.seed);
     set_capture_enabled(!arguments_.eager);
@@ -164,7 +168,7 @@ class Parser {
   void long_run_options() {
     CLI::Option* folder = current_->add_option("--checkpoint-dir", arguments_.checkpoint_dir,
                                                "Keep a checkpoint here; Ctrl-C writes one too");
-    current_->add_flag("--resume", arguments_.resume, "Go on from the checkpoint, if there is one")->needs(folder);
+    current_->add_flag("--resume", arguments_.resume, "Resume from the checkpoint, if there is one")->needs(folder);
     current_
         ->add_option("--checkpoint-seconds", arguments_.checkpoint_seconds,
                      "The time between checkpoints within an epoch")
@@ -203,7 +207,18 @@ class Parser {
 int own_rank = 0;
 
 void report_error(const std::string& message) {
-  fmt::print(stderr, "tarn: {}{}\n", own_rank > 0 ? fmt::format("rank {}: ", own_rank) : "", message);
+  write_standard_error(fmt::format("tarn: {}{}\n", own_rank > 0 ? fmt::format("rank {}: ", own_rank) : "", message));
+}
+
+int run_and_flush(int argc, char** argv) {
+  try {
+    const int status = Parser().run(argc, argv);
+    check_standard_output();
+    return status;
+  } catch (const std::system_error&) {
+    check_standard_output();  // fmt throws this when it cannot print, without saying where to.
+    throw;
+  }
 }
 
 }  // namespace
@@ -211,15 +226,16 @@ void report_error(const std::string& message) {
 void set_rank(int rank) { own_rank = rank; }
 
 void tell(const std::string& message) {
-  if (own_rank == 0) fmt::print(stderr, "tarn: {}\n", message);
+  if (own_rank == 0) write_standard_error(fmt::format("tarn: {}\n", message));
 }
 
 }  // namespace tarn::cli
 
 int main(int argc, char** argv) {
   using namespace tarn::cli;
+  guard_standard_streams();
   try {
-    return Parser().run(argc, argv);
+    return run_and_flush(argc, argv);
   } catch (const UsageError& error) {
     report_error(error.what());
     return 2;

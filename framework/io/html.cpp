@@ -40,6 +40,80 @@ double round_step(double span) {
   return span <= 6 * power ? power : span <= 12 * power ? 2 * power : span <= 30 * power ? 5 * power : 10 * power;
 }
 
+/// Where epochs and values lie in a curve's 530 by 226 pixels.
+struct Axes {
+  int64_t first_epoch;
+  int64_t last_epoch;
+  double low;   ///< The value at the lowest grid line.
+  double step;  ///< Between grid lines.
+  int64_t steps;
+
+  double x_of(int64_t epoch) const {
+    if (first_epoch == last_epoch) return 290;
+    return 70 + 440 * static_cast<double>(epoch - first_epoch) / static_cast<double>(last_epoch - first_epoch);
+  }
+  double y_of(double value) const { return 190 - 160 * (value - low) / (step * static_cast<double>(steps)); }
+};
+
+/// Nothing if no value is finite.
+std::optional<Axes> axes_for(const Series& training, const Series& validation) {
+  int64_t first_epoch = INT64_MAX;
+  int64_t last_epoch = 0;
+  double low = INFINITY;
+  double high = -INFINITY;
+  for (const Series* series : {&training, &validation}) {
+    for (const auto& [epoch, value] : *series) {
+      first_epoch = std::min(first_epoch, epoch);
+      last_epoch = std::max(last_epoch, epoch);
+      if (!std::isfinite(value)) continue;
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+  }
+  if (low > high) return std::nullopt;
+  const double step = round_step(std::max({high - low, 0.01 * std::abs(high), 1e-12}));
+  low = std::floor(low / step) * step;
+  return Axes{first_epoch, last_epoch, low, step, std::max<int64_t>(1, std::llround(std::ceil((high - low) / step)))};
+}
+
+std::string drawn_axes(const Axes& axes) {
+  std::string svg;
+  for (int64_t line = 0; line <= axes.steps; ++line) {
+    const double value = axes.low + axes.step * static_cast<double>(line);
+    svg += fmt::format(
+        R"(<path d="M56 {0:.1f}H524" stroke="#dde4e8"/><text x="50" y="{0:.1f}" dy="4" text-anchor="end">{1:.4g}</text>)",
+        axes.y_of(value), std::abs(value) < axes.step / 2 ? 0 : value);
+  }
+  const auto epochs = static_cast<double>(axes.last_epoch - axes.first_epoch + 1);
+  const int64_t gap = std::max<int64_t>(1, std::llround(round_step(epochs)));
+  for (int64_t epoch = axes.first_epoch; epoch <= axes.last_epoch; ++epoch) {
+    if (epoch % gap == 0)
+      svg += fmt::format(R"(<text x="{:.1f}" y="207" text-anchor="middle">{}</text>)", axes.x_of(epoch), epoch);
+  }
+  return svg + R"(<text x="290" y="223" text-anchor="middle">epoch</text>)";
+}
+
+struct Legend {
+  const char* label;
+  const char* colour;
+  int x;
+};
+
+std::string drawn_series(const Axes& axes, const Series& series, const Legend& legend) {
+  if (series.empty()) return "";
+  std::string svg = fmt::format(R"(<g fill="{}"><text x="{}" y="16" font-weight="600">{}</text>)", legend.colour,
+                                legend.x, legend.label);
+  std::string points;
+  for (const auto& [epoch, value] : series) {
+    if (!std::isfinite(value)) continue;
+    points += fmt::format("{:.1f},{:.1f} ", axes.x_of(epoch), axes.y_of(value));
+    svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3"><title>epoch {}: {:.5g}</title></circle>)",
+                       axes.x_of(epoch), axes.y_of(value), epoch, value);
+  }
+  return svg +
+         fmt::format(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/></g>)", points, legend.colour);
+}
+
 }  // namespace
 
 std::string escaped(std::string_view text) {
@@ -74,54 +148,13 @@ std::string table(const std::vector<std::vector<std::string>>& rows, size_t text
   return text + "</table>\n";
 }
 
-std::string curve(const History& history, const std::string& name) {
-  std::vector<std::vector<double>> series{history[name]};
-  if (history.contains("val_" + name)) series.push_back(history["val_" + name]);
-  double low = INFINITY;
-  double high = -INFINITY;
-  for (const auto& values : series) {
-    for (const double value : values) {
-      if (std::isfinite(value)) low = std::min(low, value), high = std::max(high, value);
-    }
-  }
-  if (low > high) return "";
-  const double step = round_step(std::max({high - low, 0.01 * std::abs(high), 1e-12}));
-  low = std::floor(low / step) * step;
-  const int64_t lines = std::max<int64_t>(1, std::llround(std::ceil((high - low) / step)));
-  const auto epochs = static_cast<double>(series[0].size());
-  const auto x_of = [&](double epoch) { return epochs == 1 ? 290 : 70 + 440 * (epoch - 1) / (epochs - 1); };
-  const auto y_of = [&](double value) { return 190 - 160 * (value - low) / (step * static_cast<double>(lines)); };
-
-  std::string svg = fmt::format(
-      R"(<svg width="530" height="226" viewBox="0 0 530 226" role="img" aria-label="{} by epoch">)", escaped(name));
-  for (int64_t line = 0; line <= lines; ++line) {
-    const double value = low + step * static_cast<double>(line);
-    svg += fmt::format(
-        R"(<path d="M56 {0:.1f}H524" stroke="#dde4e8"/><text x="50" y="{0:.1f}" dy="4" text-anchor="end">{1:.4g}</text>)",
-        y_of(value), std::abs(value) < step / 2 ? 0 : value);
-  }
-  const int64_t gap = std::max<int64_t>(1, std::llround(round_step(epochs)));
-  for (int64_t epoch = gap; epoch <= std::ssize(series[0]); epoch += gap) {
-    svg += fmt::format(R"(<text x="{:.1f}" y="207" text-anchor="middle">{}</text>)", x_of(static_cast<double>(epoch)),
-                       epoch);
-  }
-  svg += R"(<text x="290" y="223" text-anchor="middle">epoch</text>)";
-  for (size_t number = 0; number < series.size(); ++number) {
-    std::string points;
-    svg += fmt::format(R"(<g fill="{}"><text x="{}" y="16" font-weight="600">{}</text>)",
-                       number == 0 ? "#1f7a99" : "#c2571a", 56 + 70 * number, number == 0 ? "training" : "validation");
-    for (size_t i = 0; i < series[number].size(); ++i) {
-      const double value = series[number][i];
-      if (!std::isfinite(value)) continue;
-      const double x = x_of(static_cast<double>(i + 1));
-      points += fmt::format("{:.1f},{:.1f} ", x, y_of(value));
-      svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3"><title>epoch {}: {:.5g}</title></circle>)", x,
-                         y_of(value), i + 1, value);
-    }
-    svg += fmt::format(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/></g>)", points,
-                       number == 0 ? "#1f7a99" : "#c2571a");
-  }
-  return svg + "</svg>\n";
+std::string curve(const std::string& name, const Series& training, const Series& validation) {
+  const std::optional<Axes> axes = axes_for(training, validation);
+  if (!axes) return "";
+  return fmt::format(R"(<svg width="530" height="226" viewBox="0 0 530 226" role="img" aria-label="{} by epoch">)",
+                     escaped(name)) +
+         drawn_axes(*axes) + drawn_series(*axes, training, {"training", "#1f7a99", 56}) +
+         drawn_series(*axes, validation, {"validation", "#c2571a", 126}) + "</svg>\n";
 }
 
 std::string image(const Tensor& pixels, const std::string& description) {

@@ -13,8 +13,11 @@ std::string page(const std::string& title, const std::string& body);
 /// The first row is the head. The first `text_columns` are set left, and the rest right.
 std::string table(const std::vector<std::vector<std::string>>& rows, size_t text_columns);
 
-/// One of a history's values over the epochs, with its validation twin if there is one.
-std::string curve(const History& history, const std::string& name);
+/// Values by the number of their epoch.
+using Series = std::map<int64_t, double>;
+
+/// A learning curve. Either series may be empty, and values that are not finite are left out.
+std::string curve(const std::string& name, const Series& training, const Series& validation);
 
 /// Values from 0 to 255, as (height, width, channels).
 std::string image(const Tensor& pixels, const std::string& description);

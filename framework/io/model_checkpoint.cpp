@@ -1,4 +1,5 @@
-#include "framework/data/files.hpp"
+#include "backends/fail.hpp"
+#include "framework/data/output.hpp"
 #include "framework/training/monitor.hpp"
 
 namespace tarn {
@@ -7,7 +8,7 @@ namespace {
 class ModelSaver final : public Callback {
  public:
   explicit ModelSaver(const ModelCheckpointOptions& options)
-      : options_(options), monitor_(options.monitor, options.mode, 0) {
+      : options_(options), monitor_("ModelCheckpoint", options.monitor, options.mode, 0) {
     const char* suffix = options.save_weights_only ? ".weights.h5" : ".keras";
     if (!options.filepath.ends_with(suffix))
       fail("ModelCheckpoint: filepath is '{}'; expected a name that ends in {}", options.filepath, suffix);
@@ -16,19 +17,25 @@ class ModelSaver final : public Callback {
   std::string name() const override { return "ModelCheckpoint"; }
 
   void on_train_begin(Training& training) override {
-    if (options_.save_best_only) monitor_.check("ModelCheckpoint", training);
+    if (options_.save_best_only) monitor_.begin(training);
     if (training.is_chief && options_.filepath.find('{') == std::string::npos)
       check_writable(with_folder(options_.filepath));
   }
 
   void on_epoch_end(Training& training, Logs& logs) override {
-    if ((options_.save_best_only && !monitor_.improves(logs)) || !training.is_chief) return;
+    if ((options_.save_best_only && !monitor_.improves(training, logs)) || !training.is_chief) return;
     const std::string path = with_folder(filled_in(training.epoch + 1, logs));
-    options_.save_weights_only ? training.model.save_weights(path) : training.model.save(path);
+    if (options_.save_weights_only) {
+      training.model.save_weights(path);
+    } else {
+      training.model.save(path);
+    }
   }
 
-  CallbackState state() const override { return {monitor_.best}; }
-  void restore(const CallbackState& state) override { monitor_.best = state.values.as_number(); }
+  CallbackState state() const override { return {options_.save_best_only ? monitor_.state() : Config()}; }
+  void restore(const CallbackState& state) override {
+    if (options_.save_best_only) monitor_.restore(state.values);
+  }
 
  private:
   static std::string with_folder(const std::string& path) {

@@ -40,7 +40,9 @@ struct Tally {
 
   void add(const Mistake& sample) {
     if (sample.truth < 0 || sample.truth >= std::ssize(names)) return;  // An ignored class.
-    ++counts[{sample.truth, sample.guess}], ++truths[sample.truth], ++guesses[sample.guess];
+    ++counts[{sample.truth, sample.guess}];
+    ++truths[sample.truth];
+    ++guesses[sample.guess];
     if (sample.truth == sample.guess) return;
     worst.insert(std::find_if(worst.begin(), worst.end(),
                               [&](const Mistake& other) { return other.confidence < sample.confidence; }),
@@ -147,42 +149,119 @@ std::string mistakes(const Model& model, const Dataset& data, const Tally& tally
   return text.empty() ? "<p>There are none.</p>" : "<div class=\"pictures\">" + text + "</div>\n";
 }
 
+/// The epochs, from 1, of each name's values in a history. A callback may log a name in some epochs only.
+class LoggedEpochs {
+ public:
+  /// Values that are new since the last call belong to the epochs that have just ended.
+  void catch_up(const Training& training) {
+    for (const auto& [name, values] : training.history) {
+      std::vector<int64_t>& epochs = epochs_[name];
+      while (epochs.size() < values.size())
+        epochs.push_back(training.epoch + 1 + std::ssize(epochs) - std::ssize(values));
+    }
+  }
+
+  html::Series series(const History& history, const std::string& name) const {
+    html::Series values;
+    if (!history.contains(name)) return values;
+    for (size_t i = 0; i < history[name].size(); ++i) values[epochs_.at(name)[i]] = history[name][i];
+    return values;
+  }
+
+  Config state() const {
+    Config lists = Config::object();
+    for (const auto& [name, epochs] : epochs_) lists.set(name, Config::list({epochs.begin(), epochs.end()}));
+    return lists;
+  }
+
+  void restore(const Config& lists) {
+    if (lists.is_null()) return;  // Release 0.1.0 kept none.
+    for (const auto& [name, list] : lists.members()) {
+      for (const Config& epoch : list.items()) epochs_[name].push_back(epoch.as_integer());
+    }
+  }
+
+ private:
+  std::map<std::string, std::vector<int64_t>> epochs_;
+};
+
+/// Nothing that goes wrong in a report may cost the training that it is about.
+void warn_if_it_fails(Training& training, const std::string& path, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    const std::string_view message = error.what();
+    training.warn(message.starts_with(path) ? std::string(message) : fmt::format("{}: {}", path, message));
+  }
+}
+
 class Reporter final : public Callback {
  public:
-  explicit Reporter(std::string folder) : folder_(std::move(folder)) {}
+  explicit Reporter(const std::string& folder)
+      : folder_(folder), page_path_(folder + "/report.html"), classes_path_(folder + "/classes.csv") {}
 
   std::string name() const override { return "HtmlReport"; }
 
   void on_train_begin(Training& training) override {
-    if (training.is_chief) make_folder(folder_), check_writable(folder_ + "/report.html");
+    epochs_ = {};
+    if (!training.is_chief) return;
+    make_folder(folder_);
+    check_writable(page_path_);
+    if (is_classifier(training.model)) check_writable(classes_path_);
   }
+
+  void on_epoch_begin(Training& training) override { epochs_.catch_up(training); }
 
   void on_train_end(Training& training) override {
     if (!training.is_chief) return;
-    const Model& model = training.model;
-    Logs last;
-    std::string curves;
-    for (const auto& [name, values] : training.history) {
-      last.entry(name) = values.back();
-      if (!name.starts_with("val_")) curves += section(name, html::curve(training.history, name));
-    }
-    std::string body = fmt::format("<p>{} parameters, {} training samples, {} epochs</p>\n<p>{}</p>\n{}",
-                                   with_commas(model.count_params()), with_commas(training.data.size()),
-                                   training.history.contains("loss") ? training.history["loss"].size() : 0,
-                                   html::escaped(logs_text(last)), side_by_side(curves));
-    if (is_classifier(model)) body += classification(training);
-    body += section("Layers", html::table(summary_rows(model), 3));
-    write_file(folder_ + "/report.html", [&](const ByteSink& write) { write(html::page(model.name(), body)); });
+    epochs_.catch_up(training);
+    warn_if_it_fails(training, page_path_, [&] {
+      const Model& model = training.model;
+      std::string body = overview(training) + curves(training.history);
+      if (is_classifier(model)) body += classification(training);
+      body += section("Layers", html::table(summary_rows(model), 3));
+      write_file(page_path_, [&](const ByteSink& write) { write(html::page(model.name(), body)); });
+    });
   }
 
+  CallbackState state() const override { return {epochs_.state()}; }
+  void restore(const CallbackState& state) override { epochs_.restore(state.values); }
+
  private:
-  std::string classification(const Training& training) const {
+  std::string overview(const Training& training) const {
+    const html::Series losses = epochs_.series(training.history, "loss");
+    const bool starts_late = !losses.empty() && losses.begin()->first > 1;
+    const std::string epochs = starts_late ? fmt::format("epochs {} to {}", losses.begin()->first, training.epoch)
+                                           : fmt::format("{} epochs", losses.size());
+    Logs last;
+    for (const auto& [name, values] : training.history) last.entry(name) = values.back();
+    return fmt::format("<p>{} parameters, {} training samples, {}</p>\n<p>{}{}</p>\n",
+                       with_commas(training.model.count_params()), with_commas(training.data.size()), epochs,
+                       losses.empty() ? "" : "Last epoch: ", html::escaped(logs_text(last)));
+  }
+
+  /// One for each name, with or without "val_" in front.
+  std::string curves(const History& history) const {
+    std::string sections;
+    for (const auto& entry : history) {
+      const bool is_validation = entry.first.starts_with("val_");
+      const std::string name = entry.first.substr(is_validation ? 4 : 0);
+      if (is_validation && history.contains(name)) continue;
+      sections +=
+          section(name, html::curve(name, epochs_.series(history, name), epochs_.series(history, "val_" + name)));
+    }
+    return side_by_side(sections);
+  }
+
+  std::string classification(Training& training) const {
     const Dataset& data = training.validation ? *training.validation : training.data;
     const Tally tally = tally_of(training.model, data);
     const Table classes = class_table(tally);
-    write_file(folder_ + "/classes.csv", [&](const ByteSink& write) {
-      for (const auto& row : classes)
-        write(fmt::format("{},{},{},{}\n", csv_cell(row[0], ","), row[1], row[2], row[3]));
+    warn_if_it_fails(training, classes_path_, [&] {
+      write_file(classes_path_, [&](const ByteSink& write) {
+        for (const auto& row : classes)
+          write(fmt::format("{},{},{},{}\n", csv_cell(row[0], ","), row[1], row[2], row[3]));
+      });
     });
     const std::string title = fmt::format("Confusion on {} {} samples", with_commas(data.size()),
                                           training.validation ? "validation" : "training");
@@ -193,6 +272,9 @@ class Reporter final : public Callback {
   }
 
   std::string folder_;
+  std::string page_path_;
+  std::string classes_path_;
+  LoggedEpochs epochs_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "framework/io/weights.hpp"
 #include "framework/io/zip_file.hpp"
 #include "framework/model_impl.hpp"
+#include "framework/training/finite_weights.hpp"
 
 namespace tarn {
 namespace {
@@ -29,6 +30,7 @@ std::string metadata(const Model& model) {
 void Model::save(const std::string& path) const {
   if (!path.ends_with(".keras"))
     fail("{}: a model is saved as a .keras file, and Keras opens it under no other suffix", path);
+  check_finite_before_saving(*this, path);
   write_file(path, [&](const ByteSink& write) {
     write(zip_bytes({{"metadata.json", metadata(*this)},
                      {"config.json", to_json()},
@@ -39,6 +41,7 @@ void Model::save(const std::string& path) const {
 void Model::save_weights(const std::string& path) const {
   if (!path.ends_with(".weights.h5"))
     fail("{}: weights are saved as a .weights.h5 file, and Keras opens them under no other suffix", path);
+  check_finite_before_saving(*this, path);
   write_file(path, [&](const ByteSink& write) {
     known_inputs(*this);
     write(weight_tree_bytes(*this));

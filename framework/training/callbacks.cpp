@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <filesystem>
 
+#include "backends/fail.hpp"
 #include "framework/data/files.hpp"
+#include "framework/model_impl.hpp"
 #include "framework/text.hpp"
 #include "framework/training/monitor.hpp"
 
@@ -10,12 +13,12 @@ namespace {
 class EarlyStopper final : public Callback {
  public:
   explicit EarlyStopper(const EarlyStoppingOptions& options)
-      : options_(options), monitor_(options.monitor, options.mode, options.min_delta) {}
+      : options_(options), monitor_("EarlyStopping", options.monitor, options.mode, options.min_delta) {}
 
   std::string name() const override { return "EarlyStopping"; }
 
   void on_train_begin(Training& training) override {
-    monitor_.check("EarlyStopping", training);
+    monitor_.begin(training);
     monitor_.reset();
     waited_ = 0;
     best_weights_.clear();
@@ -24,10 +27,9 @@ class EarlyStopper final : public Callback {
   void on_epoch_end(Training& training, Logs& logs) override {
     if (training.epoch < options_.start_from_epoch) return;
     ++waited_;
-    const bool improves = monitor_.improves(logs);
-    if (options_.restore_best_weights && (improves || best_weights_.empty()))
-      best_weights_ = training.model.get_weights();
-    if (improves && (!options_.baseline || monitor_.beats(monitor_.best, *options_.baseline))) waited_ = 0;
+    const bool improves = monitor_.improves(training, logs);
+    if (improves && options_.restore_best_weights) best_weights_ = training.model.get_weights();
+    if (improves && (!options_.baseline || monitor_.beats(*monitor_.best(), *options_.baseline))) waited_ = 0;
     if (!improves && waited_ >= options_.patience && training.epoch > 0) training.stop = true;
   }
 
@@ -36,12 +38,14 @@ class EarlyStopper final : public Callback {
   }
 
   CallbackState state() const override {
-    return {Config::object({{"best", monitor_.best}, {"waited", waited_}}), best_weights_};
+    Config values = monitor_.state();
+    values.set("waited", waited_);
+    return {values, best_weights_};
   }
   void restore(const CallbackState& state) override {
-    monitor_.best = state.values["best"].as_number();
+    monitor_.restore(state.values);
     waited_ = state.values["waited"].as_integer();
-    best_weights_ = state.tensors;
+    best_weights_ = monitor_.best() ? state.tensors : Tensors();
   }
 
  private:
@@ -62,7 +66,7 @@ const Optimizer& adjustable_optimizer(const char* callback, const Training& trai
 class PlateauReducer final : public Callback {
  public:
   explicit PlateauReducer(const ReduceLROnPlateauOptions& options)
-      : options_(options), monitor_(options.monitor, options.mode, options.min_delta) {
+      : options_(options), monitor_("ReduceLROnPlateau", options.monitor, options.mode, options.min_delta) {
     if (!(options.factor > 0 && options.factor < 1))
       fail("ReduceLROnPlateau: factor must be between 0 and 1, got {}", options.factor);
   }
@@ -70,7 +74,7 @@ class PlateauReducer final : public Callback {
   std::string name() const override { return "ReduceLROnPlateau"; }
 
   void on_train_begin(Training& training) override {
-    monitor_.check("ReduceLROnPlateau", training);
+    monitor_.begin(training);
     adjustable_optimizer("ReduceLROnPlateau", training);
     monitor_.reset();
     waited_ = cooling_ = 0;
@@ -79,8 +83,11 @@ class PlateauReducer final : public Callback {
   void on_epoch_end(Training& training, Logs& logs) override {
     const Optimizer& optimizer = adjustable_optimizer("ReduceLROnPlateau", training);
     const double rate = logs.entry("learning_rate") = optimizer.learning_rate();
-    if (cooling_ > 0) --cooling_, waited_ = 0;
-    if (monitor_.improves(logs)) {
+    if (cooling_ > 0) {
+      --cooling_;
+      waited_ = 0;
+    }
+    if (monitor_.improves(training, logs)) {
       waited_ = 0;
     } else if (cooling_ == 0 && ++waited_ >= options_.patience && rate > static_cast<float>(options_.min_lr)) {
       optimizer.set_learning_rate(std::max(rate * options_.factor, options_.min_lr));
@@ -90,10 +97,13 @@ class PlateauReducer final : public Callback {
   }
 
   CallbackState state() const override {
-    return {Config::object({{"best", monitor_.best}, {"waited", waited_}, {"cooling", cooling_}})};
+    Config values = monitor_.state();
+    values.set("waited", waited_);
+    values.set("cooling", cooling_);
+    return {values};
   }
   void restore(const CallbackState& state) override {
-    monitor_.best = state.values["best"].as_number();
+    monitor_.restore(state.values);
     waited_ = state.values["waited"].as_integer();
     cooling_ = state.values["cooling"].as_integer();
   }
@@ -125,7 +135,8 @@ class Scheduler final : public Callback {
   std::function<double(int64_t, double)> schedule_;
 };
 
-/// The file is written whole each epoch, so that neither a crash nor a resumed checkpoint can leave a row twice.
+/// A file is written whole each epoch, so that neither a crash nor a resumed checkpoint can leave a row twice, and so
+/// that it catches up after a failure. A stream gets the header and then the rows of this run's epochs.
 class Logger final : public Callback {
  public:
   explicit Logger(CSVLoggerOptions options) : options_(std::move(options)) {}
@@ -134,9 +145,17 @@ class Logger final : public Callback {
 
   void on_train_begin(Training& training) override {
     if (!training.is_chief) return;
+    text_.clear();
+    stream_.reset();
+    has_streamed_header_ = false;
+    is_stream_ = is_stream(options_.filename);
+    if (is_stream_) {
+      stream_.emplace(options_.filename);
+      return;
+    }
     check_writable(options_.filename);
-    const bool continues = options_.append && std::filesystem::is_regular_file(options_.filename);
-    text_ = continues ? at_place(options_.filename, [&] { return read_start(options_.filename, INT64_MAX); }) : "";
+    if (options_.append && std::filesystem::is_regular_file(options_.filename))
+      text_ = at_place(options_.filename, [&] { return read_start(options_.filename, INT64_MAX); });
   }
 
   void on_epoch_end(Training& training, Logs& logs) override {
@@ -148,8 +167,20 @@ class Logger final : public Callback {
       row += fmt::format("{}{}", options_.separator, value);
     }
     text_ += (text_.empty() ? header + "\n" : "") + row + "\n";
-    write_file(options_.filename, [&](const ByteSink& write) { write(text_); });
+    try {
+      if (!is_stream_) {
+        write_file(options_.filename, [&](const ByteSink& write) { write(text_); });
+      } else if (stream_) {
+        stream_->append((has_streamed_header_ ? "" : header + "\n") + row + "\n");
+        has_streamed_header_ = true;
+      }
+    } catch (const Error& error) {
+      stream_.reset();  // It may end in half a row.
+      training.warn(fmt::format("{}; training continues, and the log may lack epochs", error.what()));
+    }
   }
+
+  void on_train_end(Training& /*training*/) override { stream_.reset(); }
 
   CallbackState state() const override { return {text_}; }
   void restore(const CallbackState& state) override { text_ = state.values.as_string(); }
@@ -157,9 +188,20 @@ class Logger final : public Callback {
  private:
   CSVLoggerOptions options_;
   std::string text_;
+  bool is_stream_ = false;
+  std::optional<AppendedFile> stream_;
+  bool has_streamed_header_ = false;
 };
 
 }  // namespace
+
+void Training::warn(const std::string& message) {
+  if (std::ranges::count(warnings, message) > 0) return;
+  warnings.push_back(message);
+  std::vector<std::string>& kept = model.impl().state().warnings;
+  if (std::ranges::count(kept, message) == 0) kept.push_back(message);
+  if (on_warning && is_chief) on_warning(message);
+}
 
 CallbackPtr EarlyStopping(const EarlyStoppingOptions& options) { return std::make_shared<EarlyStopper>(options); }
 CallbackPtr ReduceLROnPlateau(const ReduceLROnPlateauOptions& options) {

@@ -58,7 +58,7 @@ Tensors take_tensors(const Config& specs, std::string_view& bytes) {
     from_config(entry["shape"], spec.shape);
     const int64_t size = checked_multiply(spec.shape.size(), size_of(spec.dtype));
     if (size < 0 || size > std::ssize(bytes))
-      fail("it is damaged: a tensor of shape {} does not fit the file", spec.shape);
+      fail("the checkpoint is damaged: a tensor of shape {} does not fit the file", spec.shape);
     tensors.push_back(Tensor::generate(
         spec, [&](void* data) { std::memcpy(data, bytes.data(), size); }, "cpu"));
     bytes.remove_prefix(size);
@@ -82,11 +82,20 @@ void check_identity(const Config& saved, const Config& own) {
     for (const auto& [name, option] :
          shown_own.is_object() && shown_other.is_object() ? Config(shown_own).members() : Config::Members()) {
       if (shown_other[name] == option) continue;
-      fail("it belongs to another model or run: its {} have {} {}, where this one has {}", key, name,
+      fail("the checkpoint belongs to another model or run: its {} have {} {}, where this one has {}", key, name,
            shown(shown_other[name]), shown(option));
     }
-    fail("it belongs to another model or run: it has the {} {}, where this one has {}", key, shown(shown_other),
-         shown(shown_own));
+    fail("the checkpoint belongs to another model or run: it has the {} {}, where this one has {}", key,
+         shown(shown_other), shown(shown_own));
+  }
+}
+
+/// Release 0.1.0 kept no fingerprints, and data that is read differently each time has none.
+void check_fingerprints(const Config& saved, const Config& own) {
+  for (const char* split : {"training", "validation"}) {
+    if (saved[split].is_null() || own[split].is_null() || saved[split] == own[split]) continue;
+    fail("the checkpoint was made with other {} data; resume it with that data, or start afresh in another folder",
+         split);
   }
 }
 
@@ -132,6 +141,7 @@ std::string state_bytes(const FitState& state) {
   TensorWriter writer;
   Config header = Config::object({{"version", checkpoint_version},
                                   {"identity", identity_of(state)},
+                                  {"fingerprints", state.fingerprints},
                                   {"epoch", training.epoch},
                                   {"samples_done", state.samples_done},
                                   {"stop", training.stop},
@@ -152,26 +162,31 @@ std::string state_bytes(const FitState& state) {
   return bytes + checksum(bytes);
 }
 
-void restore_state(FitState& state, std::string_view bytes) {
-  if (!bytes.starts_with(magic) || bytes.size() < 20) fail("it is not a tarn checkpoint");
+void check_state_is_whole(std::string_view bytes) {
+  if (!bytes.starts_with(magic) || bytes.size() < 20) fail("the file is not a tarn checkpoint");
   if (!bytes.ends_with(checksum(bytes.substr(0, bytes.size() - 4))))
-    fail("it is cut off or damaged: its checksum is wrong");
+    fail("the checkpoint is cut off or damaged: its checksum is wrong");
+}
+
+void restore_state(FitState& state, std::string_view bytes) {
+  check_state_is_whole(bytes);
   uint64_t length = 0;
   std::memcpy(&length, &bytes[magic.size()], sizeof(length));
   bytes = bytes.substr(16, bytes.size() - 20);
   const Config header = Config::parse(bytes.substr(0, length));
   bytes.remove_prefix(std::min<uint64_t>(length, bytes.size()));
   if (header["version"].as_integer() > checkpoint_version)
-    fail("it is in format {}, and this tarn reads up to {}; use a newer one", header["version"].as_integer(),
-         checkpoint_version);
+    fail("the checkpoint is in format {}, and this tarn reads up to {}; use a newer one",
+         header["version"].as_integer(), checkpoint_version);
   check_identity(header["identity"], identity_of(state));
+  check_fingerprints(header["fingerprints"], state.fingerprints);
 
   Training& training = state.training;
   const Variables variables = variables_of(training.model);
   const Tensors values = take_tensors(header["variables"], bytes);
   const auto fits = [](const Variable& variable, const Tensor& value) { return variable.shape() == value.shape(); };
   if (!std::equal(variables.begin(), variables.end(), values.begin(), values.end(), fits))
-    fail("it belongs to another model: the weights have other shapes");
+    fail("the checkpoint belongs to another model: the weights have other shapes");
   const Tensors totals = take_tensors(header["totals"], bytes);
   std::vector<CallbackState> callbacks;
   for (const Config& entry : header["callbacks"].items())
@@ -189,33 +204,6 @@ void restore_state(FitState& state, std::string_view bytes) {
   state.shuffle_seed = header["shuffle_seed"].as_integer();
   set_random_state(
       {header["random_state"].items().at(0).as_integer(), header["random_state"].items().at(1).as_integer()});
-}
-
-CheckpointFolder::CheckpointFolder(const std::string& folder) : path_(folder + "/checkpoint.tarn") {
-  make_folder(folder);
-  // A process that was killed while saving leaves its temporary file.
-  for (const std::filesystem::path& entry : sorted_entries(folder)) {
-    std::error_code ignored;
-    if (entry.filename().string().starts_with("checkpoint.tarn.") && entry.extension() == ".tmp")
-      std::filesystem::remove(entry, ignored);
-  }
-  check_writable(path_);
-}
-
-bool CheckpointFolder::has_checkpoint() const { return std::filesystem::exists(path_); }
-
-void CheckpointFolder::save(const FitState& state) const {
-  const std::string bytes = state_bytes(state);
-  write_file(path_, [&](const ByteSink& write) { write(bytes); });
-}
-
-void CheckpointFolder::restore(FitState& state) const {
-  const double wanted = state.first_rate;
-  at_place(path_, [&] { restore_state(state, read_start(path_, INT64_MAX)); });
-  // The rate that callbacks have reached holds, unless this run was started with a new one.
-  const Optimizer& optimizer = state.training.model.compile_options()->optimizer;
-  if (wanted != state.first_rate && wanted != constant_rate(optimizer))
-    optimizer.set_learning_rate(state.first_rate = wanted);
 }
 
 }  // namespace tarn

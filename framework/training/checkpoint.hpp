@@ -17,32 +17,22 @@ double constant_rate(const Optimizer& optimizer);
 struct FitState {
   Training training;
   Stepper stepper;
-  std::vector<CallbackPtr> callbacks;
-  Config sampling;  ///< The options of `fit` that order and weigh the samples.
+  std::vector<CallbackPtr> callbacks;  ///< Those that checkpoints keep.
+  Config sampling;                     ///< The options of `fit` that order and weigh the samples.
   int64_t shuffle_seed = 0;
   double first_rate = constant_rate(training.model.compile_options()->optimizer);
   int64_t samples_done = 0;  ///< In the current epoch.
+  /// Under "training" and "validation". Only the rank that has a checkpoint folder takes them.
+  Config fingerprints{};
 };
 
 /// What must be the same for a state to fit: the layers without their names, the optimizer, and the size of the data.
 Config identity_of(const FitState& state);
 
 std::string state_bytes(const FitState& state);
-/// Bytes of another model, or damaged ones, are an error and change nothing.
+/// Fails if the bytes are cut off, damaged or no checkpoint at all.
+void check_state_is_whole(std::string_view bytes);
+/// Bytes of another model or other data, or damaged ones, are an error and leave the model as it is.
 void restore_state(FitState& state, std::string_view bytes);
-
-class CheckpointFolder {
- public:
-  /// Makes the folder, and fails now if it could not be written later.
-  explicit CheckpointFolder(const std::string& folder);
-
-  const std::string& path() const { return path_; }
-  bool has_checkpoint() const;
-  void save(const FitState& state) const;
-  void restore(FitState& state) const;
-
- private:
-  std::string path_;
-};
 
 }  // namespace tarn

@@ -1,12 +1,15 @@
 #include <tarn/ops.hpp>
 
+#include <algorithm>
 #include <chrono>
 
 #include "backends/arithmetic.hpp"
 #include "framework/model_impl.hpp"
 #include "framework/training/batches.hpp"
-#include "framework/training/checkpoint.hpp"
+#include "framework/training/checkpoint_folder.hpp"
+#include "framework/training/fingerprint.hpp"
 #include "framework/training/progress.hpp"
+#include "framework/training/targets.hpp"
 
 namespace tarn {
 namespace {
@@ -19,6 +22,13 @@ Config sampling_of(const FitOptions& options) {
   return Config::object({{"shuffle", options.shuffle}, {"class_weight", weights}});
 }
 
+std::vector<CallbackPtr> checkpointed_among(std::vector<CallbackPtr> callbacks) {
+  std::erase_if(callbacks, [](const CallbackPtr& callback) { return !callback->is_checkpointed(); });
+  return callbacks;
+}
+
+void print_warning(const std::string& message) { write_standard_error("Warning: " + message + "\n"); }
+
 class Fit {
  public:
   Fit(const Model& model, const Dataset& data, const std::optional<Dataset>& validation, const FitOptions& options,
@@ -28,34 +38,58 @@ class Fit {
         ranks_(ranks),
         state_{{model, data, validation, options.epochs, options.initial_epoch},
                Stepper(model, true, ranks, options.sync_batch_norm),
-               options.callbacks,
+               checkpointed_among(options.callbacks),
                sampling_of(options),
                random::next_seed()} {
     training_.is_chief = ranks == nullptr || ranks->rank() == 0;
+    training_.on_warning = options.on_warning;
+    if (!options.on_warning && options.verbose) training_.on_warning = print_warning;
   }
 
   History run() {
     begin();
     while (training_.epoch < options_.epochs && !training_.stop) run_epoch();
-    for (const CallbackPtr& callback : state_.callbacks) callback->on_train_end(training_);
+    for (const CallbackPtr& callback : options_.callbacks) callback->on_train_end(training_);
     return training_.history;
   }
 
  private:
   void begin() {
     if (ranks_ != nullptr) check_ranks_agree();
-    if (!options_.checkpoint_dir.empty() && training_.is_chief) folder_.emplace(options_.checkpoint_dir);
-    const bool has_checkpoint = folder_ && folder_->has_checkpoint();
-    if (has_checkpoint && !options_.resume) fail("{} exists; resume it, or remove it to start afresh", folder_->path());
-    for (const CallbackPtr& callback : state_.callbacks) callback->on_train_begin(training_);
-    if (has_checkpoint) {
-      folder_->restore(state_);
-      if (options_.verbose)
-        fmt::print(stderr, "Resuming after {} epochs and {} samples\n", training_.epoch, state_.samples_done);
+    if (!options_.checkpoint_dir.empty() && training_.is_chief) open_checkpoint_folder();
+    for (const CallbackPtr& callback : options_.callbacks) callback->on_train_begin(training_);
+    if (folder_ && options_.resume && folder_->restore(state_) && options_.verbose) {
+      write_standard_error(
+          fmt::format("Resuming after {} epochs and {} samples\n", training_.epoch, state_.samples_done));
     }
     if (ranks_ == nullptr) return;
     const std::string bytes = ranks_->broadcast(training_.is_chief ? state_bytes(state_) : "");
     if (!training_.is_chief) restore_state(state_, bytes);
+    if (options_.sync_batch_norm && ranks_->size() > 1) warn_if_samples_mix();
+  }
+
+  /// Batch normalization synchronizes across ranks. Nothing else that looks beyond its own sample does.
+  void warn_if_samples_mix() {
+    const Dataset& data = training_.data;
+    const int64_t uneven_count = 2 * int64_t{ranks_->size()} + 1;
+    const RandomState earlier = random_state();  // One process would not draw for this trial.
+    const Examples first = data.get(0, std::min({uneven_count, options_.batch_size, data.size()}));
+    const Samples samples = fitted_samples(model_, first.x, first.y, first.sample_weight);
+    check_targets(model_, samples.y, [&](int64_t row) { return data.impl().source_of(row); });
+    const bool keeps_results = state_.stepper.sharing_keeps_results(samples);
+    set_random_state(earlier);
+    if (keeps_results) return;
+    training_.warn(
+        "the model or its loss mixes the samples of a batch, and each rank sees only its own shard, so the results "
+        "will differ from those of one process");
+  }
+
+  void open_checkpoint_folder() {
+    folder_.emplace(options_.checkpoint_dir, training_);
+    if (folder_->has_latest() && !options_.resume)
+      fail("{} exists; resume it, or remove it to start afresh", folder_->path());
+    state_.fingerprints.set("training", fingerprint_of(training_.data));
+    state_.fingerprints.set("validation", training_.validation ? fingerprint_of(*training_.validation) : "none");
   }
 
   void check_ranks_agree() const {
@@ -80,7 +114,7 @@ class Fit {
     const Tensor key({3}, std::vector<int64_t>{state_.shuffle_seed, training_.epoch, 0}, "cpu");
     if (state_.samples_done == 0) {
       state_.stepper.reset();
-      for (const CallbackPtr& callback : state_.callbacks) callback->on_epoch_begin(training_);
+      for (const CallbackPtr& callback : options_.callbacks) callback->on_epoch_begin(training_);
     }
     EpochProgress progress(options_.verbose && training_.is_chief, training_.epoch, options_.epochs, data.size(),
                            state_.samples_done);
@@ -94,20 +128,21 @@ class Fit {
         batch->samples.weights = {weights_by_class(model_, batch->samples.y[0], options_.class_weight)};
       state_.stepper.run(batch->samples, batch->portion);
       state_.samples_done = batch->end;
-      // Asking a GPU would stall it, and its steps change nothing once the loss is lost.
-      if (model_.device().backend().uses_host_memory() || batch->end == data.size()) check_loss();
+      // Asking a GPU would stall it, and its steps change nothing after a fault.
+      if (model_.device().backend().uses_host_memory()) check_steps();
       progress.advance(batch->end, logs_so_far);
-      for (const CallbackPtr& callback : state_.callbacks)
+      for (const CallbackPtr& callback : options_.callbacks)
         callback->on_batch_end(training_, (batch->end - 1) / options_.batch_size, logs_so_far);
       if (between_steps(false)) break;
     }
 
+    check_steps();
     Logs logs = state_.stepper.logs();
     if (training_.validation) {
       for (const auto& [name, value] : test_all(model_, *training_.validation, options_.batch_size, ranks_))
         logs.entry("val_" + name) = value;
     }
-    for (const CallbackPtr& callback : state_.callbacks) callback->on_epoch_end(training_, logs);
+    for (const CallbackPtr& callback : options_.callbacks) callback->on_epoch_end(training_, logs);
     progress.finish(logs);
     for (const auto& [name, value] : logs) training_.history.entry(name).push_back(value);
     ++training_.epoch;
@@ -127,7 +162,7 @@ class Fit {
     if (training_.stop && !ends_epoch) return true;
     const bool interrupts = wishes[1] > 0 && !training_.stop && training_.epoch < options_.epochs;
     if (is_due || (interrupts && folder_)) {
-      check_loss();
+      check_steps();
       folder_->save(state_);
       saved_at_ = Clock::now();
     }
@@ -137,10 +172,11 @@ class Fit {
                                   folder_ ? "; " + folder_->path() + " holds all that was done" : ""));
   }
 
-  void check_loss() const {
-    if (state_.stepper.has_lost_loss())
-      report_lost_loss(fmt::format(" at epoch {}, step {}", training_.epoch + 1, state_.stepper.steps() + 1),
-                       training_.data);
+  void check_steps() const {
+    const std::optional<std::string> fault = state_.stepper.fault();
+    if (!fault) return;
+    report_fault(*fault, fmt::format(" at epoch {}, step {}", training_.epoch + 1, state_.stepper.steps() + 1),
+                 training_.data);
   }
 
   const Model& model_;
@@ -179,7 +215,10 @@ History fit_on(const Model& model, const Dataset& all, const FitOptions& options
   // A fault in the validation data must not wait for the end of an epoch.
   at_place("validation_data", [&] {
     if (has_arrays) validation = Dataset({given.x, given.y, given.sample_weight});
-    if (validation) check_dataset(model, *validation), test_all(model, validation->slice(0, 1), 1, nullptr);
+    if (!validation) return;
+    check_dataset(model, *validation);
+    check_no_nan(model, *validation);
+    test_all(model, validation->slice(0, 1), 1, nullptr);
   });
 
   const DataFacts facts = data.facts();
@@ -215,7 +254,8 @@ Logs Model::train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sampl
   const Samples batch = checked_samples(*this, x, y, sample_weight);
   Stepper stepper(*this, true);
   stepper.run(batch);
-  if (stepper.has_lost_loss()) report_lost_loss("", Dataset({x, y, sample_weight}));
+  if (const std::optional<std::string> fault = stepper.fault())
+    report_fault(*fault, "", Dataset({x, y, sample_weight}));
   return stepper.logs();
 }
 

@@ -2,51 +2,41 @@
 
 #include <tarn/callbacks.hpp>
 
-#include <cmath>
-
-#include "layers/config/names.hpp"
-
 namespace tarn {
+
+/// The direction that a name such as "val_f1" or "dice_loss" suggests. Lower is better unless it names a known score.
+bool sounds_like_a_score(const std::string& log_name);
 
 /// The best value that one of the logs has had.
 class Monitor {
  public:
-  Monitor(std::string name, const std::string& mode, double min_delta)
-      : name_(std::move(name)), min_delta_(std::abs(min_delta)) {
-    const auto holds = [&](const char* word) {
-      return fmt::format("_{}_", name_).find(fmt::format("_{}_", word)) != std::string::npos;
-    };
-    const bool is_score = !name_.ends_with("loss") &&
-                          (holds("acc") || holds("accuracy") || holds("auc") || holds("precision") || holds("recall"));
-    const int choice = choice_of("mode", mode, {"auto", "min", "max"});
-    sign_ = choice == 2 || (choice == 0 && is_score) ? -1 : 1;
-    reset();
-  }
+  /// `callback` is the owner's name, for messages. `mode` is "min", "max" or "auto".
+  Monitor(std::string callback, std::string log_name, const std::string& mode, double min_delta);
 
-  void reset() { best = sign_ * INFINITY; }
+  /// Settles the direction, with a warning if that takes a guess. Fails now, and not after an epoch, if there will be
+  /// nothing to monitor.
+  void begin(Training& training);
+  void reset() { best_.reset(); }
 
-  /// Says now, and not after an epoch, that there will be nothing to monitor.
-  void check(const char* callback, const Training& training) const {
-    if (name_.starts_with("val_") && !training.validation)
-      fail("{} monitors '{}', but there is no validation data", callback, name_);
-  }
+  bool beats(double value, double other) const;
+  /// Whether the logs are the best so far. A value that is not finite never is, and gets a warning.
+  bool improves(Training& training, const Logs& logs);
+  const std::optional<double>& best() const { return best_; }
 
-  double value(const Logs& logs) const { return logs[name_]; }
-  bool beats(double value, double other) const { return sign_ * value < sign_ * other - min_delta_; }
-
-  /// Whether the logs are the best so far.
-  bool improves(const Logs& logs) {
-    const bool is_better = beats(value(logs), best);
-    if (is_better) best = value(logs);
-    return is_better;
-  }
-
-  double best = 0;
+  /// An object, to which the owner may add its own state.
+  Config state() const;
+  /// Fails if the state is that of another log or direction, whose best value would mean nothing here.
+  void restore(const Config& state);
 
  private:
-  std::string name_;
+  std::string mode_name() const { return is_higher_better_ ? "max" : "min"; }
+
+  std::string callback_;
+  std::string log_name_;
   double min_delta_;
-  double sign_ = 1;
+  bool is_automatic_;
+  bool is_higher_better_;
+  std::optional<double> best_;
 };
 
 }  // namespace tarn

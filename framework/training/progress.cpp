@@ -3,8 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cstdio>
-
+#include "framework/data/output.hpp"
 #include "framework/text.hpp"
 
 namespace tarn {
@@ -22,8 +21,6 @@ int64_t terminal_width() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void show(const std::string& text) { std::fputs(text.c_str(), stderr); }
-
 }  // namespace
 
 EpochProgress::EpochProgress(bool is_shown, int64_t epoch, int64_t epochs, int64_t sample_count, int64_t samples_done)
@@ -37,7 +34,7 @@ EpochProgress::EpochProgress(bool is_shown, int64_t epoch, int64_t epochs, int64
 EpochProgress::~EpochProgress() { clear(); }
 
 void EpochProgress::clear() {
-  if (drawn_at_ >= 0) show("\r\x1b[K");
+  if (drawn_at_ >= 0) write_standard_error("\r\x1b[K");
   drawn_at_ = -1;
 }
 
@@ -57,14 +54,14 @@ void EpochProgress::advance(int64_t samples_done, const std::function<Logs()>& l
   const int64_t filled = cells * samples_done / sample_count_;
   const std::string line =
       fmt::format("{} [{}{}] {}", title_, std::string(filled, '='), std::string(cells - filled, ' '), figures);
-  show("\r" + line.substr(0, width) + "\x1b[K");
+  write_standard_error("\r" + line.substr(0, width) + "\x1b[K");
 }
 
 void EpochProgress::finish(const Logs& logs) {
   clear();
   if (!is_shown_) return;
-  show(fmt::format("{}  {}  {} samples/s  {}\n", title_, logs_text(logs),
-                   with_commas(std::llround(samples_per_second_)), duration_text(seconds())));
+  write_standard_error(fmt::format("{}  {}  {} samples/s  {}\n", title_, logs_text(logs),
+                                   with_commas(std::llround(samples_per_second_)), duration_text(seconds())));
 }
 
 }  // namespace tarn

@@ -164,10 +164,6 @@ void report_fault(const std::string& fault, const std::string& when, const Datas
   fail("{}{}, so training stopped before that update; {}", fault, when, cause);
 }
 
-void report_lost_loss(const std::string& when, const Dataset& data) {
-  report_fault("the loss is NaN or infinite", when, data);
-}
-
 void check_batch_size(int64_t batch_size) {
   if (batch_size < 1) fail("batch_size must be at least 1, got {}", batch_size);
 }

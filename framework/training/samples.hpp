@@ -47,7 +47,6 @@ void check_no_nan(const Model& model, const Dataset& data);
 
 /// Fails with what a StepGuard found, and names a sample that holds NaN or an infinity if there is one.
 [[noreturn]] void report_fault(const std::string& fault, const std::string& when, const Dataset& data);
-[[noreturn]] void report_lost_loss(const std::string& when, const Dataset& data);
 
 void check_batch_size(int64_t batch_size);
 

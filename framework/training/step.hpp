@@ -35,7 +35,6 @@ class Stepper {
 
   /// These wait for the device.
   std::optional<std::string> fault() const { return state_->guard.fault(); }
-  bool has_lost_loss() const { return fault().has_value(); }
   int64_t steps() const;
   /// Over the batches since the last reset, each weighted by its size.
   Logs logs() const;

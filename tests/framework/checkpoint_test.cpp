@@ -3,6 +3,7 @@
 #include <random>
 
 #include "backends/fail.hpp"
+#include "framework/training/fingerprint.hpp"
 #include "tests/support/workspace.hpp"
 
 using namespace tarn;
@@ -63,8 +64,7 @@ TEST_CASE_FIXTURE(TrainingFolder, "a run that is killed at random moments ends w
 TEST_CASE_FIXTURE(TrainingFolder, "a save that fails leaves the last checkpoint whole") {
   REQUIRE_EQ(run_tarn(*this, train + "--checkpoint-dir kept").status, 0);
   const std::string before = contents_of(path("kept/checkpoint.tarn"));
-  const CommandResult full =
-      run_tarn(*this, train + "--checkpoint-dir kept --resume --epochs 2", "trap '' XFSZ; ulimit -f 2;");
+  const CommandResult full = run_tarn(*this, train + "--checkpoint-dir kept --resume --epochs 2", "ulimit -f 2;");
   CHECK_EQ(full.status, 1);
   CHECK_CONTAINS(full.err, "kept/checkpoint.tarn", "too large");
   CHECK(contents_of(path("kept/checkpoint.tarn")) == before);
@@ -100,4 +100,84 @@ TEST_CASE_FIXTURE(TrainingFolder, "a checkpoint is not overwritten, nor resumed 
   bytes[bytes.size() - 9] ^= 1;
   write("kept/checkpoint.tarn", bytes);
   CHECK_CONTAINS(run_tarn(*this, command + "--resume").err, "checksum");
+}
+
+TEST_CASE_FIXTURE(TrainingFolder, "a damaged or missing checkpoint falls back on the one before") {
+  const std::string command = train + "--checkpoint-dir kept --resume --output resumed.keras --epochs ";
+  REQUIRE_EQ(run_tarn(*this, command + "3").status, 0);
+  const std::string previous = contents_of(path("kept/checkpoint.previous.tarn"));
+  std::filesystem::resize_file(path("kept/checkpoint.tarn"), 100);
+  CHECK_CONTAINS(run_tarn(*this, command + "3").err, "warning: kept/checkpoint.tarn", "Resuming after 2 epochs");
+  CHECK(contents_of(path("kept/checkpoint.previous.tarn")) == previous);  // The damaged one did not take its place.
+  std::filesystem::remove(path("kept/checkpoint.tarn"));
+  CHECK_CONTAINS(run_tarn(*this, command + "5").err, "warning: kept/checkpoint.tarn", "Resuming after 2 epochs");
+  REQUIRE_EQ(run_tarn(*this, train + "--epochs 5 --output whole.keras").status, 0);
+  CHECK_CLOSE(weights_in("resumed.keras"), weights_in("whole.keras"), 0);
+
+  write("kept/checkpoint.tarn", "");
+  write("kept/checkpoint.previous.tarn", "");
+  const CommandResult neither = run_tarn(*this, command + "6");
+  CHECK_EQ(neither.status, 1);
+  CHECK_CONTAINS(neither.err, "kept/checkpoint.tarn", "kept/checkpoint.previous.tarn");
+
+  std::filesystem::remove(path("kept/checkpoint.tarn"));
+  REQUIRE_EQ(run_tarn(*this, train + "--checkpoint-dir kept").status, 0);
+  CHECK_FALSE(std::filesystem::exists(path("kept/checkpoint.previous.tarn")));
+}
+
+TEST_CASE_FIXTURE(TrainingFolder, "a checkpoint that is a link stays one") {
+  std::filesystem::create_directory(path("kept"));
+  std::filesystem::create_symlink("../far.tarn", path("kept/checkpoint.tarn"));
+  REQUIRE_EQ(run_tarn(*this, train + "--checkpoint-dir kept --epochs 2").status, 0);
+  CHECK(std::filesystem::is_symlink(path("kept/checkpoint.tarn")));
+  CHECK_CONTAINS(contents_of(path("far.tarn")), R"("epoch": 2)");
+  CHECK_CONTAINS(contents_of(path("kept/checkpoint.previous.tarn")), R"("epoch": 1)");
+}
+
+TEST_CASE_FIXTURE(TrainingFolder, "a checkpoint folder serves one run at a time") {
+  const std::string command = train + "--checkpoint-dir kept --resume";
+  const auto rivals_are_refused = [&] {
+    const CommandResult process = run_tarn(*this, command);
+    CHECK_EQ(process.status, 1);
+    CHECK_CONTAINS(process.err, "kept: another run");
+    CHECK_ERROR(load_model(path("model.json")).fit(x, y, {.checkpoint_dir = path("kept"), .resume = true}),
+                "another run");
+    return false;
+  };
+  load_model(path("model.json")).fit(x, y, {.checkpoint_dir = path("kept"), .is_interrupted = rivals_are_refused});
+  CHECK_CONTAINS(run_tarn(*this, command).err, "Resuming after 1 epochs");
+}
+
+TEST_CASE_FIXTURE(TrainingFolder, "a checkpoint notices other data, or another monitor") {
+  const auto resume = [&](const Dataset& data, const Dataset& validation, const std::string& mode = "auto") {
+    load_model(path("model.json"))
+        .fit(data, {.callbacks = {EarlyStopping({.mode = mode})},
+                    .validation_dataset = validation,
+                    .checkpoint_dir = path("kept"),
+                    .resume = true});
+  };
+  const Dataset data({{x}, {y}});
+  resume(data, data);
+  std::vector<float> values = x.to_vector();
+  values[values.size() / 2] += 1;
+  const Dataset changed({{floats(x.shape(), values)}, {y}});
+  CHECK_ERROR(resume(changed, data), "checkpoint.tarn", "other training data");
+  CHECK_ERROR(resume(Dataset({{x}, {ops::zeros_like(y)}}), data), "other training data");
+  CHECK_ERROR(resume(data.shuffled(1), data), "other training data");
+  CHECK_ERROR(resume(data, changed), "other validation data");
+  CHECK_ERROR(resume(data, data, "max"), "the min of 'val_loss'", "the max of 'val_loss'");
+  resume(open_npy_dataset({path("x.npy")}, {path("y.npy")}, {.memory_bytes = 0}), data);
+}
+
+TEST_CASE_FIXTURE(TrainingFolder,
+                  "data that is drawn anew at each reading has no fingerprint, and draws nothing for it") {
+  const Dataset noisy = Dataset({{x}, {y}}).map([](Examples examples) {
+    examples.x[0] = examples.x[0] + random::normal(examples.x[0].shape());
+    return examples;
+  });
+  set_random_seed(1);
+  const int64_t expected = random::next_seed();
+  set_random_seed(1);
+  CHECK(fingerprint_of(noisy).is_null());
+  CHECK_EQ(random::next_seed(), expected);
 }

@@ -1,4 +1,7 @@
+#include <filesystem>
+
 #include "backends/fail.hpp"
+#include "framework/io/zip_file.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -107,7 +110,7 @@ TEST_CASE_FIXTURE(Workspace, "no setting is lost in silence") {
                  "beta_1");
   write("flat.json", sequential_json("4, 1", R"({"class_name": "MaxPooling1D", "pool_size": 4})"));
   CHECK_CONTAINS(run("summary flat.json").err, "'pool_size'");
-  for (const char* flags : {"--output m.onnx", "--monitor loss", "--label-column 1"})
+  for (const char* flags : {"--output m.onnx", "--monitor loss", "--monitor-mode max", "--label-column 1"})
     CHECK_EQ(run(train + flags).status, 2);
   CHECK_EQ(run("predict model.json --x x.npy --output y.json").status, 2);
 }
@@ -127,4 +130,62 @@ TEST_CASE_FIXTURE(Workspace, "after early stopping, the result is that of the sa
   std::vector<double> losses;
   from_config(json(command)["history"]["val_loss"], losses);
   CHECK_CONTAINS(run(command).out, fmt::format("val_loss {:.4f}", losses.at(losses.size() - 3)));
+}
+
+TEST_CASE_FIXTURE(Workspace, "the best epoch follows the metric, or --monitor-mode") {
+  const std::string command =
+      "train model.json --x x.npy --y y.npy --epochs 6 --learning-rate 0.1 --early-stopping 9 --output kept.keras "
+      R"(--save-best best.keras --metric '{"class_name": "SparseCategoricalAccuracy", "config": {"name": "hits"}}' )"
+      "--monitor hits";
+  std::vector<double> hits;
+  from_config(json(command)["history"]["hits"], hits);
+  REQUIRE_LT(hits.front(), hits.back());
+  for (const auto& [flag, best] : {std::pair{"", std::max_element(hits.begin(), hits.end())},
+                                   {" --monitor-mode min", std::min_element(hits.begin(), hits.end())}}) {
+    const CommandResult result = run(command + flag);
+    CHECK_CONTAINS(result.err, fmt::format("kept the weights of epoch {} of 6", best - hits.begin() + 1));
+    CHECK_CONTAINS(result.out, fmt::format("hits {:.4f}", *best));
+    CHECK_EQ(result.err.find("warning"), std::string::npos);
+    CHECK_CLOSE(load_model(path("kept.keras")).get_weights()[0], load_model(path("best.keras")).get_weights()[0], 0);
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "choosing by the test split gets a warning") {
+  const std::string x = contents_of(path("x.npy"));
+  const std::string y = contents_of(path("y.npy"));
+  write("d.npz", zip_bytes({{"x_train.npy", x}, {"y_train.npy", y}, {"x_test.npy", x}, {"y_test.npy", y}}));
+  const auto warns = [&](const std::string& flags) {
+    const CommandResult result = run("train model.json --data d.npz " + flags);
+    REQUIRE_MESSAGE(result.status == 0, result.err);
+    return result.err.find("comes from the test split") != std::string::npos;
+  };
+  for (const char* flags : {"--early-stopping 1", "--reduce-lr 1", "--save-best b.keras"}) CHECK(warns(flags));
+  for (const char* flags : {"", "--early-stopping 1 --monitor loss", "--early-stopping 1 --validation-split 0.2"})
+    CHECK_FALSE(warns(flags));
+}
+
+TEST_CASE_FIXTURE(Workspace, "the validation split comes before the test split") {
+  const std::string x = contents_of(path("x.npy"));
+  const std::string y = contents_of(path("y.npy"));
+  save_npy(path("other.npy"), noise({60, 5}, 7));
+  write("d.npz", zip_bytes({{"x_train.npy", x},
+                            {"y_train.npy", y},
+                            {"x_test.npy", x},
+                            {"y_test.npy", y},
+                            {"x_val.npy", contents_of(path("other.npy"))},
+                            {"y_val.npy", y}}));
+  const CommandResult result = run("train model.json --data d.npz --early-stopping 1 --output m.keras --json");
+  CHECK_EQ(result.err.find("warning"), std::string::npos);
+  CHECK_EQ(Config::parse(result.out)["history"]["val_loss"].items().at(0).as_number(),
+           doctest::Approx(json("evaluate m.keras --x other.npy --y y.npy")["loss"].as_number()));
+}
+
+TEST_CASE_FIXTURE(Workspace, "a last step that overflows the weights saves no model") {
+  save_npy(path("x.npy"), noise({60, 5}, 1) * 1e4);
+  const std::string command =
+      "train model.json --x x.npy --y y.npy --optimizer sgd --learning-rate 1e37 --batch-size 60 ";
+  for (const char* flags : {"--output m.keras", "--save-best m.keras", "--checkpoint-dir ."})
+    CHECK_EQ(run(command + flags).status, 1);
+  CHECK_FALSE(std::filesystem::exists(path("m.keras")));
+  CHECK_FALSE(std::filesystem::exists(path("checkpoint.tarn")));
 }

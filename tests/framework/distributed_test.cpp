@@ -46,6 +46,15 @@ TEST_CASE_FIXTURE(Job, "ranks give the losses and weights of one process") {
   CHECK_NE(difference(weights_in("shared.keras"), weights_in("alone.keras"), 1e-3), "");
 }
 
+TEST_CASE_FIXTURE(Job, "a model that mixes the samples of a batch gets a warning") {
+  CHECK_EQ(on_ranks(2, "").err.find("warning"), std::string::npos);
+  write("model.json", sequential_json("6, 5, 2", R"({"class_name": "Flatten"},
+      {"class_name": "Softmax", "config": {"axis": 0}}, {"class_name": "Dense", "config": {"units": 3}})"));
+  const CommandResult result = on_ranks(2, "");
+  CHECK_EQ(result.status, 0);
+  CHECK_CONTAINS(result.err, "warning: the model or its loss mixes the samples");
+}
+
 TEST_CASE_FIXTURE(Job, "every rank starts from the weights of rank 0") {
   const CommandResult alone = run_tarn(*this, train + "--json");
   check_same_history(on_ranks(2, "--json", R"(exec "$@" --seed $RANK)"), alone);

@@ -1,5 +1,6 @@
 // Code that `fit` calls as it goes. A monitored name is one of the logs, such as "val_loss". A `mode` is "min", "max",
-// or "auto", which takes accuracy, precision, recall and AUC to be better when larger.
+// or "auto", which asks the loss or metric behind the name. For a log that a callback adds, or a function of your own,
+// "auto" guesses from the name and warns. A value that is NaN or infinite never counts as the best.
 #pragma once
 
 #include <tarn/model.hpp>
@@ -17,6 +18,12 @@ struct Training {
   bool stop = false;  ///< Set it to stop after this step. Validation and `on_epoch_end` still run.
   /// False on every rank of a distributed job but the first, which alone should print and write.
   bool is_chief = true;
+  std::function<void(const std::string&)> on_warning{};
+  std::vector<std::string> warnings{};  ///< Those of this call so far.
+
+  /// Reports a fault that does not stop training, to `on_warning` and in the model's `warnings()`. A message that this
+  /// call has had already is dropped.
+  void warn(const std::string& message);
 };
 
 /// What a checkpoint keeps for a callback.
@@ -44,6 +51,8 @@ class Callback {
   /// When a checkpoint is resumed, `restore` follows `on_train_begin`.
   virtual CallbackState state() const { return {}; }
   virtual void restore(const CallbackState& /*state*/) {}
+  /// False keeps a callback without state out of checkpoints, so that a resumed run may add or drop it.
+  virtual bool is_checkpointed() const { return true; }
 };
 
 using CallbackPtr = std::shared_ptr<Callback>;
@@ -88,6 +97,8 @@ struct CSVLoggerOptions {
   std::string separator = ",";
   bool append = false;
 };
+/// It and the two below fail before training if their path cannot be written. A later failure is only a warning.
+/// `filename` may be a pipe or /dev/stdout, which gets each row once.
 CallbackPtr CSVLogger(const CSVLoggerOptions& options);
 
 struct LogOptions {

@@ -67,6 +67,7 @@ struct FitOptions {
 
   std::optional<Dataset> validation_dataset{};
   /// A folder for a checkpoint of the whole state of the training, written after each epoch and at intervals within it.
+  /// It serves one run at a time.
   std::string checkpoint_dir{};
   /// Goes on from that checkpoint, if there is one, exactly as if training had never stopped.
   bool resume = false;
@@ -77,6 +78,9 @@ struct FitOptions {
   bool distributed = false;
   /// If false, each rank normalizes by the statistics of its own share.
   bool sync_batch_norm = true;
+  /// Receives each warning as it arises, such as that of a log that cannot be written. Without it, `verbose` shows
+  /// them. Either way the model's `warnings()` keep them.
+  std::function<void(const std::string&)> on_warning{};
 };
 
 struct EvaluateOptions {

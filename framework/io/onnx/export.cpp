@@ -13,6 +13,7 @@
 #include "framework/io/format_version.hpp"
 #include "framework/io/onnx/ops.hpp"
 #include "framework/model_impl.hpp"
+#include "framework/training/finite_weights.hpp"
 #include "layers/call_scope.hpp"
 
 namespace tarn {
@@ -135,6 +136,7 @@ class Exporter {
 }  // namespace
 
 void Model::export_onnx(const std::string& path) const {
+  check_finite_before_saving(*this, path);
   const std::string bytes = at_place(path + ": cannot export", [&] {
     Tensors weights = get_weights();
     for (Tensor& weight : weights)

@@ -1,0 +1,29 @@
+#include "framework/cli/streams.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <system_error>
+
+#include "backends/fail.hpp"
+
+namespace tarn::cli {
+
+void guard_standard_streams() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // `open` takes the lowest free number. Being read-only, the stand-in fails each write as the closed stream would.
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+void check_standard_output() {
+  if (std::fflush(stdout) != 0)
+    fail("cannot print the result to standard output: {}", std::generic_category().message(errno));
+  if (std::ferror(stdout) != 0) fail("cannot print the result to standard output");
+}
+
+}  // namespace tarn::cli
