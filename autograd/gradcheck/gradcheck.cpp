@@ -208,7 +208,7 @@ std::ostream& operator<<(std::ostream& stream, const GradcheckReport& report) {
   for (const TensorCheck& check : report.tensors) {
     stream << fmt::format("\n  {} {}: {} probes", check.name, check.shape, check.probes);
     if (check.non_smooth > 0) stream << fmt::format(", {} at non-smooth points", check.non_smooth);
-    if (check.non_smooth < check.probes)
+    if (check.non_smooth < check.probes || !check.differences.index.empty())
       stream << "\n    " << worst_text(check.differences, "analytic", "central difference");
     stream << "\n    " << worst_text(check.float32, report.device + " float32", "float64");
   }

@@ -69,6 +69,66 @@ TEST_CASE("ties and corners are non-smooth points and not failures") {
   CHECK_EQ(tie.non_smooth(), 2);
 }
 
+TEST_CASE("at ties, a right gradient passes and a wrong one fails") {
+  const auto pool = [](const Tensor& x) { return ops::max_pool(x, {.pool_size = 2}); };
+  const Tensor windows = integers({4}, {0, 0, 1, 1});
+  const auto spread = [&](const Tensor& y) { return ops::take(ops::take(y, windows, 1), windows, 2); };
+  using Rule = std::function<Tensor(const Tensor& x, const Tensor& y, const Tensor& upstream)>;
+  const auto passes_with = [&](const Rule& rule, const Tensor& x) {
+    const auto backward = [&](const Tensors& in, const Tensor& out, const Tensor& upstream) {
+      return Tensors{rule(in[0], out, upstream)};
+    };
+    return gradcheck(custom_gradient(pool, backward), x).passed();
+  };
+  const auto is_largest = [&](const Tensor& x, const Tensor& y) { return ops::equal(x, spread(y)).to(x.dtype()); };
+  const Rule shared_evenly = [&](const Tensor& x, const Tensor& y, const Tensor& upstream) {
+    const Tensor winners = 4 * ops::average_pool(is_largest(x, y), {.pool_size = 2});
+    return is_largest(x, y) * spread(upstream / winners);
+  };
+  const Rule given_to_all = [&](const Tensor& x, const Tensor& y, const Tensor& upstream) {
+    return is_largest(x, y) * spread(upstream);
+  };
+  const Rule as_an_average = [&](const Tensor&, const Tensor&, const Tensor& upstream) { return spread(upstream) / 4; };
+  for (const double level : {0.0, 1.0, -2.5}) {
+    CAPTURE(level);
+    const Tensor x = ops::full({1, 4, 4, 1}, level);
+    CHECK(gradcheck(pool, x).passed());
+    CHECK(passes_with(shared_evenly, x));
+    CHECK_FALSE(passes_with(given_to_all, x));
+    CHECK_FALSE(passes_with(as_an_average, x));
+    for (const double constant : {0.0, 1000.0}) {
+      CHECK_FALSE(passes_with([&](const Tensor& at, auto&, auto&) { return ops::ones_like(at) * constant; }, x));
+    }
+  }
+}
+
+TEST_CASE("a slope at a corner must lie between those of its sides") {
+  const auto passes_with = [](double slope_at_zero) {
+    const auto backward = [&](const Tensors& in, const Tensor&, const Tensor& upstream) {
+      return Tensors{upstream *
+                     ops::where(ops::equal(in[0], 0), slope_at_zero, ops::greater(in[0], 0).to(in[0].dtype()))};
+    };
+    return gradcheck(custom_gradient([](const Tensor& x) { return ops::relu(x); }, backward), floats({3}, {-1, 0, 2}))
+        .passed();
+  };
+  for (const double slope : {0.0, 0.5, 1.0}) CHECK(passes_with(slope));
+  for (const double slope : {-0.1, 1.1, 1000.0}) CHECK_FALSE(passes_with(slope));
+}
+
+TEST_CASE("right gradients pass on flat images, through ties behind ties") {
+  const Sequential pools{Input({8, 8, 1}), MaxPooling2D({.pool_size = 3, .strides = 1}), MinPooling2D(),
+                         GlobalMaxPooling2D()};
+  const Sequential network{Input({8, 8, 1}),
+                           Conv2D({.filters = 2, .kernel_size = 3, .padding = "same", .activation = "relu"}),
+                           MaxPooling2D(), Flatten(), Dense({.units = 2})};
+  for (const Tensor& x : {ops::zeros({2, 8, 8, 1}), ops::ones({2, 8, 8, 1}), ops::round(noise({2, 8, 8, 1}, 1))}) {
+    for (const Model& model : {Model(pools), Model(network)}) {
+      const GradcheckReport report = gradcheck(model, x, {.samples = 24});
+      CHECK_MESSAGE(report.passed(), report);
+    }
+  }
+}
+
 TEST_CASE("a function of several inputs is checked in each, and integers are passed on") {
   const auto function = [](const Tensors& x) { return std::pair(ops::take(x[0], x[1]) * x[2], ops::exp(x[2])); };
   const GradcheckReport report = gradcheck(function, {noise({4}, 1), integers({2}, {3, 3}), noise({2}, 2)});

@@ -37,7 +37,8 @@ struct TensorCheck {
   std::string name{};
   Shape shape{};
   int64_t probes = 0;
-  /// Probes at a tie or a corner, where no derivative exists. They are not failures.
+  /// Probes at a tie or a corner, where no derivative exists. There the gradient must lie between the one-sided slopes,
+  /// be right when tied elements move together, and be right at a point nearby.
   int64_t non_smooth = 0;
   WorstElement differences{};  ///< The float64 gradient, against central differences.
   WorstElement float32{};      ///< The device's gradient, against the float64 one.
