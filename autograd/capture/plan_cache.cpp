@@ -1,6 +1,7 @@
 #include <tarn/capture.hpp>
 
 #include <atomic>
+#include <cstdlib>
 
 #include "autograd/capture/passes.hpp"
 #include "autograd/capture/plan_cache.hpp"
@@ -12,15 +13,26 @@ namespace {
 
 std::atomic<bool> is_enabled{true};
 
+bool may_capture(const Tensors& inputs) {
+  // The reference stays the plain definition that captured steps are compared with.
+  static const Device reference = "reference";
+  // Without samples there is nothing to gain.
+  if (std::ranges::any_of(inputs, [](const Tensor& input) { return input.size() == 0; })) return false;
+  return is_enabled && Interpreter::top() == nullptr && (inputs.empty() ? Device() : inputs[0].device()) != reference;
+}
+
+bool is_strict() {
+  const char* setting = std::getenv("TARN_STRICT_CAPTURE");
+  return setting != nullptr && std::string_view(setting) == "1";
+}
+
 }  // namespace
 
 namespace capture {
 
 std::shared_ptr<const Plan> PlanCache::plan_for(const TensorFunction& step, const Tensors& inputs) {
   const Device device = inputs.empty() ? Device() : inputs[0].device();
-  // The reference stays the plain definition that captured steps are held against.
-  static const Device reference = "reference";
-  if (!is_enabled || Interpreter::top() != nullptr || device == reference) return nullptr;
+  if (!may_capture(inputs)) return nullptr;
 
   const std::lock_guard lock(mutex_);
   std::erase_if(entries_, [](const Entry& entry) { return entry.epoch != settings_epoch(); });
@@ -53,7 +65,12 @@ std::shared_ptr<const Plan> PlanCache::plan_for(const TensorFunction& step, cons
 
 Tensors PlanCache::run(const TensorFunction& step, const Tensors& inputs) {
   const std::shared_ptr<const Plan> plan = plan_for(step, inputs);
-  if (!plan) return step(inputs);
+  if (!plan) {
+    Tensors outputs = step(inputs);
+    if (const std::string reason = why_eager(); is_strict() && !reason.empty() && may_capture(inputs))
+      fail("the step was not captured, and TARN_STRICT_CAPTURE is set: {}", reason);
+    return outputs;
+  }
   try {
     return plan->run(inputs);
   } catch (const Error&) {

@@ -234,7 +234,9 @@ void add_attention(Cases& cases) {
                    }});
   for (const Shape& pairs : std::vector<Shape>{{5, 131}, {4, 5, 1}, {2, 1, 1, 131}, {2, 4, 5, 131}}) {
     cases.push_back({"masked attention", {{2, 5, 4, 3}, {2, 131, 2, 3}, pairs}, [](Args x) {
-                       return dot_product_attention(x[0], x[1], cos(x[1]),
+                       // A bias that is the same for all keys has no gradient of its own.
+                       return mean(x[2]) +
+                              dot_product_attention(x[0], x[1], cos(x[1]),
                                                     {.bias = x[2], .mask = greater(x[2], -0.5), .logits_soft_cap = 2});
                      }});
   }

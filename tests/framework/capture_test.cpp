@@ -45,9 +45,10 @@ TEST_CASE("captured and eager training agree, step after step") {
            .metrics = {"accuracy"},
            .run_eagerly = is_eager});
       const History history = model.fit(x, ops::mod(ops::arange(53), 4), {.epochs = 2, .batch_size = 16});
-      outcomes.push_back(model.get_weights());
-      outcomes.back().insert(outcomes.back().end(),
-                             {model.predict(x), Tensor({2}, history["loss"]), Tensor({2}, history["accuracy"])});
+      Tensors weights = model.get_weights();
+      for (Tensor& weight : weights) weight = ops::reshape(weight.to(DType::float32), {-1});
+      outcomes.push_back({ops::concatenate(weights), model.predict(x), Tensor({2}, history["loss"]),
+                          Tensor({2}, history["accuracy"])});
       CHECK_EQ(model.model_impl().predictions.size(), is_eager ? 0 : 2);
       CHECK_EQ(model.model_impl().predictions.why_eager(), "");
     }
@@ -78,12 +79,19 @@ TEST_CASE("a hand-written step is recorded once, and leaves earlier values as th
 }
 
 TEST_CASE("a step that reads a value or draws a fresh seed runs op by op") {
+  const ScopedSetting lenient("TARN_STRICT_CAPTURE", "0");
   const CapturedStep branching([](const Tensors& x) { return Tensors{x[0].item() > 0 ? x[0] : -x[0]}; });
   CHECK_EQ(branching({Tensor::scalar(2)})[0].item(), 2);
   CHECK_EQ(branching({Tensor::scalar(-3)})[0].item(), 3);
   CHECK_NE(branching.why_eager(), "");
   const CapturedStep noisy([](const Tensors& x) { return Tensors{x[0] + random::normal({})}; });
   CHECK_NE(noisy({Tensor::scalar(0)})[0].item(), noisy({Tensor::scalar(0)})[0].item());
+}
+
+TEST_CASE("in strict mode, a step that is not captured fails") {
+  const ScopedSetting strict("TARN_STRICT_CAPTURE", "1");
+  const CapturedStep branching([](const Tensors& x) { return Tensors{x[0].item() > 0 ? x[0] : -x[0]}; });
+  CHECK_ERROR(branching({Tensor::scalar(2)}), "not captured");
 }
 
 TEST_CASE("a running step allocates nothing") {
@@ -102,11 +110,10 @@ TEST_CASE("a running step allocates nothing") {
   model.to(Device("counting"));
   model.compile({.optimizer = "adam", .loss = "mse"});
   const Tensor x = noise({4, 3}, 1).to("counting");
-  setenv("TARN_NO_FALLBACK", "0", 1);
+  const ScopedSetting reference_kernels("TARN_NO_FALLBACK", "0");
   model.train_on_batch(x, x);
   const int before = backend.allocations;
   for (int i = 0; i < 3; ++i) model.train_on_batch(x, x);
-  setenv("TARN_NO_FALLBACK", "1", 1);
   CHECK_EQ(backend.allocations, before);
 }
 

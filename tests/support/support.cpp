@@ -21,8 +21,9 @@ std::string difference(const Tensor& got, const Tensor& expected, double toleran
     return fmt::format("the shape is {}; expected {}", got.shape(), expected.shape());
   const std::vector<double> actual = got.to_vector<double>();
   const std::vector<double> wanted = expected.to_vector<double>();
-  double scale = 1;
+  double scale = 0;
   for (const double value : wanted) scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  if (scale == 0) scale = 1;
   for (size_t i = 0; i < wanted.size(); ++i) {
     const bool is_same = actual[i] == wanted[i] || (std::isnan(actual[i]) && std::isnan(wanted[i]));
     if (is_same || std::abs(actual[i] - wanted[i]) <= tolerance * scale) continue;
@@ -59,6 +60,19 @@ TemporaryFolder::~TemporaryFolder() {
 std::string TemporaryFolder::write(const std::string& name, const std::string& bytes) const {
   std::ofstream(path(name), std::ios::binary) << bytes;
   return path(name);
+}
+
+ScopedSetting::ScopedSetting(const char* name, const char* value) : name_(name) {
+  if (const char* earlier = std::getenv(name)) earlier_ = earlier;
+  setenv(name, value, 1);
+}
+
+ScopedSetting::~ScopedSetting() {
+  if (earlier_) {
+    setenv(name_, earlier_->c_str(), 1);
+  } else {
+    unsetenv(name_);
+  }
 }
 
 std::string contents_of(const std::string& path) {

@@ -13,7 +13,7 @@ Tensor integers(const Shape& shape, const std::vector<int64_t>& values);
 /// Standard normal float32 values.
 Tensor noise(const Shape& shape, int64_t seed);
 
-/// Empty if the two agree within `tolerance` times the largest expected magnitude, or 1 if that is larger.
+/// Empty if the two agree within `tolerance` times the largest expected magnitude, which counts as 1 if all are 0.
 /// Otherwise it names the first element that differs.
 std::string difference(const Tensor& got, const Tensor& expected, double tolerance = 1e-6);
 /// Empty if `action` throws an Error whose message holds each of `words`.
@@ -41,6 +41,19 @@ class TemporaryFolder {
 
  private:
   std::string path_;
+};
+
+/// Sets a variable of the environment while it lives.
+class ScopedSetting {
+ public:
+  ScopedSetting(const char* name, const char* value);
+  ScopedSetting(const ScopedSetting&) = delete;
+  ScopedSetting& operator=(const ScopedSetting&) = delete;
+  ~ScopedSetting();
+
+ private:
+  const char* name_;
+  std::optional<std::string> earlier_;
 };
 
 std::string contents_of(const std::string& path);
