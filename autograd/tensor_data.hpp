@@ -36,7 +36,9 @@ struct VariableData {
   VariableOptions options;
   TensorSpec spec;
   Device device;
-  int64_t version = 0;
+  std::atomic<int64_t> version = 0;
+  /// Held from reading the value until its successor is stored, where concurrent predictions advance a random stream.
+  std::mutex update_mutex{};
   std::mutex mutex{};  ///< Guards the two below: concurrent predictions may be the first to read.
   std::function<Tensor()> initialize{};
   Tensor value{};

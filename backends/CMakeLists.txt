@@ -7,7 +7,7 @@ set(simd cpu/attention.cpp cpu/depthwise.cpp cpu/elementwise.cpp cpu/lp_pool.cpp
 set_source_files_properties(${simd} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 tarn_library(backends ${simd}
-  buffer.cpp communicator.cpp device.cpp settings.cpp shared_library.cpp
+  buffer.cpp communicator.cpp device.cpp fork.cpp settings.cpp shared_library.cpp
   reference/elementwise.cpp reference/linear.cpp reference/movement.cpp reference/pooling.cpp reference/statistics.cpp
   cpu/allocator.cpp cpu/conv.cpp cpu/direct_conv.cpp cpu/matmul.cpp cpu/movement.cpp cpu/parallel.cpp cpu/row_table.cpp)
 target_link_libraries(tarn_backends PUBLIC tarn::plugin

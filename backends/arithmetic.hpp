@@ -18,8 +18,14 @@ inline int64_t checked_add(int64_t a, int64_t b) {
   return sum;
 }
 
+[[noreturn]] inline void fail_for_index(int64_t index, int64_t size) {
+  // An index that was NaN has become the lowest value of its integer type.
+  if (index == INT64_MIN || index == INT32_MIN) fail("an index is NaN or far below 0; expected 0 to {}", size - 1);
+  fail("index {} is out of range; expected 0 to {}", index, size - 1);
+}
+
 inline int64_t checked_index(int64_t index, int64_t size) {
-  if (index < 0 || index >= size) fail("index {} is out of range; expected 0 to {}", index, size - 1);
+  if (index < 0 || index >= size) fail_for_index(index, size);
   return index;
 }
 

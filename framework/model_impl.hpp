@@ -32,6 +32,8 @@ class ModelImpl : public LayerImpl {
   /// The captured steps. `training` belongs to the compile settings, and is made when it is first needed.
   capture::PlanCache predictions;
   std::shared_ptr<StepState> training;
+  /// Evaluations share the running sums in `training`, so they take turns.
+  std::recursive_mutex evaluation_mutex;
 
  protected:
   /// Fails if another layer of this model has the same name.

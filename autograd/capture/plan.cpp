@@ -206,7 +206,21 @@ void Plan::commit(Lease& lease) const {
   }
 }
 
+/// A prediction that draws random numbers reads its streams at the start and advances them at the end, so no other may
+/// come between. Training steps need no lock, since a model trains on one thread.
+std::vector<std::unique_lock<std::mutex>> Plan::lock_assigned() const {
+  if (program_.guard || !program_.updates.empty()) return {};
+  std::vector<std::mutex*> mutexes;
+  for (const Variable& variable : assigned_) mutexes.push_back(&VariableData::of(variable).update_mutex);
+  // In one order for all plans, which rules out a deadlock.
+  std::ranges::sort(mutexes);
+  std::vector<std::unique_lock<std::mutex>> locks;
+  for (std::mutex* mutex : mutexes) locks.emplace_back(*mutex);
+  return locks;
+}
+
 Tensors Plan::run(const Tensors& inputs) const {
+  const std::vector<std::unique_lock<std::mutex>> locks = lock_assigned();
   const cpu::FloatMode mode(cpu::FloatMode::without_denormals());
   const std::shared_ptr<const SteadyValues> steady = steady_values();
   std::unique_ptr<Lease> own = lease();

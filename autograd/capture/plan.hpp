@@ -25,6 +25,7 @@ class Plan {
   struct SteadyValues;
 
   void isolate_results();
+  std::vector<std::unique_lock<std::mutex>> lock_assigned() const;
   std::unique_ptr<Lease> lease() const;
   std::shared_ptr<const SteadyValues> steady_values() const;
   bool bind(Lease& lease, const Tensors& inputs, const SteadyValues& steady, Tensors& held) const;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/tensor_data.hpp"
 #include "backends/threefry.hpp"
 
 namespace tarn {
@@ -67,6 +68,7 @@ SeedGenerator::SeedGenerator(std::optional<int64_t> seed)
     : state_(key_of(seed ? *seed : next_seed(), 0, 0, {}), {.name = "seed_state"}) {}
 
 Tensor SeedGenerator::next(int64_t first_sample) const {
+  const std::lock_guard lock(VariableData::of(state_).update_mutex);
   const Tensor key = state_;
   state_.assign(key + key_of(0, 1, 0, key.device()));
   return first_sample == 0 ? key : key + key_of(0, 0, first_sample, key.device());

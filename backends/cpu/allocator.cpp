@@ -11,6 +11,7 @@
 #include "backends/arithmetic.hpp"
 #include "backends/buffer.hpp"
 #include "backends/cpu/cpu_backend.hpp"
+#include "backends/fork.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -44,6 +45,8 @@ void* fresh_block(int64_t size) {
 class BlockCache {
  public:
   ~BlockCache() { free_idle(); }
+
+  std::mutex& mutex() { return mutex_; }
 
   void* take(int64_t bytes) {
     const int64_t size = size_class(bytes);
@@ -101,7 +104,11 @@ class BlockCache {
 
 /// Never destroyed, so that a user's static tensors can outlive main.
 BlockCache& cache() {
-  static auto* const instance = new BlockCache;
+  static BlockCache* const instance = [] {
+    auto* fresh = new BlockCache;
+    hold_across_fork(fresh->mutex());
+    return fresh;
+  }();
   return *instance;
 }
 

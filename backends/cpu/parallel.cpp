@@ -4,6 +4,7 @@
 #include <tarn/device.hpp>
 
 #include <exception>
+#include <thread>
 
 #include "backends/arithmetic.hpp"
 #include "backends/cpu/allocator.hpp"
@@ -31,8 +32,7 @@ void parallel_parts(int parts, int64_t count, Callback<Share> work) {
   if (parts == 1) return work({0, count, 0});
   std::vector<std::exception_ptr> errors(parts);
   const uint64_t callers_mode = FloatMode::current();
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
-  for (int part = 0; part < parts; ++part) {
+  const auto run_part = [&](int part) {
     const FloatMode mode(callers_mode);
     const SerialScope serial;
     try {
@@ -40,7 +40,16 @@ void parallel_parts(int parts, int64_t count, Callback<Share> work) {
     } catch (...) {
       errors[part] = std::current_exception();
     }
-  }
+  };
+#ifdef __SANITIZE_THREAD__
+  // ThreadSanitizer cannot see how GCC's OpenMP library synchronises, and would report every region.
+  std::vector<std::jthread> threads;
+  for (int part = 0; part < parts; ++part) threads.emplace_back(run_part, part);
+  threads.clear();
+#else
+#pragma omp parallel for num_threads(parts) schedule(static, 1)
+  for (int part = 0; part < parts; ++part) run_part(part);
+#endif
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }

@@ -124,7 +124,7 @@ void Context::synchronize() {
   check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
   staged_ = 0;
   const Fault found = std::exchange(*fault_, {});
-  if (found.kind == Fault::index) fail("index {} is out of range; expected 0 to {}", found.value, found.limit - 1);
+  if (found.kind == Fault::index) fail_for_index(found.value, found.limit);
   if (found.kind == Fault::division) fail("integer division of {} by zero", found.value);
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "autograd/ops/common.hpp"
+#include "backends/fork.hpp"
 #include "framework/model_impl.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/step.hpp"
@@ -26,6 +27,7 @@ void check_batch_has_no_nan(const Batches::Batch& batch, const Dataset& data) {
 }  // namespace
 
 Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Communicator* ranks) {
+  const std::lock_guard lock(model.model_impl().evaluation_mutex);
   Stepper stepper(model, false, ranks);
   Batches batches(model, data, batch_size, ranks);
   // A ReLU or a comparison can turn NaN into a plausible number, so a finite loss proves nothing.
@@ -54,6 +56,7 @@ Logs Model::evaluate(const Arrays& x, const Arrays& y, const EvaluateOptions& op
 
 Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
   check_batch_size(options.batch_size);
+  const ForkBarrier fork_barrier;
   const NoGradient no_gradient;
   const Samples samples{fitted_inputs(*this, x)};
   const auto step = [&](const Tensors& inputs) { return call(inputs); };

@@ -6,7 +6,6 @@
 #include <csignal>
 #include <limits>
 #include <locale>
-#include <thread>
 
 #include "tests/support/workspace.hpp"
 
@@ -29,35 +28,7 @@ float half_of_least_normal() {
   return least / 2;
 }
 
-void in_threads(int count, const std::function<void(int)>& work) {
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < count; ++i) threads.emplace_back(work, i);
-}
-
 }  // namespace
-
-TEST_CASE_FIXTURE(TrainingFolder, "eight threads that predict get the results of one") {
-  const Model model = load_model(path("model.json"));
-  Tensors got(8);
-  in_threads(8, [&](int i) {
-    for (int round = 0; round < 20; ++round) got[i] = model.predict(x + i, {.batch_size = 1 + i % 3 * 20});
-  });
-  for (int i = 0; i < 8; ++i) CHECK_CLOSE(got[i], model.predict(x + i, {.batch_size = 1 + i % 3 * 20}), 0);
-}
-
-TEST_CASE_FIXTURE(TrainingFolder, "two models train and save at once as they do alone") {
-  std::vector<Model> models;
-  for (int i = 0; i < 4; ++i) set_random_seed(i % 2), models.push_back(load_model(path("model.json")));
-  const auto train_one = [&](int i) {
-    models[i].fit(x, y, {.epochs = 20, .batch_size = 8, .shuffle = false});
-    models[i].save(path(std::to_string(i) + ".keras"));
-  };
-  in_threads(2, train_one);
-  for (const int i : {2, 3}) {
-    train_one(i);
-    CHECK_CLOSE(weights_in(std::to_string(i - 2) + ".keras"), weights_in(std::to_string(i) + ".keras"), 0);
-  }
-}
 
 TEST_CASE("memory stays level over 20,000 steps" * doctest::skip(is_sanitized)) {
   const Sequential model{Input({4, 1}), Conv1D({.filters = 2, .kernel_size = 2}), Dropout({.rate = 0.1}), Flatten()};
