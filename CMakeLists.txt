@@ -9,6 +9,7 @@ option(TARN_MPI "Build the MPI plug-in if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 option(TARN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(TARN_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(TARN_FUZZ "Build the libFuzzer targets, which needs Clang" OFF)
 
 include(GNUInstallDirs)

@@ -6,12 +6,13 @@ target_compile_definitions(tarn_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_AS
   TARN_BINARY_DIR="${PROJECT_BINARY_DIR}" TARN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 tarn_configure(tarn_test_support)
 
-# Runs the cases of one file. Further arguments are settings for its environment.
+# Runs the cases of one file. Further arguments are settings for its environment. The variable `launcher`, if it is
+# set, is a command that starts the program.
 function(tarn_test name file)
   get_filename_component(folder ${file} DIRECTORY)
-  add_test(NAME ${name} COMMAND ${folder}_tests --source-file=*${file}_test.cpp)
+  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${folder}_tests> --source-file=*${file}_test.cpp)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "assertions: +0 "
-    ENVIRONMENT "TARN_NO_FALLBACK=1;TARN_PLUGIN_PATH=${PROJECT_BINARY_DIR};OMP_WAIT_POLICY=passive;${ARGN}")
+    ENVIRONMENT "TARN_NO_FALLBACK=1;TARN_STRICT_CAPTURE=1;TARN_PLUGIN_PATH=${PROJECT_BINARY_DIR};OMP_WAIT_POLICY=passive;${ARGN}")
 endfunction()
 
 # One program for each folder of tests, and one CTest entry for each NAME_test.cpp in it. Further arguments are names
@@ -22,7 +23,6 @@ function(tarn_tests folder)
   tarn_program(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE tarn_test_support)
   target_compile_options(${folder}_tests PRIVATE -O0)
-  add_dependencies(${folder}_tests tarn_cli tarn_plugins)
   list(TRANSFORM sources REPLACE "^.*/(.+)_test\\.cpp$" "\\1" OUTPUT_VARIABLE names)
   list(REMOVE_ITEM names "" ${ARGN})
   foreach(name IN LISTS names)
@@ -33,15 +33,24 @@ endfunction()
 tarn_tests(backends)
 tarn_tests(autograd)
 tarn_tests(layers)
-tarn_tests(framework distributed)
+tarn_tests(framework distributed layers_on_ranks)
+tarn_tests(threads)
+foreach(folder backends autograd layers framework)
+  add_dependencies(${folder}_tests tarn_cli tarn_plugins)
+endforeach()
 
 target_sources(framework_tests PRIVATE fuzz/readers.cpp)
 if(TARN_MPI)
   # Open MPI needs these to run as root and on fewer cores than ranks. It never frees what it allocates at its start.
-  tarn_test(framework/distributed framework/distributed TARN_MPIRUN=${MPIEXEC_EXECUTABLE}
-    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+  set(mpi_settings OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo ASAN_OPTIONS=detect_leaks=0)
+  tarn_test(framework/distributed framework/distributed TARN_MPIRUN=${MPIEXEC_EXECUTABLE} ${mpi_settings})
+  foreach(ranks 2 3)
+    set(launcher ${MPIEXEC_EXECUTABLE} -n ${ranks})
+    tarn_test(framework/layers_on_${ranks}_ranks framework/layers_on_ranks OMP_NUM_THREADS=1 ${mpi_settings})
+  endforeach()
+  unset(launcher)
 endif()
 
 target_sources(autograd_tests PRIVATE autograd/op_cases.cpp)
@@ -54,7 +63,7 @@ foreach(device cuda cuda-host)
   string(REPLACE - _ plugin tarn_${device})
   if(TARGET ${plugin})
     foreach(file backends/device autograd/op_table layers/every_layer framework/capture framework/keras_cases
-        framework/properties)
+        framework/non_finite framework/properties)
       tarn_test(${device}/${file} ${file} TARN_TEST_DEVICE=${device})
     endforeach()
   endif()

@@ -85,3 +85,9 @@ TEST_CASE_FIXTURE(Job, "ranks that differ or fail end the job with a message") {
     CHECK_CONTAINS(result.err, message);
   }
 }
+
+TEST_CASE_FIXTURE(Job, "a rank that another MPI's launcher started refuses to train alone") {
+  const CommandResult result = run_tarn(*this, train + "--distributed", "env -u PMIX_RANK PMI_SIZE=2 PMI_RANK=0");
+  CHECK_EQ(result.status, 1);
+  CHECK_CONTAINS(result.err, "PMI_SIZE");
+}

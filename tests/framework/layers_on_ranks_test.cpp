@@ -1,0 +1,101 @@
+// Every rank of an MPI job runs this program. Each trains a model alone and then with the others, and compares.
+#include <cmath>
+
+#include "tests/layers/layer_cases.hpp"
+
+using namespace tarn;
+using namespace tarn::testing;
+
+namespace {
+
+/// In batches of 5, these give uneven shares, and a last batch that leaves a rank without samples.
+constexpr int64_t training_samples = 11;
+constexpr int64_t validation_samples = 7;
+constexpr int64_t batch_size = 5;
+
+Tensors data_for(const Specs& specs, int64_t count, int64_t seed) {
+  Tensors arrays;
+  for (const TensorSpec& spec : specs) {
+    const Shape shape = spec.shape.with(0, count);
+    ++seed;
+    arrays.push_back(is_floating(spec.dtype) ? noise(shape, seed)
+                                             : random::uniform(shape, {.maxval = 5, .seed = seed}).to(spec.dtype));
+  }
+  return arrays;
+}
+
+/// The training and validation losses of two epochs, and all the weights after them in one row.
+Tensors trained(const std::function<Model()>& make, bool distributed) {
+  set_random_seed(7);
+  const Model model = make();
+  model.compile({.optimizer = SGD({.learning_rate = 0.002}), .loss = "mse"});
+  const ValidationData validation{data_for(model.input_specs(), validation_samples, 30),
+                                  data_for(model.output_specs(), validation_samples, 40)};
+  const History history = model.fit(
+      data_for(model.input_specs(), training_samples, 10), data_for(model.output_specs(), training_samples, 20),
+      {.epochs = 2, .batch_size = batch_size, .validation_data = validation, .distributed = distributed});
+  Tensors weights;
+  for (const Tensor& weight : model.get_weights()) weights.push_back(ops::reshape(weight.to(DType::float32), {-1}));
+  return {Tensor({2}, history["loss"]), Tensor({2}, history["val_loss"]), ops::concatenate(weights)};
+}
+
+void check_ranks_agree(const std::function<Model()>& make) {
+  const Tensors alone = trained(make, false);
+  const Tensors shared = trained(make, true);
+  CHECK(std::isfinite(ops::sum(alone[1]).item()));
+  for (size_t i = 0; i < alone.size(); ++i) CHECK_CLOSE(shared[i], alone[i], 1e-4);
+}
+
+/// The layer of a case, with weights before it, so that its gradient matters, and after it.
+Model between_weights(const LayerCase& entry) {
+  Symbols inputs;
+  Symbols arguments;
+  for (const Tensor& x : entry.inputs) {
+    inputs.push_back(Input(x.shape().from(1), {.dtype = x.dtype()}));
+    arguments.push_back(is_floating(x.dtype()) ? PReLU({.alpha_initializer = "ones"})(inputs.back()) : inputs.back());
+  }
+  const Symbol output = layer_from_config(entry.description).connect(arguments)[0];
+  return {inputs, Symbols{Dense({.units = 2})(Flatten()(output))}};
+}
+
+/// Runs its inner layer with the time axis folded into the batch.
+class FoldedTime final : public LayerImpl {
+ public:
+  explicit FoldedTime(const Layer& inner) : inner_(add_layer("inner", inner)) {}
+  std::string class_name() const override { return "FoldedTime"; }
+  Tensors call(const Tensors& inputs, const CallOptions& options) const override {
+    const Shape& shape = inputs[0].shape();
+    const Tensor folded = inner_.call({ops::reshape(inputs[0], {-1, shape[2]})}, options)[0];
+    return {ops::reshape(folded, {-1, shape[1], shape[2]})};
+  }
+
+ private:
+  Layer inner_;
+};
+
+}  // namespace
+
+TEST_CASE("every layer gives one process's numbers on several ranks") {
+  for (const LayerCase& entry : layer_cases()) {
+    INFO(entry.title());
+    check_ranks_agree([&] { return between_weights(entry); });
+  }
+}
+
+TEST_CASE("so do layers that see time folded into the batch") {
+  const std::vector<std::function<Layer()>> makers{
+      [] { return Dropout({.rate = 0.4}); }, [] { return GaussianNoise({.stddev = 1}); },
+      [] { return BatchNormalization(); }, [] { return LayerNormalization(); }};
+  for (const std::function<Layer()>& make : makers) {
+    INFO(serialize_layer(make()).dump());
+    check_ranks_agree([&] {
+      return Sequential{Input({3, 4}), Dense({.units = 4}), Layer(std::make_shared<FoldedTime>(make()))};
+    });
+  }
+}
+
+TEST_CASE("a dropout mask that samples share is shared among ranks too") {
+  check_ranks_agree([] {
+    return Sequential{Input({3, 8}), Dense({.units = 8}), Dropout({.rate = 0.5, .noise_shape = Shape{1, 3, 8}})};
+  });
+}
