@@ -5,6 +5,7 @@
 #include "framework/data/csv_header.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <set>
 #include <tuple>
@@ -55,14 +56,23 @@ bool has_mostly_decimals(const CsvRecord& record) {
   return 2 * static_cast<size_t>(count) > record.filled;
 }
 
+/// Whether a mark for a missing value is also a plausible name, as "Na" and "error" are, and "NA" and "?" are not.
+bool is_wordlike_mark(const std::string& cell) {
+  static const std::set<std::string> usual_marks{"NA", "NaN", "nan", "NULL", "null", "None"};
+  const auto is_letter = [](unsigned char letter) { return std::isalpha(letter) != 0; };
+  return std::all_of(cell.begin(), cell.end(), is_letter) && !usual_marks.contains(cell);
+}
+
 /// How the cells of one line compare with their columns.
 struct LineEvidence {
   size_t values = 0;
   size_t names = 0;  ///< Words above values.
   size_t distinct_names = 0;
-  size_t repeats = 0;  ///< Words that come again in their column, as a sample's do.
-  size_t texts = 0;    ///< Other words.
-  size_t missing = 0;  ///< Such as NA, above values.
+  size_t repeats = 0;    ///< Words that come again in their column, as a sample's do.
+  size_t texts = 0;      ///< Other words.
+  size_t strangers = 0;  ///< Those texts that stand above classes, and are none of them.
+  size_t missing = 0;    ///< Such as NA, above values.
+  size_t distinct_wordlike_marks = 0;
   bool has_label_above_values = false;
   bool has_label_above_words = false;
 };
@@ -78,21 +88,28 @@ class ColumnContents {
     for (size_t i = 0; i < columns_.size(); ++i) {
       const CellKind kind = kind_of_cell(row.cells[i]);
       if (is_value(kind)) columns_[i].has_values = true;
-      if (kind == CellKind::word) columns_[i].words.insert(row.cells[i]);
-      if (kind == CellKind::word && row.cells[i].size() == 1) columns_[i].has_letters = true;
+      if (kind == CellKind::boolean) columns_[i].has_booleans = true;
+      if (kind != CellKind::word) continue;
+      columns_[i].words.insert(row.cells[i]);
+      ++columns_[i].word_count;
+      if (row.cells[i].size() == 1) columns_[i].has_letters = true;
     }
   }
 
   LineEvidence compare(const CsvRecord& line) const {
     LineEvidence evidence;
-    for (const std::string& cell : line.cells) evidence.values += is_value(kind_of_cell(cell)) ? 1 : 0;
+    for (size_t i = 0; i < line.cells.size(); ++i) evidence.values += is_value(kind_in_column(line, i)) ? 1 : 0;
     std::set<std::string_view> names;
+    std::set<std::string_view> wordlike_marks;
     for (size_t i = 0; i < std::min(line.filled, columns_.size()); ++i) {
       const std::string& cell = line.cells[i];
       const Column& column = columns_[i];
-      const CellKind kind = kind_of_cell(cell);
+      const CellKind kind = kind_in_column(line, i);
       // A row of units has a dash where there is none.
-      if (kind == CellKind::missing && column.has_values && cell != "-") ++evidence.missing;
+      if (kind == CellKind::missing && column.has_values && cell != "-") {
+        ++evidence.missing;
+        if (is_wordlike_mark(cell)) wordlike_marks.insert(cell);
+      }
       if (kind != CellKind::word) continue;
       // A header without numbers may well name a column of y and n "y".
       if (column.words.contains(cell) && (evidence.values > 0 || !is_label_name(cell))) {
@@ -103,11 +120,13 @@ class ColumnContents {
         if (is_label_name(cell)) evidence.has_label_above_values = true;
       } else {
         ++evidence.texts;
+        if (column.holds_classes()) ++evidence.strangers;
         const bool is_one_more_letter = cell.size() == 1 && column.has_letters;
         if (is_label_name(cell) && !column.words.empty() && !is_one_more_letter) evidence.has_label_above_words = true;
       }
     }
     evidence.distinct_names = names.size();
+    evidence.distinct_wordlike_marks = wordlike_marks.size();
     return evidence;
   }
 
@@ -122,15 +141,26 @@ class ColumnContents {
  private:
   struct Column {
     bool has_values = false;
+    bool has_booleans = false;
     bool has_letters = false;
     std::set<std::string_view> words;
+    size_t word_count = 0;
+
+    /// Classes are several words that come again, which people's names and remarks seldom do.
+    bool holds_classes() const { return words.size() > 1 && 2 * word_count >= 3 * words.size(); }
   };
+
+  /// Above plain numbers, "true" is a name.
+  CellKind kind_in_column(const CsvRecord& line, size_t column) const {
+    const CellKind kind = kind_of_cell(line.cells[column]);
+    return kind == CellKind::boolean && has_values_in(column) && !columns_[column].has_booleans ? CellKind::word : kind;
+  }
 
   std::vector<const CsvRecord*> rows_;
   std::vector<Column> columns_;
 };
 
-enum class Verdict { header, sample, likely_sample, unclear };
+enum class Verdict { header, likely_header, sample, likely_sample, unclear };
 
 class TopFinder {
  public:
@@ -228,12 +258,17 @@ class TopFinder {
     if (evidence.repeats == 0 && evidence.has_label_above_words && evidence.missing == 0) {
       const bool are_names = counts_from(line, 0) || stands_out(line, is_consecutive) ||
                              (evidence.values >= suggestive_count && stands_out(line, is_monotonic));
-      return are_names ? Verdict::header : Verdict::unclear;
+      if (are_names) return Verdict::header;
+      return evidence.strangers > 0 ? Verdict::likely_header : Verdict::unclear;
     }
+    const bool are_marks_names = evidence.missing > 0 && evidence.missing == evidence.distinct_wordlike_marks;
+    if (are_marks_names && evidence.values + evidence.repeats == 0 && evidence.names + evidence.texts > 0)
+      return Verdict::likely_header;
     const size_t numbers = numbers_in(line).size();
     if (numbers > 1 && numbers == evidence.values && (counts_from(line, 0) || counts_from(line, 1)))
       return judge_counting(line, evidence);
-    return evidence.names > 0 ? Verdict::likely_sample : Verdict::sample;
+    const bool has_odd_label = evidence.strangers == 1 && evidence.texts == 1 && evidence.repeats == 0;
+    return evidence.names > 0 || has_odd_label ? Verdict::likely_sample : Verdict::sample;
   }
 
   /// pandas names columns 0, 1, 2 and so on, and its index not at all. A sample's numbers may run like that too.
@@ -241,7 +276,8 @@ class TopFinder {
     const bool is_from_zero = counts_from(line, 0);
     const bool has_decimals_below = columns_.holds_for_most_rows(has_mostly_decimals);
     if (evidence.values < suggestive_count) {
-      const bool is_odd = evidence.names > 0 || (is_from_zero && (has_decimals_below || evidence.texts > 0));
+      if (is_from_zero && line.cells[0].empty() && columns_.has_values_in(0)) return Verdict::header;
+      const bool is_odd = is_from_zero || evidence.names + evidence.strangers > 0;
       return is_odd ? Verdict::likely_sample : Verdict::sample;
     }
     const bool is_unlike_rows = has_decimals_below || stands_out(line, is_consecutive);
@@ -270,9 +306,12 @@ class TopFinder {
     if (options_.header == true) return true;
     const std::string doubt = fmt::format("line {} ({}) could be a header or a sample", line.line, first_cells(line));
     if (verdict == Verdict::unclear) fail("{}; {}", doubt, header_advice);
-    if (verdict == Verdict::likely_sample)
-      notes.push_back(fmt::format("warning: {}, and was read as a sample; to settle it, {}", doubt, header_advice));
-    return false;
+    const bool is_header = verdict == Verdict::likely_header;
+    if (verdict != Verdict::sample) {
+      notes.push_back(fmt::format("warning: {}, and was read as {}; to settle it, {}", doubt,
+                                  is_header ? "the header" : "a sample", header_advice));
+    }
+    return is_header;
   }
 
   /// The last line above the first full one that is nearly a header, if there is one.
@@ -298,13 +337,13 @@ class TopFinder {
     return evidence.names > 0 || (evidence.values + evidence.missing == 0 && !spans_the_table(line));
   }
 
-  /// Units below the names, or names below their groups. One word in one column is sooner a damaged sample.
+  /// Units below the names, or names below their groups. One word beside a possible label is sooner a damaged sample.
   bool continues_header(const CsvRecord& line) const {
     if (is_comment(line)) return true;
     const LineEvidence evidence = columns_.compare(line);
+    const bool could_have_label = evidence.texts > evidence.strangers && !evidence.has_label_above_words;
     return preview_.width > 1 && line.cells.size() >= preview_.width &&
-           evidence.values + evidence.repeats + evidence.missing == 0 &&
-           evidence.names > (evidence.texts == 0 || evidence.has_label_above_words ? 0 : 1);
+           evidence.values + evidence.repeats + evidence.missing == 0 && evidence.names > (could_have_label ? 1 : 0);
   }
 
   /// Of several lines of names, the header is the one that says most.

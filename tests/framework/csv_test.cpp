@@ -145,6 +145,23 @@ TEST_CASE_FIXTURE(Sheet, "a header of numbers is found, or asked about") {
   CHECK_ERROR(open("7,3,target\n3,4,decoy\n"), "line 1", "--header");
 }
 
+TEST_CASE_FIXTURE(Sheet, "names that look like values are read as names, with a warning where there is doubt") {
+  const std::string rows = "1.5,cat\n3.5,dog\n0.5,cat\n";
+  for (const char* top : {"2000,target\n", "Na,kind\n", "error,class\n", "true,kind\n", "length,kind\ncm,name\n"}) {
+    CAPTURE(top);
+    CHECK_CLOSE(open(top + rows).get(0, 3).x[0], floats({3, 1}, {1.5, 3.5, 0.5}));
+  }
+  CHECK_CONTAINS(notes("2000,target\n" + rows), "warning: line 1", "read as the header");
+  CHECK_CONTAINS(notes("Na,Inf,kind\n1,2,cat\n"), "warning: line 1", "read as the header");
+  CHECK_EQ(open("2000,target\n" + rows, {.header = false}).size(), 4);
+  CHECK_CLOSE(numbers(",0,1\n0,5,7\n1,3,4\n"), floats({2, 2}, {5, 7, 3, 4}));
+  for (const char* top : {"NA,bird\n", "?,bird\n", "error,cat\n", "a,kind\noops,cat\n"})
+    CHECK_ERROR(open(top + rows), "expected a number");
+  for (const std::string& text :
+       std::vector<std::string>{"0,1\n5,0\n7,1\n", "0,1,y\n5,2,y\n3,7,n\n", "2000,kind\n" + rows})
+    CHECK_CONTAINS(notes(text, {.label_column = "last"}), "warning: line 1", "read as a sample");
+}
+
 TEST_CASE_FIXTURE(Sheet, "one note gives the rows, the header and the label column") {
   CHECK_EQ(notes("a,kind\n1,cat\n2,dog\n"),
            "2 rows, a header on line 1 (a, kind), labels in column 2 ('kind'), 1 input\n");
