@@ -1,3 +1,3 @@
-tarn_sources(sources . *)
+tarn_sources(sources .)
 tarn_library(autograd ${sources})
 target_link_libraries(tarn_autograd PUBLIC tarn::backends)

@@ -1,15 +1,19 @@
 # What a backend in a shared library needs: the interface and its types, without a registry or kernels.
-tarn_library(plugin backend.cpp dtype.cpp geometry.cpp shape.cpp window.cpp)
+set(interface core/backend.cpp core/dtype.cpp core/geometry.cpp core/shape.cpp core/window.cpp)
+tarn_library(plugin ${interface})
 
-# Highway includes each of these again for every instruction set, so they cannot share a translation unit.
-set(simd cpu/attention.cpp cpu/depthwise.cpp cpu/elementwise.cpp cpu/lp_pool.cpp cpu/max_pool.cpp cpu/norm.cpp
-  cpu/optimizer.cpp cpu/panel.cpp cpu/random.cpp cpu/reduce.cpp cpu/sum_pool.cpp cpu/unary.cpp cpu/winograd.cpp)
-set_source_files_properties(${simd} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
-tarn_library(backends ${simd}
-  buffer.cpp communicator.cpp device.cpp fork.cpp settings.cpp shared_library.cpp
-  reference/elementwise.cpp reference/linear.cpp reference/movement.cpp reference/pooling.cpp reference/statistics.cpp
-  cpu/allocator.cpp cpu/conv.cpp cpu/direct_conv.cpp cpu/matmul.cpp cpu/movement.cpp cpu/parallel.cpp cpu/row_table.cpp)
+tarn_sources(sources core cpu reference support)
+list(REMOVE_ITEM sources ${interface})
+# These need zlib, and only tarn::framework calls them.
+list(FILTER sources EXCLUDE REGEX "^support/files/")
+tarn_library(backends ${sources})
+foreach(source IN LISTS sources)
+  # Highway includes such a file again for every instruction set, so it cannot share a translation unit.
+  file(STRINGS ${source} includes_itself REGEX "hwy/foreach_target.h")
+  if(includes_itself)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endforeach()
 target_link_libraries(tarn_backends PUBLIC tarn::plugin
   PRIVATE ${CMAKE_DL_LIBS} OpenMP::OpenMP_CXX hwy::hwy tarn::openblas "$<BUILD_INTERFACE:xtensor;xtensor-blas>")
 # SVE vectors have no size, so they cannot form the arrays that register tiles are made of.

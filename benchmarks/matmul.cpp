@@ -1,10 +1,10 @@
 // tarn's register tiles beside xtensor-blas, which is how the cpu backend's choice between them is made.
 
-#include "backends/cpu/matmul.hpp"
+#include "backends/cpu/kernels/matmul.hpp"
 
 #include <benchmark/benchmark.h>
 
-#include "backends/cpu/allocator.hpp"
+#include "backends/cpu/runtime/allocator.hpp"
 
 namespace {
 

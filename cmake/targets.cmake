@@ -46,10 +46,10 @@ $<IF:$<STREQUAL:${target},tarn_backends>,-O3,-O2>;-DNDEBUG>")
   endif()
 endfunction()
 
-# The sources in these folders of the current one, without their subfolders. A new file joins the build by itself.
+# The sources in these folders of the current one and below them. A new file joins the build by itself.
 function(tarn_sources result)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
   list(TRANSFORM sources REPLACE "^\\./" "")
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()

@@ -9,13 +9,13 @@ tarn_configure(tarn_test_support)
 # Runs the cases of one file. Further arguments are settings for its environment. The variable `launcher`, if it is
 # set, is a command that starts the program.
 function(tarn_test name file)
-  get_filename_component(folder ${file} DIRECTORY)
+  string(REGEX MATCH "^[^/]+" folder ${file})
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${folder}_tests> --source-file=*${file}_test.cpp)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "assertions: +0 "
     ENVIRONMENT "TARN_NO_FALLBACK=1;TARN_STRICT_CAPTURE=1;TARN_PLUGIN_PATH=${PROJECT_BINARY_DIR};OMP_WAIT_POLICY=passive;${ARGN}")
 endfunction()
 
-# One program for each folder of tests, and one CTest entry for each NAME_test.cpp in it. Further arguments are names
+# One program for each folder of tests, and one CTest entry for each NAME_test.cpp in it. Further arguments are files
 # that get their entries elsewhere.
 function(tarn_tests folder)
   tarn_sources(sources ${folder})
@@ -23,17 +23,17 @@ function(tarn_tests folder)
   tarn_program(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE tarn_test_support)
   target_compile_options(${folder}_tests PRIVATE -O0)
-  list(TRANSFORM sources REPLACE "^.*/(.+)_test\\.cpp$" "\\1" OUTPUT_VARIABLE names)
-  list(REMOVE_ITEM names "" ${ARGN})
-  foreach(name IN LISTS names)
-    tarn_test(${folder}/${name} ${folder}/${name})
+  list(TRANSFORM sources REPLACE "_test\\.cpp$" "" OUTPUT_VARIABLE files)
+  list(REMOVE_ITEM files "" ${ARGN})
+  foreach(file IN LISTS files)
+    tarn_test(${file} ${file})
   endforeach()
 endfunction()
 
 tarn_tests(backends)
 tarn_tests(autograd)
 tarn_tests(layers)
-tarn_tests(framework distributed layers_on_ranks)
+tarn_tests(framework framework/training/distributed framework/training/layers_on_ranks)
 tarn_tests(threads)
 foreach(folder backends autograd layers framework)
   add_dependencies(${folder}_tests tarn_cli tarn_plugins)
@@ -45,15 +45,17 @@ if(TARN_MPI)
   set(mpi_settings OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo ASAN_OPTIONS=detect_leaks=0)
-  tarn_test(framework/distributed framework/distributed TARN_MPIRUN=${MPIEXEC_EXECUTABLE} ${mpi_settings})
+  tarn_test(framework/training/distributed framework/training/distributed
+    TARN_MPIRUN=${MPIEXEC_EXECUTABLE} ${mpi_settings})
   foreach(ranks 2 3)
     set(launcher ${MPIEXEC_EXECUTABLE} -n ${ranks})
-    tarn_test(framework/layers_on_${ranks}_ranks framework/layers_on_ranks OMP_NUM_THREADS=1 ${mpi_settings})
+    tarn_test(framework/training/layers_on_${ranks}_ranks framework/training/layers_on_ranks
+      OMP_NUM_THREADS=1 ${mpi_settings})
   endforeach()
   unset(launcher)
 endif()
 
-target_sources(autograd_tests PRIVATE autograd/op_cases.cpp)
+target_sources(autograd_tests PRIVATE autograd/ops/op_cases.cpp)
 target_link_libraries(autograd_tests PRIVATE hwy::hwy xtensor)
 target_link_libraries(framework_tests PRIVATE OpenMP::OpenMP_CXX ZLIB::ZLIB)
 tarn_plugin(own_backend ../examples/own_backend.cpp)
@@ -62,8 +64,8 @@ tarn_plugin(stale_plugin backends/stale_plugin.cpp)
 foreach(device cuda cuda-host)
   string(REPLACE - _ plugin tarn_${device})
   if(TARGET ${plugin})
-    foreach(file backends/device autograd/op_table layers/every_layer framework/capture framework/keras_cases
-        framework/non_finite framework/properties)
+    foreach(file backends/device autograd/ops/op_table layers/every_layer framework/formats/keras_cases
+        framework/models/properties framework/training/capture framework/training/non_finite)
       tarn_test(${device}/${file} ${file} TARN_TEST_DEVICE=${device})
     endforeach()
   endif()

@@ -20,7 +20,6 @@ LEVELS = [
     ["autograd"],
     ["layers"],
     ["framework"],
-    ["framework/io"],
     ["framework/cli"],
     ["examples", "tests", "benchmarks"],
 ]

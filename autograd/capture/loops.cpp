@@ -8,7 +8,7 @@
 
 #include "autograd/capture/passes.hpp"
 #include "autograd/capture/sample_loop.hpp"
-#include "backends/arithmetic.hpp"
+#include "backends/support/arithmetic.hpp"
 
 namespace tarn::capture {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "backends/arithmetic.hpp"
+#include "backends/support/arithmetic.hpp"
 
 namespace tarn::capture {
 namespace {

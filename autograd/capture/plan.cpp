@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "autograd/profile.hpp"
-#include "autograd/tensor_data.hpp"
-#include "backends/cpu/float_mode.hpp"
+#include "autograd/core/profile.hpp"
+#include "autograd/core/tensor_data.hpp"
+#include "backends/support/float_mode.hpp"
 
 namespace tarn::capture {
 namespace {

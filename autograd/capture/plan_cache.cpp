@@ -5,8 +5,8 @@
 
 #include "autograd/capture/passes.hpp"
 #include "autograd/capture/plan_cache.hpp"
-#include "autograd/dispatch.hpp"
-#include "backends/settings.hpp"
+#include "autograd/core/dispatch.hpp"
+#include "backends/core/settings.hpp"
 
 namespace tarn {
 namespace {

@@ -1,8 +1,8 @@
 #include "autograd/capture/prepared_conv.hpp"
 
 #include "autograd/capture/rewriter.hpp"
-#include "autograd/profile.hpp"
-#include "backends/cpu/conv_plan.hpp"
+#include "autograd/core/profile.hpp"
+#include "backends/cpu/conv/conv_plan.hpp"
 
 namespace tarn::capture {
 namespace {

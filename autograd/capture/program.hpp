@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "autograd/ops/forms.hpp"
-#include "backends/communicator.hpp"
+#include "backends/core/communicator.hpp"
 
 namespace tarn::capture {
 

@@ -5,9 +5,9 @@
 
 #include "autograd/capture/memory_plan.hpp"
 #include "autograd/capture/prepared_conv.hpp"
-#include "autograd/profile.hpp"
-#include "backends/arithmetic.hpp"
-#include "backends/cpu/parallel.hpp"
+#include "autograd/core/profile.hpp"
+#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/arithmetic.hpp"
 
 namespace tarn::capture {
 namespace {

@@ -1,9 +1,9 @@
 #include <unordered_map>
 
 #include "autograd/capture/program.hpp"
-#include "autograd/dispatch.hpp"
+#include "autograd/core/dispatch.hpp"
+#include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/tensor_data.hpp"
 
 namespace tarn::capture {
 namespace {

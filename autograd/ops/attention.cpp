@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "autograd/ops/common.hpp"
-#include "backends/cpu/attention.hpp"
+#include "backends/cpu/kernels/attention.hpp"
 
 namespace tarn {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "backends/communicator.hpp"
+#include "backends/core/communicator.hpp"
 
 namespace tarn {
 

@@ -8,7 +8,7 @@
 #include <tarn/ops/shape.hpp>
 #include <tarn/tree.hpp>
 
-#include "backends/arithmetic.hpp"
+#include "backends/support/arithmetic.hpp"
 
 namespace tarn {
 

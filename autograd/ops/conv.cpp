@@ -5,7 +5,7 @@
 
 #include "autograd/ops/common.hpp"
 #include "autograd/ops/forms.hpp"
-#include "backends/window_rules.hpp"
+#include "backends/core/window_rules.hpp"
 
 namespace tarn {
 Shape ConvSpec::output_shape(const Shape& input, const Shape& kernel) const {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "autograd/dispatch.hpp"
+#include "autograd/core/dispatch.hpp"
 #include "autograd/ops/common.hpp"
 
 namespace tarn::ops {

@@ -4,7 +4,7 @@
 #include <tarn/op.hpp>
 
 #include "autograd/ops/pool_ops.hpp"
-#include "backends/window_rules.hpp"
+#include "backends/core/window_rules.hpp"
 
 namespace tarn {
 

@@ -4,8 +4,8 @@
 
 #include <tarn/ops/pooling.hpp>
 
-#include "backends/fail.hpp"
-#include "backends/window_rules.hpp"
+#include "backends/core/window_rules.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn {
 

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <numeric>
 
+#include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/tensor_data.hpp"
-#include "backends/threefry.hpp"
+#include "backends/core/threefry.hpp"
 
 namespace tarn {
 namespace {

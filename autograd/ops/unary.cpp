@@ -2,9 +2,9 @@
 
 #include <numbers>
 
+#include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/common.hpp"
 #include "autograd/ops/forms.hpp"
-#include "autograd/tensor_data.hpp"
 
 namespace tarn {
 namespace {

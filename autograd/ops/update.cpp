@@ -1,6 +1,6 @@
 #include "autograd/ops/update.hpp"
 
-#include "autograd/dispatch.hpp"
+#include "autograd/core/dispatch.hpp"
 #include "autograd/ops/common.hpp"
 #include "autograd/ops/forms.hpp"
 

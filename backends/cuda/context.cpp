@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/arithmetic.hpp"
+#include "backends/support/arithmetic.hpp"
 
 namespace tarn::cuda {
 

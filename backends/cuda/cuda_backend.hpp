@@ -25,7 +25,7 @@ class CudaBackend final : public Backend {
   void synchronize() override;
   std::function<void()> record(const std::function<void()>& work) override;
 
-#include "backends/kernel_overrides.inc"
+#include "backends/core/kernel_overrides.inc"
 
  private:
   Dnn& dnn();

@@ -1,6 +1,6 @@
 #include "backends/cuda/dnn.hpp"
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn::cuda {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <tarn/error.hpp>
 
-#include "backends/cpu/strided_loop.hpp"
+#include "backends/core/scalar_math.hpp"
+#include "backends/core/strided_loop.hpp"
 #include "backends/cuda/launch.hpp"
-#include "backends/scalar_math.hpp"
 
 namespace tarn::cuda {
 

@@ -1,5 +1,5 @@
+#include "backends/core/threefry.hpp"
 #include "backends/cuda/elements.hpp"
-#include "backends/threefry.hpp"
 
 namespace tarn::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "backends/cuda/cuda_backend.hpp"
-#include "backends/host_device.hpp"
+#include "backends/support/host_device.hpp"
 
 #ifndef __CUDACC__
 #include "backends/cuda/host/stream.hpp"

@@ -1,7 +1,7 @@
 #include <cublas_v2.h>
 
 #include "backends/cuda/cuda_backend.hpp"
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn::cuda {
 namespace {

@@ -1,9 +1,9 @@
 // A small window belongs to one thread, and a large one to many. A gradient is gathered by the thread of each input
 // cell from the windows that hold it, so it needs no atomics and is the same in every run.
 
+#include "backends/core/scalar_math.hpp"
 #include "backends/cuda/fold.hpp"
 #include "backends/cuda/pool_tables.hpp"
-#include "backends/scalar_math.hpp"
 
 namespace tarn::cuda {
 namespace {

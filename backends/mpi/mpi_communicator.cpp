@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "backends/communicator.hpp"
-#include "backends/fail.hpp"
+#include "backends/core/communicator.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn {
 namespace {

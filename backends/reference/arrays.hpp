@@ -10,9 +10,9 @@
 #include <xtensor/xtensor.hpp>
 #endif
 
-#include "backends/arithmetic.hpp"
+#include "backends/core/scalar_math.hpp"
 #include "backends/reference/reference_backend.hpp"
-#include "backends/scalar_math.hpp"
+#include "backends/support/arithmetic.hpp"
 
 namespace tarn::reference {
 

@@ -1,5 +1,5 @@
+#include "backends/core/threefry.hpp"
 #include "backends/reference/arrays.hpp"
-#include "backends/threefry.hpp"
 
 namespace tarn::reference {
 

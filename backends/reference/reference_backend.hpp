@@ -10,7 +10,7 @@ class ReferenceBackend final : public Backend {
   std::string name() const override { return "reference"; }
   std::string description() const override { return "xtensor and xtensor-blas, computed in float64"; }
 
-#include "backends/kernel_overrides.inc"
+#include "backends/core/kernel_overrides.inc"
 };
 
 }  // namespace tarn::reference

@@ -1,8 +1,8 @@
 #include <chrono>
 
-#include "autograd/profile.hpp"
+#include "autograd/core/profile.hpp"
 #include "framework/cli/commands.hpp"
-#include "framework/text.hpp"
+#include "framework/reporting/text.hpp"
 #include "framework/training/rules.hpp"
 #include "framework/training/step.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <tarn/tarn.hpp>
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 #include "framework/training/batches.hpp"
 
 namespace tarn::cli {

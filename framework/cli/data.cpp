@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "framework/classes.hpp"
+#include "framework/models/classes.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn::cli {

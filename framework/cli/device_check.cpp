@@ -2,7 +2,7 @@
 
 #include "autograd/ops/conv.hpp"
 #include "framework/cli/commands.hpp"
-#include "framework/text.hpp"
+#include "framework/reporting/text.hpp"
 
 namespace tarn::cli {
 namespace {

@@ -1,6 +1,6 @@
-#include "backends/shared_library.hpp"
+#include "backends/support/shared_library.hpp"
 #include "framework/cli/commands.hpp"
-#include "framework/text.hpp"
+#include "framework/reporting/text.hpp"
 
 namespace tarn::cli {
 

@@ -1,6 +1,6 @@
 #include "framework/cli/commands.hpp"
 #include "framework/cli/data.hpp"
-#include "framework/text.hpp"
+#include "framework/reporting/text.hpp"
 
 namespace tarn::cli {
 

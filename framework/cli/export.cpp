@@ -1,5 +1,5 @@
+#include "backends/support/files/files.hpp"
 #include "framework/cli/commands.hpp"
-#include "framework/data/files.hpp"
 
 namespace tarn::cli {
 

@@ -2,9 +2,9 @@
 #include <set>
 
 #include "framework/cli/commands.hpp"
-#include "framework/model_impl.hpp"
-#include "framework/text.hpp"
-#include "layers/call_scope.hpp"
+#include "framework/models/model_impl.hpp"
+#include "framework/reporting/text.hpp"
+#include "layers/base/call_scope.hpp"
 #include "layers/core/input_layer.hpp"
 
 namespace tarn::cli {

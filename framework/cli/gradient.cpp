@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "autograd/ops/common.hpp"
-#include "framework/classes.hpp"
 #include "framework/cli/commands.hpp"
+#include "framework/models/classes.hpp"
 #include "framework/training/samples.hpp"
 
 namespace tarn::cli {

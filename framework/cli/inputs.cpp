@@ -2,9 +2,9 @@
 
 #include <charconv>
 
+#include "backends/support/files/files.hpp"
 #include "framework/cli/commands.hpp"
-#include "framework/data/files.hpp"
-#include "framework/model_impl.hpp"
+#include "framework/models/model_impl.hpp"
 
 namespace tarn::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include <CLI/CLI.hpp>
 
+#include "backends/support/files/output.hpp"
 #include "framework/cli/commands.hpp"
 #include "framework/cli/paths.hpp"
 #include "framework/cli/streams.hpp"
-#include "framework/data/output.hpp"
 
 namespace tarn::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "framework/data/files.hpp"
-#include "framework/training/checkpoint_folder.hpp"
+#include "backends/support/files/files.hpp"
+#include "framework/training/checkpoints/checkpoint_folder.hpp"
 
 namespace tarn::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include <filesystem>
 
-#include "framework/classes.hpp"
+#include "backends/support/files/files.hpp"
 #include "framework/cli/data.hpp"
-#include "framework/data/files.hpp"
-#include "framework/io/pictures.hpp"
-#include "framework/text.hpp"
+#include "framework/data/images/images.hpp"
+#include "framework/models/classes.hpp"
+#include "framework/reporting/text.hpp"
 
 namespace tarn::cli {
 namespace {

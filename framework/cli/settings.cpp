@@ -1,7 +1,7 @@
 // Training settings from the flags, the model file and the labels.
 
-#include "framework/classes.hpp"
 #include "framework/cli/commands.hpp"
+#include "framework/models/classes.hpp"
 #include "framework/training/keras3_settings.hpp"
 #include "framework/training/log_names.hpp"
 #include "framework/training/rules.hpp"

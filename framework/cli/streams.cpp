@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <system_error>
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn::cli {
 

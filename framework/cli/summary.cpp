@@ -1,5 +1,5 @@
 #include "framework/cli/commands.hpp"
-#include "framework/model_impl.hpp"
+#include "framework/models/model_impl.hpp"
 
 namespace tarn::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "framework/cli/commands.hpp"
 #include "framework/cli/paths.hpp"
-#include "framework/text.hpp"
+#include "framework/reporting/text.hpp"
 #include "framework/training/step.hpp"
 
 namespace tarn::cli {

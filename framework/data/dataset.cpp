@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "backends/arithmetic.hpp"
-#include "framework/data/rows.hpp"
+#include "backends/support/arithmetic.hpp"
+#include "framework/data/arrays/rows.hpp"
 
 namespace tarn {
 namespace {

@@ -1,8 +1,8 @@
 // The readers behind `open_dataset`. Those of archives and pictures are in io/, with the libraries they need.
 #pragma once
 
-#include "framework/data/files.hpp"
-#include "framework/data/rows.hpp"
+#include "backends/support/files/files.hpp"
+#include "framework/data/arrays/rows.hpp"
 
 namespace tarn {
 

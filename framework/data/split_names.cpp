@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn {
 namespace {

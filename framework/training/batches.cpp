@@ -1,8 +1,8 @@
 #include "framework/training/batches.hpp"
 
-#include "backends/cpu/parallel.hpp"
-#include "backends/fail.hpp"
-#include "framework/training/targets.hpp"
+#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/fail.hpp"
+#include "framework/training/losses/targets.hpp"
 
 namespace tarn {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "backends/communicator.hpp"
+#include "backends/core/communicator.hpp"
 #include "framework/training/samples.hpp"
 
 namespace tarn {

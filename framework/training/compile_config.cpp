@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "framework/model_config.hpp"
-#include "framework/model_impl.hpp"
+#include "framework/models/model_config.hpp"
+#include "framework/models/model_impl.hpp"
 #include "framework/training/keras3_settings.hpp"
 #include "framework/training/rules.hpp"
 #include "framework/training/step.hpp"

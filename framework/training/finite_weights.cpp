@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "autograd/ops/magnitudes.hpp"
-#include "backends/fail.hpp"
-#include "layers/layer_state.hpp"
+#include "backends/support/fail.hpp"
+#include "layers/base/layer_state.hpp"
 
 namespace tarn {
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <chrono>
 
-#include "backends/arithmetic.hpp"
-#include "framework/model_impl.hpp"
+#include "backends/support/arithmetic.hpp"
+#include "framework/models/model_impl.hpp"
+#include "framework/reporting/progress.hpp"
 #include "framework/training/batches.hpp"
-#include "framework/training/checkpoint_folder.hpp"
-#include "framework/training/fingerprint.hpp"
-#include "framework/training/progress.hpp"
-#include "framework/training/targets.hpp"
+#include "framework/training/checkpoints/checkpoint_folder.hpp"
+#include "framework/training/checkpoints/fingerprint.hpp"
+#include "framework/training/losses/targets.hpp"
 
 namespace tarn {
 namespace {

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "autograd/ops/common.hpp"
-#include "backends/fork.hpp"
-#include "framework/model_impl.hpp"
+#include "backends/support/fork.hpp"
+#include "framework/models/model_impl.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/step.hpp"
 

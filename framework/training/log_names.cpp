@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/model_impl.hpp"
+#include "framework/models/model_impl.hpp"
 #include "framework/training/rules.hpp"
 
 namespace tarn {

@@ -3,8 +3,8 @@
 
 #include <tarn/ops.hpp>
 
+#include "framework/training/losses/targets.hpp"
 #include "framework/training/step.hpp"
-#include "framework/training/targets.hpp"
 
 namespace tarn {
 

@@ -7,8 +7,8 @@
 
 #include "autograd/ops/collectives.hpp"
 #include "autograd/ops/common.hpp"
+#include "layers/activations/logits.hpp"
 #include "layers/config/names.hpp"
-#include "layers/logits.hpp"
 
 namespace tarn {
 

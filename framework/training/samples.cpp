@@ -2,13 +2,13 @@
 
 #include <cmath>
 
-#include "autograd/dispatch.hpp"
+#include "autograd/core/dispatch.hpp"
+#include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/magnitudes.hpp"
-#include "autograd/tensor_data.hpp"
-#include "framework/model_impl.hpp"
+#include "framework/models/model_impl.hpp"
 #include "framework/training/array_search.hpp"
 #include "framework/training/log_names.hpp"
-#include "framework/training/targets.hpp"
+#include "framework/training/losses/targets.hpp"
 
 namespace tarn {
 namespace {

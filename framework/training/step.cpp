@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "autograd/tensor_data.hpp"
-#include "backends/fail.hpp"
-#include "framework/model_impl.hpp"
-#include "framework/training/targets.hpp"
-#include "layers/call_scope.hpp"
+#include "autograd/core/tensor_data.hpp"
+#include "backends/support/fail.hpp"
+#include "framework/models/model_impl.hpp"
+#include "framework/training/losses/targets.hpp"
+#include "layers/base/call_scope.hpp"
 
 namespace tarn {
 namespace {

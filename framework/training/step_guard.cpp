@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "autograd/capture/program.hpp"
+#include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/magnitudes.hpp"
-#include "autograd/tensor_data.hpp"
 #include "framework/training/rules.hpp"
 
 namespace tarn {

@@ -1,7 +1,7 @@
 #include <tarn/layers/activations.hpp>
 
-#include "layers/builtin.hpp"
-#include "layers/softmax.hpp"
+#include "layers/activations/softmax.hpp"
+#include "layers/base/builtin.hpp"
 
 namespace tarn {
 namespace {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "layers/builtin.hpp"
-#include "layers/operation/operation.hpp"
-#include "layers/random_layer.hpp"
+#include "layers/base/builtin.hpp"
+#include "layers/base/random_layer.hpp"
+#include "layers/keras_ops/operation.hpp"
 
 namespace tarn {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 #include "layers/config/json_text.hpp"
 
 namespace tarn {

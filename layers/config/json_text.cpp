@@ -2,8 +2,8 @@
 
 #include <bitset>
 
-#include "backends/fail.hpp"
-#include "layers/config/encoding.hpp"
+#include "backends/support/encoding.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn {
 namespace {

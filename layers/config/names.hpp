@@ -8,7 +8,7 @@
 #include <map>
 #include <mutex>
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn {
 

@@ -3,8 +3,8 @@
 #include <tarn/layers/conv.hpp>
 
 #include "autograd/ops/conv.hpp"
-#include "backends/window_rules.hpp"
-#include "layers/builtin.hpp"
+#include "backends/core/window_rules.hpp"
+#include "layers/base/builtin.hpp"
 
 namespace tarn {
 

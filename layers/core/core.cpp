@@ -1,7 +1,7 @@
 #include <tarn/layers/core.hpp>
 
 #include "autograd/ops/indices.hpp"
-#include "layers/builtin.hpp"
+#include "layers/base/builtin.hpp"
 #include "layers/core/input_layer.hpp"
 
 namespace tarn {

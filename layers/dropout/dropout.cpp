@@ -1,7 +1,7 @@
 #include <tarn/layers/dropout.hpp>
 
-#include "layers/builtin.hpp"
-#include "layers/random_layer.hpp"
+#include "layers/base/builtin.hpp"
+#include "layers/base/random_layer.hpp"
 
 namespace tarn {
 namespace {

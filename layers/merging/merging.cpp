@@ -1,6 +1,6 @@
 #include <tarn/layers/merging.hpp>
 
-#include "layers/builtin.hpp"
+#include "layers/base/builtin.hpp"
 
 namespace tarn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <tarn/layers/normalization.hpp>
 
-#include "layers/builtin.hpp"
+#include "layers/base/builtin.hpp"
 
 namespace tarn {
 

@@ -1,8 +1,8 @@
 // Global, fractional and pyramid pooling, unpooling, unfolding and folding.
 
 #include "autograd/ops/indices.hpp"
+#include "layers/base/random_layer.hpp"
 #include "layers/pooling/pooling_base.hpp"
-#include "layers/random_layer.hpp"
 
 namespace tarn {
 namespace {

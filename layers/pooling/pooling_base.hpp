@@ -2,9 +2,9 @@
 
 #include <tarn/layers/pooling.hpp>
 
-#include "autograd/dispatch.hpp"
-#include "autograd/tensor_data.hpp"
-#include "layers/builtin.hpp"
+#include "autograd/core/dispatch.hpp"
+#include "autograd/core/tensor_data.hpp"
+#include "layers/base/builtin.hpp"
 
 namespace tarn {
 

@@ -2,8 +2,8 @@
 
 #include <numbers>
 
+#include "layers/base/random_layer.hpp"
 #include "layers/preprocessing/resample.hpp"
-#include "layers/random_layer.hpp"
 
 namespace tarn {
 namespace {

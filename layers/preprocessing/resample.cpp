@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "autograd/ops/common.hpp"
-#include "backends/buffer.hpp"
+#include "backends/core/buffer.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn {

@@ -1,6 +1,6 @@
 #include <tarn/layers/preprocessing.hpp>
 
-#include "layers/builtin.hpp"
+#include "layers/base/builtin.hpp"
 #include "layers/preprocessing/resample.hpp"
 
 namespace tarn {

@@ -1,7 +1,7 @@
 #include <tarn/layers/preprocessing.hpp>
 #include <tarn/tape.hpp>
 
-#include "layers/builtin.hpp"
+#include "layers/base/builtin.hpp"
 #include "layers/config/arrays.hpp"
 
 namespace tarn {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "layers/builtin.hpp"
+#include "layers/base/builtin.hpp"
 #include "layers/preprocessing/resample.hpp"
 
 namespace tarn {

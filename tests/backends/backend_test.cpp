@@ -1,8 +1,8 @@
 #include <cstdlib>
 
-#include "backends/cpu/allocator.hpp"
-#include "backends/cpu/parallel.hpp"
-#include "backends/threefry.hpp"
+#include "backends/core/threefry.hpp"
+#include "backends/cpu/runtime/allocator.hpp"
+#include "backends/cpu/runtime/parallel.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;

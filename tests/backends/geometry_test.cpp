@@ -1,4 +1,4 @@
-#include "backends/window_rules.hpp"
+#include "backends/core/window_rules.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;

@@ -8,8 +8,8 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "framework/io/weights.hpp"
-#include "framework/io/zip_file.hpp"
+#include "framework/formats/keras/weights.hpp"
+#include "framework/formats/zip_file.hpp"
 
 namespace tarn::testing {
 namespace {

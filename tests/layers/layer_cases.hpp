@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 #include "tests/support/support.hpp"
 
 namespace tarn::testing {

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "backends/fail.hpp"
+#include "backends/support/fail.hpp"
 
 namespace tarn::testing {
 

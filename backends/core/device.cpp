@@ -1,0 +1,106 @@
+#include <tarn/device.hpp>
+
+#include <atomic>
+#include <charconv>
+#include <mutex>
+
+#include "backends/cpu/runtime/cpu_backend.hpp"
+#include "backends/reference/reference_backend.hpp"
+#include "backends/support/fail.hpp"
+#include "backends/support/shared_library.hpp"
+
+namespace tarn {
+class BackendRegistry {
+ public:
+  /// Never destroyed, so that a user's static tensors can outlive main.
+  static BackendRegistry& instance() {
+    static auto* const registry = new BackendRegistry;
+    return *registry;
+  }
+
+  std::vector<std::string> names() {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::string> result;
+    result.reserve(backends_.size());
+    for (const auto& backend : backends_) result.push_back(backend->name());
+    return result;
+  }
+
+  Backend* add(std::unique_ptr<Backend> backend) {
+    if (!backend) fail("register_backend: the backend is null");
+    const std::lock_guard lock(mutex_);
+    if (find(backend->name()) != nullptr) fail("a backend named '{}' is already registered", backend->name());
+    backend->reference_ = find("reference");
+    return backends_.emplace_back(std::move(backend)).get();
+  }
+
+  Backend* load(const std::string& path, int index) {
+    return add(std::unique_ptr<Backend>(SharedLibrary(path).function<Backend*(int)>("tarn_make_backend")(index)));
+  }
+
+  Backend* named(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    int index = 0;
+    const char* end = name.data() + name.size();
+    const bool is_numbered = name.starts_with("cuda:") &&
+                             std::from_chars(name.data() + 5, end, index) == std::from_chars_result{end, std::errc()};
+    if (Backend* known = find(!is_numbered ? name : index == 0 ? "cuda" : fmt::format("cuda:{}", index))) return known;
+    if (name != "cuda" && name != "cuda-host" && !is_numbered)
+      fail("unknown device '{}'; available: {}", name, comma_separated(names()));
+    return at_place(fmt::format("device '{}'", name), [&] {
+      const char* file = name == "cuda-host" ? "libtarn_cuda_host.so" : "libtarn_cuda.so";
+      const std::string path = SharedLibrary::find(file);
+      if (path.empty())
+        fail(
+            "{} was not found; build tarn where the CUDA toolkit and cuDNN are installed, or add its folder to "
+            "TARN_PLUGIN_PATH",
+            file);
+      return load(path, index);
+    });
+  }
+
+  std::atomic<Backend*> chosen;
+
+ private:
+  BackendRegistry() {
+    add(std::make_unique<reference::ReferenceBackend>());
+    chosen = add(std::make_unique<cpu::CpuBackend>());
+    std::swap(backends_[0], backends_[1]);
+  }
+
+  Backend* find(const std::string& name) const {
+    for (const auto& backend : backends_) {
+      if (backend->name() == name) return backend.get();
+    }
+    return nullptr;
+  }
+
+  std::recursive_mutex mutex_;
+  std::vector<std::unique_ptr<Backend>> backends_;
+};
+
+namespace {
+
+BackendRegistry& registry() { return BackendRegistry::instance(); }
+
+}  // namespace
+
+Device::Device() : backend_(registry().chosen) {}
+
+Device::Device(const std::string& name) : backend_(registry().named(name)) {}
+
+std::string Device::name() const { return backend_->name(); }
+std::string Device::description() const { return backend_->description(); }
+
+std::vector<Device> devices() {
+  const std::vector<std::string> names = registry().names();
+  return {names.begin(), names.end()};
+}
+
+void set_default_device(Device device) { registry().chosen = &device.backend(); }
+
+void register_backend(std::unique_ptr<Backend> backend) { registry().add(std::move(backend)); }
+
+Device load_plugin(const std::string& path) { return registry().load(path, 0)->name(); }
+
+}  // namespace tarn

@@ -1,0 +1,42 @@
+#include "backends/core/settings.hpp"
+
+#include <omp.h>
+
+#include <tarn/device.hpp>
+
+#include <atomic>
+
+#include "backends/support/fail.hpp"
+
+namespace tarn {
+namespace {
+
+std::atomic<int64_t> epoch{0};
+std::atomic<int> chosen_threads{0};
+std::atomic<bool> uses_winograd{true};
+
+}  // namespace
+
+int64_t settings_epoch() { return epoch; }
+void note_settings_change() { ++epoch; }
+
+void set_thread_count(int count) {
+  constexpr int most = 4096;
+  if (count < 1 || count > most) fail("the thread count must be from 1 to {}, got {}", most, count);
+  if (chosen_threads.exchange(count) != count) note_settings_change();
+}
+
+bool is_thread_count_chosen() { return chosen_threads > 0; }
+
+int thread_count() {
+  const int chosen = chosen_threads;
+  return chosen > 0 ? chosen : omp_get_max_threads();
+}
+
+void set_winograd_enabled(bool enabled) {
+  if (uses_winograd.exchange(enabled) != enabled) note_settings_change();
+}
+
+bool is_winograd_enabled() { return uses_winograd; }
+
+}  // namespace tarn

@@ -1,0 +1,151 @@
+// Convolution with one filter per channel, vectorised across channels.
+
+#include "backends/cpu/conv/conv_plan.hpp"
+#include "backends/cpu/conv/stencils.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/conv/depthwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/runtime/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tarn::cpu::HWY_NAMESPACE {
+
+/// For each row r and channel c: result[targets[r] + c] (+)= the sum over k of a[rows[r] + depth[k] + c] *
+/// b[b_depth[k] + c]. The gradient of the weights is the same with cells and taps swapped.
+struct ChannelProduct {
+  const float* a;
+  std::span<const int64_t> rows;
+  std::span<const int64_t> depth;
+  const float* b;
+  const int64_t* b_depth;
+  float* result;
+  const int64_t* targets;
+  int64_t channels;
+  const float* bias = nullptr;
+  bool relu = false;
+};
+
+template <int Rows, int Vectors, bool Adds>
+HWY_INLINE void channel_tile(const ChannelProduct& p, int64_t first, int64_t c) {
+  const float* starts[Rows];
+  Vec sums[Rows][Vectors];
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    starts[r] = p.a + c + p.rows[first + r] + (p.depth.empty() ? -p.rows[first + r] : p.depth[0]);
+#pragma GCC unroll 2
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = !Adds && p.bias != nullptr ? load(p.bias + c + v * lanes) : zero();
+  }
+  for (size_t k = 0; k < p.depth.size(); ++k) {
+    const int64_t offset = p.depth[k] - p.depth[0];
+#pragma GCC unroll 2
+    for (int v = 0; v < Vectors; ++v) {
+      const Vec factor = load(p.b + p.b_depth[k] + c + v * lanes);
+#pragma GCC unroll 8
+      for (int r = 0; r < Rows; ++r) sums[r][v] = hn::MulAdd(load(starts[r] + offset + v * lanes), factor, sums[r][v]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    float* target = p.result + p.targets[first + r] + c;
+#pragma GCC unroll 2
+    for (int v = 0; v < Vectors; ++v) {
+      const Vec value = Adds ? sums[r][v] + load(target + v * lanes) : p.relu ? relu(sums[r][v]) : sums[r][v];
+      store(value, target + v * lanes, Vectors > 1 ? lanes : p.channels - c);
+    }
+  }
+}
+
+template <int Rows, bool Adds>
+HWY_INLINE void channel_rows(const ChannelProduct& p, int64_t first) {
+  int64_t c = 0;
+  for (; c + 2 * lanes <= p.channels; c += 2 * lanes) channel_tile<Rows, 2, Adds>(p, first, c);
+  for (; c < p.channels; c += lanes) channel_tile<Rows, 1, Adds>(p, first, c);
+}
+
+/// By value, so that no store can seem to change it.
+template <bool Adds>
+HWY_NOINLINE void channel_products(const ChannelProduct p) {  // NOLINT(performance-unnecessary-value-param)
+  const int64_t count = std::ssize(p.rows);
+  int64_t row = 0;
+  for (; row + 5 <= count && count - row != 6; row += 5) channel_rows<5, Adds>(p, row);
+  if (count - row == 4) return channel_rows<4, Adds>(p, row);
+  for (; row + 3 <= count; row += 3) channel_rows<3, Adds>(p, row);
+  for (; row < count; ++row) channel_rows<1, Adds>(p, row);
+}
+
+class DepthwiseConv final : public ConvPlan {
+ public:
+  DepthwiseConv(const ConvGeometry& g, bool is_backward) : g_(g), stencils_(g, is_backward) {}
+
+  std::string_view algorithm() const override { return "depthwise"; }
+  int64_t packed_size() const override { return g_.kernel_size(); }
+  void pack(const float* kernel, float* packed) const override { std::copy_n(kernel, packed_size(), packed); }
+
+  void run(const ConvCall& call) const override {
+    parallel_for(call.batch * stencils_.rows(), g_.axes[2].output * packed_size() / 2, [&](Share rows) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        stencils_.for_each_class(
+            row, [&](int64_t source, int64_t target, const Stencils::Cells& cells, const Stencils::Taps& taps) {
+              channel_products<false>({call.x + source, cells.sources, taps.shifts, call.packed, taps.weights.data(),
+                                       call.y + target, cells.targets.data(), g_.channels, call.bias, call.relu});
+            });
+      }
+    });
+  }
+
+ private:
+  ConvGeometry g_;
+  Stencils stencils_;
+};
+
+class DepthwiseFilterGradient final : public FilterPlan {
+ public:
+  explicit DepthwiseFilterGradient(const ConvGeometry& g) : g_(g), stencils_(g, false) {}
+
+  std::string_view algorithm() const override { return "depthwise"; }
+  int64_t sums_size() const override { return g_.kernel_size(); }
+  int64_t items() const override { return stencils_.rows(); }
+  int64_t item_cost() const override { return g_.axes[2].output * sums_size() / 2; }
+
+  void add(Share rows, const float* x, const float* dy, float* sums) const override {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      stencils_.for_each_class(
+          row, [&](int64_t source, int64_t target, const Stencils::Cells& cells, const Stencils::Taps& taps) {
+            channel_products<true>({x + source, taps.shifts, cells.sources, dy + target, cells.targets.data(), sums,
+                                    taps.weights.data(), g_.channels});
+          });
+    }
+  }
+
+ private:
+  ConvGeometry g_;
+  Stencils stencils_;
+};
+
+std::unique_ptr<ConvPlan> depthwise_conv(const ConvGeometry& g, bool is_backward) {
+  return std::make_unique<DepthwiseConv>(g, is_backward);
+}
+std::unique_ptr<FilterPlan> depthwise_filter_gradient(const ConvGeometry& g) {
+  return std::make_unique<DepthwiseFilterGradient>(g);
+}
+
+}  // namespace tarn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tarn::cpu {
+
+HWY_EXPORT(depthwise_conv);
+HWY_EXPORT(depthwise_filter_gradient);
+
+std::unique_ptr<ConvPlan> depthwise_conv(const ConvGeometry& g, bool is_backward) {
+  return HWY_DYNAMIC_DISPATCH(depthwise_conv)(g, is_backward);
+}
+std::unique_ptr<FilterPlan> depthwise_filter_gradient(const ConvGeometry& g) {
+  return HWY_DYNAMIC_DISPATCH(depthwise_filter_gradient)(g);
+}
+
+}  // namespace tarn::cpu
+#endif

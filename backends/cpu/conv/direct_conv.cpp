@@ -1,0 +1,163 @@
+// Direct convolution: each pass is a panel product that reads the image through offset tables.
+
+#include "backends/cpu/conv/conv_plan.hpp"
+#include "backends/cpu/conv/padded_sample.hpp"
+#include "backends/cpu/kernels/panel.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+/// Pixels per product, so that their inputs stay in cache while each panel of weights passes over them.
+constexpr int64_t pixel_block = 240;
+
+struct DirectTables : ConvTables {
+  /// From a pixel's offset to each entry of its patch, in the kernel's order: (taps, channels of a group).
+  std::vector<int64_t> patch;
+  std::vector<int64_t> pixel_rows;
+  std::vector<int64_t> filters;
+  int64_t pixel_cost;  ///< In floats touched.
+
+  explicit DirectTables(const ConvGeometry& geometry)
+      : ConvTables(geometry),
+        pixel_rows(even_offsets(std::min(pixel_block, g.output_cells()), g.filters)),
+        filters(even_offsets(g.group_filters(), 1)),
+        pixel_cost(g.filters + g.kernel_size() / 8) {
+    patch.reserve(g.taps() * g.group_channels());
+    for (const int64_t tap : taps) {
+      for (int64_t c = 0; c < g.group_channels(); ++c) patch.push_back(tap + c);
+    }
+  }
+};
+
+/// outputs = patches x kernel.
+class DirectConv final : public ConvPlan, DirectTables {
+ public:
+  using DirectTables::DirectTables;
+
+  std::string_view algorithm() const override { return "direct"; }
+  int64_t packed_size() const override { return g.groups * panels_.size(); }
+
+  void pack(const float* kernel, float* packed) const override {
+    for (int64_t group = 0; group < g.groups; ++group) {
+      panels_.pack(kernel + group * g.group_filters(), g.filters, filters, packed + group * panels_.size());
+    }
+  }
+
+  void run(const ConvCall& call) const override {
+    parallel_for(call.batch * g.output_cells(), pixel_cost, [&](Share share) {
+      for_each_block(share, call.x, pixel_block,
+                     [&](const float* input, std::span<const int64_t> pixels, int64_t output) {
+                       for (int64_t group = 0; group < g.groups; ++group) {
+                         const int64_t filter = group * g.group_filters();
+                         panels_.multiply(call.packed + group * panels_.size(),
+                                          {.a = input + group * g.group_channels(),
+                                           .a_rows = pixels,
+                                           .a_depth = patch,
+                                           .c = call.y + output + filter,
+                                           .c_rows = pixel_rows.data(),
+                                           .bias = call.bias != nullptr ? call.bias + filter : nullptr,
+                                           .relu = call.relu});
+                       }
+                     });
+    });
+  }
+
+ private:
+  Panels panels_{std::ssize(patch), g.group_filters()};
+};
+
+/// patches += upstream x kernel^T, added straight into the image. Neighbouring taps are one run of memory in a
+/// channels-last row, so few channels still fill a vector, and strides and padding waste no arithmetic.
+class DirectInputGradient final : public ConvPlan, DirectTables {
+ public:
+  using DirectTables::DirectTables;
+
+  std::string_view algorithm() const override { return "direct"; }
+  int64_t packed_size() const override { return g.groups * g.taps() / taps_per_run_ * panels_.size(); }
+
+  void pack(const float* kernel, float* packed) const override {
+    const std::vector<int64_t> run = even_offsets(taps_per_run_ * g.group_channels(), g.filters);
+    for_each_run([&](int64_t group, int64_t tap, int64_t at) {
+      panels_.pack(kernel + tap * g.group_channels() * g.filters + group * g.group_filters(), 1, run, packed + at);
+    });
+  }
+
+  void run(const ConvCall& call) const override {
+    parallel_for(call.batch, g.output_cells() * pixel_cost, [&](Share share) {
+      PaddedSample padded(layout);
+      for (int64_t sample = share.begin; sample < share.end; ++sample) {
+        padded.accumulate_into(call.y + sample * g.input_cells() * g.channels, [&](float* sums) {
+          add_sample(call.x + sample * g.output_cells() * g.filters, call.packed, sums);
+        });
+      }
+    });
+  }
+
+ private:
+  /// Calls visit(group, first tap, offset in the packed weights).
+  template <class Visit>
+  void for_each_run(const Visit& visit) const {
+    for (int64_t group = 0, at = 0; group < g.groups; ++group) {
+      for (int64_t tap = 0; tap < g.taps(); tap += taps_per_run_, at += panels_.size()) visit(group, tap, at);
+    }
+  }
+
+  void add_sample(const float* upstream, const float* packed, float* sums) const {
+    for (int64_t pixel = 0; pixel < g.output_cells(); pixel += pixel_block) {
+      for_each_run([&](int64_t group, int64_t tap, int64_t at) {
+        panels_.multiply(packed + at,
+                         {.a = upstream + pixel * g.filters + group * g.group_filters(),
+                          .a_rows = std::span(pixel_rows).first(std::min(pixel_block, g.output_cells() - pixel)),
+                          .a_depth = filters,
+                          .c = sums + taps[tap] + group * g.group_channels(),
+                          .c_rows = &outputs[pixel],
+                          .accumulate = true});
+      });
+    }
+  }
+
+  int64_t taps_per_run_ = g.groups == 1 && g.axes[2].dilation == 1 ? g.axes[2].kernel : 1;
+  Panels panels_{g.group_filters(), taps_per_run_* g.group_channels()};
+};
+
+/// kernel += patches^T x upstream: the forward pass with its two tables swapped.
+class DirectFilterGradient final : public FilterPlan, DirectTables {
+ public:
+  using DirectTables::DirectTables;
+
+  std::string_view algorithm() const override { return "direct"; }
+  int64_t sums_size() const override { return g.kernel_size(); }
+  int64_t items() const override { return g.output_cells(); }
+
+  void add(Share items, const float* x, const float* dy, float* sums) const override {
+    const int64_t block = std::clamp<int64_t>(4096 / g.filters, 64, 256);  // Pixels whose upstream stays in L1.
+    for_each_block(items, x, block, [&](const float* input, std::span<const int64_t> pixels, int64_t output) {
+      for (int64_t group = 0; group < g.groups; ++group) {
+        multiply_panel({.a = input + group * g.group_channels(),
+                        .a_rows = patch,
+                        .a_depth = pixels,
+                        .b = dy + output + group * g.group_filters(),
+                        .b_pitch = g.filters,
+                        .columns = g.group_filters(),
+                        .c = sums + group * g.group_filters(),
+                        .c_rows = kernel_rows_.data(),
+                        .accumulate = true});
+      }
+    });
+  }
+
+ private:
+  std::vector<int64_t> kernel_rows_ = even_offsets(std::ssize(patch), g.filters);
+};
+
+}  // namespace
+
+std::unique_ptr<ConvPlan> direct_conv(const ConvGeometry& g) { return std::make_unique<DirectConv>(g); }
+std::unique_ptr<ConvPlan> direct_input_gradient(const ConvGeometry& g) {
+  return std::make_unique<DirectInputGradient>(g);
+}
+std::unique_ptr<FilterPlan> direct_filter_gradient(const ConvGeometry& g) {
+  return std::make_unique<DirectFilterGradient>(g);
+}
+
+}  // namespace tarn::cpu

@@ -1,0 +1,44 @@
+#include "backends/core/threefry.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/random.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/runtime/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tarn::cpu::HWY_NAMESPACE {
+
+/// The compiler vectorises the inner loop, in which only the counter's low word changes.
+void draw_uniform(const RandomStream& stream, Share share, float* HWY_RESTRICT y) {
+  const WordPair key = stream.key;
+  for (int64_t done = share.begin; done < share.end;) {
+    const WordPair counter = split_words(stream.first + done);
+    const auto count = static_cast<int32_t>(
+        std::min({share.end - done, (int64_t{1} << 32) - counter.low, int64_t{std::numeric_limits<int32_t>::max()}}));
+    for (int32_t i = 0; i < count; ++i) y[done + i] = unit_interval(threefry(key, {counter.low + i, counter.high}).low);
+    done += count;
+  }
+}
+
+}  // namespace tarn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tarn::cpu {
+
+HWY_EXPORT(draw_uniform);
+
+void CpuBackend::random(Distribution distribution, int64_t sample_size, In key, Out y) {
+  if (y.dtype != DType::float32) return Backend::random(distribution, sample_size, key, y);
+  const RandomStream stream(key.as<int64_t>(), sample_size);
+  parallel_for(y.size(), 8, [&](Share share) {
+    if (distribution == Distribution::uniform) return HWY_DYNAMIC_DISPATCH(draw_uniform)(stream, share, y.as<float>());
+    for (int64_t i = share.begin; i < share.end; ++i) {
+      y.as<float>()[i] = static_cast<float>(standard_normal(stream.bits(i)));
+    }
+  });
+}
+
+}  // namespace tarn::cpu
+#endif

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <tarn/dtype.hpp>
+
+#include <algorithm>
+
+#include "backends/support/arithmetic.hpp"
+
+namespace tarn::cpu {
+
+/// Every block can be read this far past its end. Kernels load whole vectors, and mask only their stores.
+inline constexpr int64_t readable_slack = 64;
+
+/// Aligned to 64 bytes. Released blocks are kept and handed out again, newest first, while they are still in cache.
+/// Each thread has its own blocks, so they stay in its core's cache; it must release what it allocates.
+void* allocate_scratch(int64_t bytes);
+void release_scratch(void* data, int64_t bytes) noexcept;
+
+/// A kernel's uninitialised working memory.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(int64_t count)
+      : count_(count), data_(static_cast<T*>(allocate_scratch(checked_multiply(count, sizeof(T))))) {}
+  Scratch(int64_t count, T value) : Scratch(count) { std::fill_n(data_, count + readable_slack / sizeof(T), value); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { release_scratch(data_, count_ * sizeof(T)); }
+
+  T* data() const { return data_; }
+  T& operator[](int64_t index) const { return data_[index]; }
+
+ private:
+  int64_t count_;
+  T* data_;
+};
+
+}  // namespace tarn::cpu

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <tarn/backend.hpp>
+
+namespace tarn::cpu {
+
+/// SIMD kernels for float32, on OpenMP threads. Arithmetic on other types goes to the reference.
+class CpuBackend final : public Backend {
+ public:
+  std::string name() const override { return "cpu"; }
+  std::string description() const override;
+  void* allocate(int64_t bytes) override;
+  void release(void* data, int64_t bytes) noexcept override;
+
+#include "backends/core/kernel_overrides.inc"
+};
+
+}  // namespace tarn::cpu

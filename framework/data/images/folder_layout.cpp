@@ -1,0 +1,254 @@
+#include "framework/data/images/folder_layout.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "backends/support/encoding.hpp"
+#include "backends/support/fail.hpp"
+#include "backends/support/files/files.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+using NameSet = std::set<std::string>;
+
+bool is_hidden(const fs::path& path) {
+  static const NameSet litter{"__MACOSX",  "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information",
+                              "lost+found"};
+  const std::string name = path.filename();
+  return name.starts_with('.') || litter.contains(name);
+}
+
+bool holds_images(const fs::path& folder, int depth = 0) {
+  check_folder_depth(folder, depth);
+  const FolderListing listing(folder);
+  return !listing.images.empty() || std::any_of(listing.folders.begin(), listing.folders.end(),
+                                                [&](const fs::path& inner) { return holds_images(inner, depth + 1); });
+}
+
+NameSet names_of_folders(const Paths& folders) {
+  NameSet names;
+  for (const fs::path& folder : folders) names.insert(class_name_of(folder));
+  return names;
+}
+
+NameSet subfolder_names(const fs::path& folder) { return names_of_folders(FolderListing(folder).folders); }
+
+bool share_a_name(const NameSet& some, const NameSet& others) {
+  return std::any_of(some.begin(), some.end(), [&](const std::string& name) { return others.contains(name); });
+}
+
+/// A stray preview beside the folders does not change that.
+bool is_folder_of_folders(const fs::path& folder) {
+  const FolderListing listing(folder);
+  return listing.folders.size() > listing.images.size();
+}
+
+struct SplitFolder {
+  fs::path path;
+  SplitName name;
+};
+
+class LayoutFinder {
+ public:
+  explicit LayoutFinder(const std::vector<std::string>& class_names)
+      : classes_(class_names.begin(), class_names.end()) {}
+
+  FolderLayout find(const fs::path& root) {
+    const Paths folders = unwrapped_folders(root);
+    if (folders.empty())
+      fail("{}: the folder has no IDX files, no CIFAR files and no class folders of pictures", root.string());
+    std::vector<SplitFolder> named;
+    Paths others;
+    for (const fs::path& folder : folders) {
+      if (const std::optional<SplitName> name = parse_split_name(folder.filename())) {
+        named.push_back({folder, *name});
+      } else {
+        others.push_back(folder);
+      }
+    }
+    std::stable_sort(named.begin(), named.end(), [](const SplitFolder& a, const SplitFolder& b) {
+      return std::pair(a.name.split, a.name.rank) < std::pair(b.name.split, b.name.rank);
+    });
+    const bool are_known =
+        std::all_of(folders.begin(), folders.end(), [&](const fs::path& folder) { return is_known_class(folder); });
+    if (are_known || !are_splits(named, others)) {
+      add_split(Split::training, folders);
+      return std::move(layout_);
+    }
+    add_splits(named);
+    if (layout_.splits.empty()) {
+      fail(
+          "{}: the folder is named as a split, but has no class folders, so its pictures have no labels; sort them "
+          "into a folder for each class, or if it is a class itself, list the classes with --class-names (in C++, "
+          "class_names)",
+          named[0].path.string());
+    }
+    for (const fs::path& folder : others) {
+      const bool might_be_class = named.size() == 1 && holds_images(folder);
+      skip_folder(folder, might_be_class
+                              ? fmt::format("it is no split; if it and '{}' are classes, list them with --class-names",
+                                            class_name_of(named[0].path))
+                              : "it is no split");
+    }
+    return std::move(layout_);
+  }
+
+ private:
+  void skip_folder(const fs::path& folder, const std::string& reason) {
+    layout_.notes.push_back(fmt::format("skipped the folder {}: {}", folder.string(), reason));
+  }
+
+  bool is_known_class(const fs::path& folder) const {
+    return classes_.contains(class_name_of(folder)) && !share_a_name(subfolder_names(folder), classes_);
+  }
+
+  /// The folders in `folder`, or in the wrapper that it stands for. Read-me files and folders of annotations may lie
+  /// beside a wrapper.
+  Paths unwrapped_folders(fs::path folder) {
+    for (int depth = 0;; ++depth) {
+      check_folder_depth(folder, depth);
+      const FolderListing listing(folder);
+      for (const Paths* files : {&listing.images, &listing.other_files})
+        layout_.skipped_files.insert(layout_.skipped_files.end(), files->begin(), files->end());
+      Paths contents;
+      for (const fs::path& inner : listing.folders) {
+        std::error_code error;
+        if (contents.size() < 2 && (fs::is_empty(inner, error) || holds_images(inner))) contents.push_back(inner);
+      }
+      if (contents.size() != 1 || !is_folder_of_folders(contents[0]) || is_known_class(contents[0]))
+        return listing.folders;
+      for (const fs::path& inner : listing.folders) {
+        if (inner != contents[0]) skip_folder(inner, "it has no PNG or JPEG pictures");
+      }
+      folder = contents[0];
+    }
+  }
+
+  /// Classes too can be named "train", "valid" or "test_tube", so names alone do not make splits.
+  static bool are_splits(const std::vector<SplitFolder>& named, Paths others) {
+    if (named.empty()) return false;
+    std::erase_if(others, [](const fs::path& folder) { return !holds_images(folder); });
+    std::set<Split> kinds;
+    std::set<Split> kinds_with_folders;
+    NameSet topics;
+    for (const SplitFolder& folder : named) {
+      kinds.insert(folder.name.split);
+      topics.insert(folder.name.topic);
+      if (!FolderListing(folder.path).folders.empty()) kinds_with_folders.insert(folder.name.split);
+    }
+    const SplitFolder& first = named[0];
+    const bool are_named_alike = topics.size() == 1 && (kinds.size() > 1 || first.name.topic.empty());
+    if (others.empty() && are_named_alike) return true;
+    if (kinds_with_folders.size() > 1) return true;
+    if (!kinds_with_folders.contains(Split::training)) return false;
+    if (kinds.size() > 1) return true;
+
+    // What is left is a training folder of folders, alone among others: a split, or a class with kinds of its own.
+    const NameSet inner = subfolder_names(first.path);
+    bool are_others_like_it = true;
+    for (const fs::path& folder : others) {
+      const NameSet names = subfolder_names(folder);
+      if (share_a_name(names, inner)) return true;
+      are_others_like_it = are_others_like_it && names.size() > 1;
+    }
+    return first.name.topic.empty() && is_folder_of_folders(first.path) && !are_others_like_it;
+  }
+
+  /// A single folder such as "images" or "unknown" only wraps pictures without labels.
+  bool has_labels(const Paths& folders) const {
+    if (std::none_of(folders.begin(), folders.end(), [](const fs::path& folder) { return holds_images(folder); }))
+      return false;
+    if (folders.size() > 1) return true;
+    const std::string name = class_name_of(folders[0]);
+    if (classes_.contains(name)) return true;
+    return layout_.splits.empty() && !parse_split_name(name) && lowered(name) != "images";
+  }
+
+  void add_splits(const std::vector<SplitFolder>& named) {
+    std::map<Split, const SplitFolder*> taken;
+    for (const SplitFolder& folder : named) {
+      const size_t skipped_count = layout_.skipped_files.size();
+      const Paths folders = unwrapped_folders(folder.path);
+      const bool is_labelled = has_labels(folders);
+      if (is_labelled && taken.emplace(folder.name.split, &folder).second) {
+        add_split(folder.name.split, folders);
+        continue;
+      }
+      layout_.skipped_files.resize(skipped_count);
+      if (!is_labelled) {
+        skip_folder(folder.path, "it has no folders of the classes, so no labels");
+        continue;
+      }
+      const SplitFolder& rival = *taken.at(folder.name.split);
+      if (rival.name.rank == folder.name.rank)
+        fail("both {} and {} could be the same split; merge them, or move one away", rival.path.string(),
+             folder.path.string());
+      skip_folder(folder.path, fmt::format("{} is that split", rival.path.string()));
+    }
+  }
+
+  void add_split(Split split, const Paths& folders) {
+    Paths& kept = layout_.splits[split];
+    const NameSet all = names_of_folders(folders);
+    std::set<NameSet> inner_names;
+    for (const fs::path& folder : folders) {
+      NameSet inner = subfolder_names(folder);
+      NameSet siblings = inner.size() + 1 == all.size() ? all : NameSet();
+      siblings.erase(class_name_of(folder));
+      // Archives are often unpacked a second time into themselves.
+      if (inner.size() > 1 && inner == siblings) {
+        skip_folder(folder, "it holds the other classes once more");
+        continue;
+      }
+      kept.push_back(folder);
+      inner_names.insert(std::move(inner));
+    }
+    if (kept.size() > 1 && inner_names.size() == 1 && inner_names.begin()->size() > 1 && classes_.empty()) {
+      const std::string& example = *inner_names.begin()->begin();
+      const std::string advice = parse_split_name(example)
+                                     ? "their pictures are read as one split, so put the class folders inside the "
+                                       "split folders to keep them apart"
+                                     : fmt::format("if those are the classes, give {} as the data", kept[0].string());
+      layout_.notes.push_back(
+          fmt::format("warning: every class folder has the same folders in it, such as '{}'; {}", example, advice));
+    }
+    if (classes_.empty()) classes_ = names_of_folders(kept);
+  }
+
+  NameSet classes_;  ///< Those that were given, or else those of the first split.
+  FolderLayout layout_;
+};
+
+}  // namespace
+
+FolderListing::FolderListing(const fs::path& folder) {
+  static const NameSet extensions{".png", ".jpg", ".jpeg", ".jpe", ".jfif"};
+  for (const fs::path& entry : sorted_entries(folder)) {
+    if (is_hidden(entry)) continue;
+    std::error_code error;
+    if (fs::is_directory(entry, error)) {
+      folders.push_back(entry);
+    } else if (extensions.contains(lowered(entry.extension()))) {
+      images.push_back(entry);
+    } else {
+      other_files.push_back(entry);
+    }
+  }
+}
+
+std::string class_name_of(const fs::path& folder) { return as_utf8(folder.filename().string()); }
+
+void check_folder_depth(const fs::path& folder, int depth) {
+  constexpr int most_levels = 16;
+  if (depth > most_levels)
+    fail("{}: the folders are nested too deeply, perhaps by a link to their own parent", folder.string());
+}
+
+FolderLayout find_folder_layout(const fs::path& root, const std::vector<std::string>& class_names) {
+  return LayoutFinder(class_names).find(root);
+}
+
+}  // namespace tarn

@@ -1,0 +1,152 @@
+// A table's samples. From the first one on, each line is a sample, is empty, or is an error.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "backends/support/fail.hpp"
+#include "framework/data/readers.hpp"
+#include "framework/data/tables/csv_cells.hpp"
+#include "framework/data/tables/csv_labels.hpp"
+#include "framework/data/tables/csv_layout.hpp"
+#include "framework/data/tables/csv_records.hpp"
+
+namespace tarn {
+namespace {
+
+/// The records that are samples, each checked for its width. It notes where rows and lines do not match up.
+class SampleRecords {
+ public:
+  SampleRecords(const std::string& path, const CsvLayout& layout)
+      : reader_(path, layout.encoding, layout.delimiter), layout_(layout), last_line_(layout.first_line - 1) {}
+
+  bool next(CsvRecord& record) {
+    int64_t empty_line = 0;
+    while (reader_.next(record)) {
+      if (record.line < layout_.first_line) continue;
+      if (record.filled == 0) {
+        if (empty_line == 0) empty_line = record.line;
+        continue;
+      }
+      // In a single column, pandas writes a missing value as "" and a spreadsheet as a blank line.
+      if (layout_.width == 1 && empty_line != 0) fail("line {}: expected a number, got an empty cell", empty_line);
+      if (layout_.width == 1 && record.line > last_line_ + 1) empty_line = last_line_ + 1;
+      if (first_empty_line_ == 0) first_empty_line_ = empty_line;
+      if (first_long_row_ == 0 && record.last_line > record.line) first_long_row_ = record.line;
+      last_line_ = record.last_line;
+      check(record);
+      return true;
+    }
+    return false;
+  }
+
+  void add_notes(std::vector<std::string>& notes) const {
+    if (first_empty_line_ != 0)
+      notes.push_back(
+          fmt::format("empty rows between the samples were skipped, the first on line {}", first_empty_line_));
+    if (first_long_row_ != 0)
+      notes.push_back(fmt::format("quoted cells run over several lines, the first from line {}", first_long_row_));
+  }
+
+ private:
+  void check(const CsvRecord& record) const {
+    if (record.cells.size() < layout_.width || record.filled > layout_.most_filled) {
+      fail("line {} has {} cells, but the other rows have {}; if it is split wrongly, give --delimiter or --decimal",
+           record.line, record.filled > layout_.width ? record.filled : record.cells.size(), layout_.width);
+    }
+    if (!layout_.header.empty() && std::equal(layout_.header.begin(), layout_.header.end(), record.cells.begin()) &&
+        !std::all_of(layout_.inputs.begin(), layout_.inputs.end(),
+                     [&](size_t column) { return parse_number(record.cells[column]).has_value(); })) {
+      fail("line {} repeats the header; remove it", record.line);
+    }
+    if (layout_.label && record.cells[*layout_.label].empty())
+      fail("line {}: the label, in {}, is empty", record.line, layout_.column_name(*layout_.label));
+  }
+
+  CsvReader reader_;
+  const CsvLayout& layout_;
+  int64_t last_line_;
+  int64_t first_empty_line_ = 0;
+  int64_t first_long_row_ = 0;
+};
+
+double input_value(const CsvRecord& record, size_t column, const CsvLayout& layout, NumberParser& numbers) {
+  const std::string& cell = record.cells[column];
+  const std::optional<double> number = numbers.parse(cell, record.line);
+  if (number && std::abs(*number) <= std::numeric_limits<float>::max()) return *number;
+  if (const std::optional<bool> truth = parse_boolean(cell)) return *truth ? 1 : 0;
+  std::string advice;
+  if (record.line == layout.first_line) {
+    advice = "; --columns (in C++, columns) can leave a column out";
+    if (layout.header.empty()) advice += ", and --header yes makes this line the header";
+  }
+  fail("line {}, {}: expected a number, got {}{}", record.line, layout.column_name(column),
+       cell.empty() ? "an empty cell" : "'" + abridged(cell) + "'", advice);
+}
+
+/// Without a header, what picked them. With one, none unless each has a name of its own.
+std::vector<std::string> input_names(const CsvLayout& layout, const DataOptions& options) {
+  if (layout.header.empty()) return options.columns;
+  std::vector<std::string> names;
+  for (const size_t column : layout.inputs) names.push_back(layout.header[column]);
+  const std::set<std::string> distinct(names.begin(), names.end());
+  const bool are_usable = distinct.size() == names.size() && !distinct.contains("") && !parse_number(names[0]);
+  return are_usable ? names : std::vector<std::string>();
+}
+
+/// "150 rows, a header on line 1 (a, b, kind), labels in column 3 ('kind'), 2 inputs".
+std::string table_summary(const CsvLayout& layout, size_t rows) {
+  return fmt::format("{} row{}, {}, {}, {} input{}", rows, rows == 1 ? "" : "s", layout.header_text,
+                     layout.label ? "labels in " + layout.column_name(*layout.label) : "no labels",
+                     layout.inputs.size(), layout.inputs.size() == 1 ? "" : "s");
+}
+
+bool fits_a_byte(double value) { return value >= 0 && value <= UINT8_MAX && value == std::floor(value); }
+
+/// Nothing if a value does not fit T, which is first tried as a byte, so that pixels stay small.
+template <class T>
+std::optional<DataSplits> read_samples(const std::string& path, const CsvLayout& layout, const DataOptions& options) {
+  std::vector<T> row(layout.inputs.size());
+  RowWriter rows({{std::ssize(row)}, dtype_of<T>}, options.memory_bytes);
+  NumberParser numbers(options.decimal);
+  CsvLabels labels;
+  const auto lines = std::make_shared<std::vector<int64_t>>();
+  SampleRecords records(path, layout);
+  for (CsvRecord record; records.next(record);) {
+    if (layout.label) {
+      const std::string& cell = record.cells[*layout.label];
+      labels.add(cell, numbers.parse(cell, record.line), record.line);
+    }
+    for (size_t i = 0; i < row.size(); ++i) {
+      const double value = input_value(record, layout.inputs[i], layout, numbers);
+      if (std::is_same_v<T, uint8_t> && !fits_a_byte(value)) return std::nullopt;
+      row[i] = static_cast<T>(value);
+    }
+    rows.append(row.data(), 1);
+    lines->push_back(record.line);
+  }
+  numbers.finish(layout.delimiter);
+
+  Columns columns{.x = {rows.finish()},
+                  .facts = {.class_names = options.class_names, .columns = input_names(layout, options)},
+                  .source_of = [lines](int64_t number) { return fmt::format("line {}", (*lines)[number]); }};
+  if (layout.label) columns.y = {labels.finish(columns.facts.class_names)};
+  DataSplits splits{.training = dataset_of(std::move(columns)), .notes = layout.notes};
+  records.add_notes(splits.notes);
+  splits.notes.push_back(table_summary(layout, lines->size()));
+  return splits;
+}
+
+}  // namespace
+
+DataSplits open_csv(const std::string& path, const DataOptions& options) {
+  return at_place(path, [&] {
+    const CsvLayout layout = find_csv_layout(path, options);
+    std::optional<DataSplits> splits = read_samples<uint8_t>(path, layout, options);
+    if (!splits) splits = read_samples<float>(path, layout, options);
+    return std::move(splits).value();
+  });
+}
+
+}  // namespace tarn

@@ -1,0 +1,152 @@
+// Files are told apart by their content, because Keras has written each format under each suffix.
+
+#include <filesystem>
+
+#include "backends/support/arithmetic.hpp"
+#include "backends/support/files/files.hpp"
+#include "framework/formats/keras/format_version.hpp"
+#include "framework/formats/keras/weights.hpp"
+#include "framework/formats/zip_file.hpp"
+#include "framework/models/model_config.hpp"
+#include "framework/models/model_impl.hpp"
+#include "layers/config/json_text.hpp"
+#include "layers/config/names.hpp"
+
+namespace tarn {
+namespace {
+
+enum class Format { archive, hdf5, text };
+
+Format format_of(const std::string& path) {
+  std::error_code error;
+  if (std::filesystem::exists(std::filesystem::path(path) / "saved_model.pb", error)) {
+    fail("it is a TensorFlow SavedModel, which tarn does not read; save the model as .keras or .h5");
+  }
+  if (std::filesystem::is_fifo(path, error)) return Format::text;  // A pipe can be read only once.
+  const std::string start = read_start(path, 64);
+  if (start.starts_with("version https://git-lfs"))
+    fail("it is a Git LFS pointer; fetch the real file with `git lfs pull`");
+  return start.starts_with("PK\3\4")         ? Format::archive
+         : start.starts_with(hdf5_signature) ? Format::hdf5
+                                             : Format::text;
+}
+
+void read_weights(const Model& model, const Hdf5Reader& file, LoadedValues& values, bool is_files_model = false) {
+  known_inputs(model);
+  if (has_legacy_weights(file)) {
+    read_legacy_weights(model, file, is_files_model, values);
+  } else {
+    read_weight_tree(model, file, values);
+  }
+}
+
+void read_archive_weights(const Model& model, const ZipReader& archive, LoadedValues& values) {
+  for (const char* store : {"model.weights.npz", "model.weights.json"}) {
+    if (archive.has(store))
+      fail("its weights are stored as {}, which is not supported; save it with Keras's defaults", store);
+  }
+  // Room for float64 weights with five slots each, metrics, and HDF5's own structures.
+  const int64_t overhead = (int64_t{64} << 20) + (std::ssize(layers_within(model)) << 15);
+  const int64_t limit = checked_add(checked_multiply(model.count_params(), 48), overhead);
+  const std::string bytes = archive.read("model.weights.h5", limit);
+  at_place("model.weights.h5", [&] { read_weights(model, Hdf5Reader::from_bytes(bytes), values); });
+}
+
+Config member_config(const ZipReader& archive, const char* member) {
+  const std::string text = archive.read(member, most_config_bytes);
+  return at_place(member, [&] { return Config::parse(text); });
+}
+
+Config metadata_of(const ZipReader& archive) {
+  Config metadata = archive.has("metadata.json") ? member_config(archive, "metadata.json") : Config();
+  const Config& format = metadata[format_version_key];
+  if (!format.is_null() && format.as_integer() > format_version) {
+    fail("it was saved in tarn's format {}, and this tarn reads up to {}; use a newer one", format.as_integer(),
+         format_version);
+  }
+  return metadata;
+}
+
+DataFacts facts_in(const Config& metadata) {
+  return at_place("metadata.json", [&] { return data_facts_from(metadata[data_facts_key]); });
+}
+
+Model load_archive(const std::string& path, const LoadOptions& options, LoadedValues& values) {
+  const ZipReader archive(path);
+  const Config metadata = metadata_of(archive);
+  const Config& version = metadata["keras_version"];
+  Model model =
+      model_from_config(member_config(archive, "config.json"), options, version.is_string() ? version.as_string() : "");
+  model.set_data_facts(facts_in(metadata));
+  if (model.built() || !metadata.contains(format_version_key)) read_archive_weights(model, archive, values);
+  return model;
+}
+
+Model load_hdf5(const std::string& path, const LoadOptions& options, LoadedValues& values) {
+  const Hdf5Reader file = Hdf5Reader::open(path);
+  const auto text = [&](const char* name) {
+    const std::vector<std::string> strings = file.strings("", name).value_or(std::vector<std::string>());
+    return strings.empty() ? std::string() : strings[0];
+  };
+  const auto parsed = [&](const char* name) {
+    return text(name).empty() ? Config() : at_place(name, [&] { return Config::parse(text(name)); });
+  };
+  if (text("model_config").empty())
+    fail("it holds weights but no model; open the model's JSON config, and load this file as its weights");
+  const Config document =
+      Config::object({{"model_config", parsed("model_config")}, {"training_config", parsed("training_config")}});
+  Model model = model_from_config(document, options, text("keras_version"));
+  read_weights(model, file, values, true);
+  return model;
+}
+
+Model load_text(const std::string& path, const LoadOptions& options, LoadedValues& values) {
+  const Config document = Config::parse(read_start(path, most_config_bytes + 1));
+  Model model = model_from_config(document, options);
+  const Config& manifest = document["weightsManifest"];
+  const std::string folder = std::filesystem::path(path).parent_path().string();
+  if (!manifest.is_null() &&
+      !at_place("weightsManifest", [&] { return read_tfjs_weights(model, manifest, folder, values); })) {
+    warn("the shards that weightsManifest names are not all beside the file, so the weights are fresh ones");
+  }
+  return model;
+}
+
+}  // namespace
+
+Model load_model(const std::string& path, const LoadOptions& options) {
+  return at_place(path, [&] {
+    WarningScope warnings;
+    LoadedValues values;
+    const Format format = format_of(path);
+    Model model = (format == Format::archive ? load_archive
+                   : format == Format::hdf5  ? load_hdf5
+                                             : load_text)(path, options, values);
+    values.assign();
+    model.impl().state().warnings = warnings.messages;
+    return model;
+  });
+}
+
+void Model::load_weights(const std::string& path) const {
+  at_place(path, [&] {
+    WarningScope warnings;
+    LoadedValues values;
+    const Format format = format_of(path);
+    if (format == Format::text) fail("it holds no weights that tarn reads; expected a .weights.h5, .h5 or .keras file");
+    DataFacts facts = data_facts();
+    if (format == Format::archive) {
+      const ZipReader archive(path);
+      const Config metadata = metadata_of(archive);
+      if (metadata.contains(data_facts_key)) facts = facts_in(metadata);
+      read_archive_weights(*this, archive, values);
+    } else {
+      read_weights(*this, Hdf5Reader::open(path), values);
+    }
+    values.assign();
+    set_data_facts(facts);
+    for (const std::string& message : warnings.messages) impl().state().warnings.push_back(message);
+  });
+}
+
+}  // namespace tarn

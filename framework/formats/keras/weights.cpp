@@ -1,0 +1,69 @@
+#include "framework/formats/keras/weights.hpp"
+
+#include "layers/config/names.hpp"
+
+namespace tarn {
+
+void LoadedValues::add(const std::string& owner, const Variable& variable, const Shape& stored_shape,
+                       const std::function<Tensor()>& read) {
+  if (stored_shape != variable.shape()) {
+    fail("{}: weight '{}' has shape {}, but the file's has shape {}", owner, variable.name(), variable.shape(),
+         stored_shape);
+  }
+  values_.emplace_back(variable, read());
+}
+
+void LoadedValues::add_all(const std::string& owner, const Variables& variables, const Hdf5Reader& file,
+                           const std::vector<std::string>& datasets) {
+  if (datasets.size() != variables.size()) {
+    std::vector<std::string> expected;
+    std::vector<std::string> found;
+    for (const Variable& variable : variables) expected.push_back(to_string(variable.shape()));
+    for (const std::string& dataset : datasets) found.push_back(to_string(file.shape(dataset)));
+    fail("{} has {} weights [{}], but the file has {} for it [{}]", owner, expected.size(), comma_separated(expected),
+         found.size(), comma_separated(found));
+  }
+  for (size_t i = 0; i < variables.size(); ++i) {
+    if (!used_datasets_.insert(datasets[i]).second)
+      fail("{}: the file lists the weight '{}' twice", owner, datasets[i]);
+    add(owner, variables[i], file.shape(datasets[i]), [&] { return file.read(datasets[i], variables[i].dtype()); });
+  }
+}
+
+void LoadedValues::add_optimizer_state(const Model& model, const Hdf5Reader& file,
+                                       const std::vector<std::string>& datasets) {
+  Variables state = optimizer_state(model);
+  if (datasets.empty() || state.empty()) return;
+  const size_t scalars = model.compile_options()->optimizer.variables({}).size();
+  if (datasets.size() == scalars) state.resize(scalars);                                    // It had taken no step yet.
+  if (scalars == 2 && datasets.size() + 1 == state.size()) state.erase(state.begin() + 1);  // tf.keras stores no rate.
+  const auto fits = [&](const Variable& variable, const std::string& dataset) {
+    return file.shape(dataset) == variable.shape();
+  };
+  if (std::equal(state.begin(), state.end(), datasets.begin(), datasets.end(), fits))
+    return add_all("the optimizer", state, file, datasets);
+  warn(fmt::format("the file's {} optimizer variables do not fit the optimizer's {}, so it starts afresh",
+                   datasets.size(), state.size()));
+}
+
+void LoadedValues::change(const Variable& variable, const std::function<Tensor(const Tensor&)>& function) {
+  for (auto& [target, value] : values_) {
+    if (target == variable) value = function(value);
+  }
+}
+
+void LoadedValues::require_used(const std::string& dataset) const {
+  if (!used_datasets_.contains(dataset)) fail("the stored weight '{}' belongs to no layer of the model", dataset);
+}
+
+void LoadedValues::assign() const {
+  for (const auto& [variable, value] : values_) variable.assign(value);
+}
+
+Variables optimizer_state(const Model& model) {
+  const std::optional<CompileOptions>& options = model.compile_options();
+  return options && options->optimizer.is_supported() ? options->optimizer.variables(model.trainable_weights())
+                                                      : Variables();
+}
+
+}  // namespace tarn

@@ -1,0 +1,149 @@
+// A model is recorded at two batch sizes, which shows how each shape depends on the batch. So whatever is made of
+// tarn's ops can be exported, a user's layers too.
+
+#include <tarn/model.hpp>
+#include <tarn/ops.hpp>
+
+#include <set>
+
+#include "autograd/capture/rewriter.hpp"
+#include "autograd/core/tensor_data.hpp"
+#include "autograd/ops/attention.hpp"
+#include "backends/support/files/files.hpp"
+#include "framework/formats/keras/format_version.hpp"
+#include "framework/formats/onnx/ops.hpp"
+#include "framework/models/model_impl.hpp"
+#include "framework/training/finite_weights.hpp"
+#include "layers/base/call_scope.hpp"
+
+namespace tarn {
+namespace {
+
+using capture::Program;
+using capture::Ref;
+
+Program recorded(const Model& model, const Tensors& weights, int64_t batch) {
+  Tensors inputs;
+  for (const TensorSpec& spec : known_inputs(model)) {
+    if (!spec.shape.from(1).is_known())
+      fail("the input shape {} has free sizes besides the batch; fix them with --input-shape (in C++, LoadOptions)",
+           spec.shape);
+    inputs.push_back(TensorData::placeholder(
+        {spec.shape.with(0, batch), is_floating(spec.dtype) ? DType::float32 : spec.dtype}, "cpu"));
+  }
+  const auto step = [&](const Tensors& x) {
+    CallScope scope;
+    scope.dtype = DType::float32;
+    Substitution constants(model.weights(), weights, "cpu", DType::float32);
+    return model.call(x);
+  };
+  Program program = capture::trace(step, inputs);
+  capture::remove_dead_nodes(program);
+  capture::fold_batch_norm(program);
+  capture::Rewriter rewriter(program);
+  rewriter.run([&](const capture::Node& node) {
+    const auto* fused = node.as<Expandable>();
+    return fused != nullptr ? rewriter.emit(std::bind_front(&Expandable::in_plain_ops, fused), node.inputs)
+                            : capture::Refs();
+  });
+  return program;
+}
+
+class Exporter {
+ public:
+  Exporter(Program at_two, Program at_three) : two_(std::move(at_two)), three_(std::move(at_three)) {
+    const auto is_alike = [](const capture::Node& a, const capture::Node& b) {
+      return a.op->name() == b.op->name() && a.inputs.size() == b.inputs.size();
+    };
+    if (!std::equal(two_.nodes.begin(), two_.nodes.end(), three_.nodes.begin(), three_.nodes.end(), is_alike))
+      fail("the model runs other ops for other batch sizes");
+  }
+
+  std::string bytes(const Model& model) {
+    std::set<std::string> names;
+    for (size_t i = 0; i < two_.inputs.size(); ++i) {
+      const onnx::FreeShape shape(two_.inputs[i].shape, three_.inputs[i].shape);
+      known_.emplace(i, Known{graph_.add_input(*names.insert(model.inputs()[i].layer().name()).first,
+                                               two_.values[i].spec.dtype, shape),
+                              shape});
+    }
+    for (size_t i = 0; i < two_.nodes.size(); ++i)
+      at_place(fmt::format("op '{}'", two_.nodes[i].op->name()), [&] { add(two_.nodes[i], three_.nodes[i]); });
+    std::vector<std::string> outputs = model.model_impl().output_names();
+    for (size_t i = 0; i < two_.outputs.size(); ++i) {
+      while (!names.insert(outputs[i]).second) outputs[i] += "_output";
+      graph_.add_output(outputs[i], value_of(two_.outputs[i], three_.outputs[i]),
+                        {two_.outputs[i].shape, three_.outputs[i].shape});
+    }
+    return graph_.model_bytes(model.name(), {{data_facts_key, to_config(model.data_facts()).dump()}});
+  }
+
+ private:
+  struct Known {
+    onnx::Value value;
+    onnx::FreeShape shape;
+  };
+
+  static Tensor constant_of(const Program& program, const Ref& ref) {
+    const Tensor& tensor = program.values[ref.value].constant;
+    return tensor.defined() ? ops::reshape(tensor, ref.shape) : tensor;
+  }
+
+  /// A constant may grow with the batch, as a tensor of zeros does, if it only repeats itself.
+  onnx::Value constant(const Tensor& small, const Tensor& large) {
+    const onnx::FreeShape shape(small.shape(), large.shape());
+    std::vector<Slice> first(small.rank());
+    for (int axis = 0; axis < small.rank(); ++axis) first[axis] = shape.per_sample[axis] != 0 ? Slice{0, 1} : Slice{};
+    const Tensor unit = ops::slice(small, first);
+    if (!ops::min(ops::logical_or(ops::equal(unit, large), ops::not_equal(large, large))).item<bool>())
+      fail("it uses a constant that depends on the batch size");
+    return small.shape() == large.shape() ? graph_.constant(small) : graph_.expand(graph_.constant(unit), shape);
+  }
+
+  onnx::Value value_of(const Ref& small, const Ref& large) {
+    if (two_.values[small.value].constant.defined())
+      return constant(constant_of(two_, small), constant_of(three_, large));
+    const Known& known = known_.at(small.value);
+    const onnx::FreeShape shape(small.shape, large.shape);
+    return known.shape == shape ? known.value : graph_.reshape(known.value, shape);
+  }
+
+  void add(const capture::Node& small, const capture::Node& large) {
+    onnx::Call call{graph_, *small.op};
+    call.first_shape = small.inputs[0].shape;
+    for (size_t i = 0; i < small.inputs.size(); ++i) {
+      call.constants.push_back(constant_of(two_, small.inputs[i]));
+      // A convolution writes its kernel itself, in another order.
+      const bool is_kernel = i == 1 && small.as<form::Conv>() != nullptr && call.constants[i].defined();
+      call.inputs.push_back(is_kernel ? onnx::Value() : value_of(small.inputs[i], large.inputs[i]));
+      call.input_shapes.emplace_back(small.inputs[i].shape, large.inputs[i].shape);
+    }
+    for (size_t i = 0; i < small.outputs.size(); ++i) {
+      call.outputs.push_back(two_.values[small.outputs[i].value].spec);
+      call.output_shapes.emplace_back(small.outputs[i].shape, large.outputs[i].shape);
+    }
+    const onnx::Values results = onnx::translate(call);
+    for (size_t i = 0; i < results.size(); ++i)
+      known_.emplace(small.outputs[i].value, Known{results[i], call.output_shapes[i]});
+  }
+
+  Program two_;
+  Program three_;
+  onnx::Graph graph_;
+  std::map<size_t, Known> known_;
+};
+
+}  // namespace
+
+void Model::export_onnx(const std::string& path) const {
+  check_finite_before_saving(*this, path);
+  const std::string bytes = at_place(path + ": cannot export", [&] {
+    Tensors weights = get_weights();
+    for (Tensor& weight : weights)
+      weight = weight.to("cpu").to(is_floating(weight.dtype()) ? DType::float32 : weight.dtype());
+    return Exporter(recorded(*this, weights, 2), recorded(*this, weights, 3)).bytes(*this);
+  });
+  write_file(path, [&](const ByteSink& write) { write(bytes); });
+}
+
+}  // namespace tarn

@@ -1,0 +1,145 @@
+#include "framework/formats/onnx/graph.hpp"
+
+#include <protozero/pbf_writer.hpp>
+
+#include <algorithm>
+
+#include "backends/support/fail.hpp"
+
+namespace tarn::onnx {
+namespace {
+
+using Writer = protozero::pbf_writer;
+
+// The field numbers of onnx.proto.
+enum ModelField { ir_version = 1, producer_name = 2, graph = 7, opset_import = 8, metadata_props = 14 };
+enum GraphField { graph_node = 1, graph_name = 2, initializer = 5, graph_input = 11, graph_output = 12 };
+enum NodeField { node_input = 1, node_output = 2, op_type = 4, attribute = 5 };
+enum AttributeField { attribute_name = 1, one_integer = 3, one_string = 4, many_integers = 8, attribute_type = 20 };
+enum TensorField { dims = 1, data_type = 2, tensor_name = 8, raw_data = 9 };
+
+/// Built apart from its parent, since protozero would drop an empty one.
+std::string message(const std::function<void(Writer&)>& fill) {
+  std::string bytes;
+  Writer writer(bytes);
+  fill(writer);
+  return bytes;
+}
+
+std::string holding(int field, const std::string& inner) {
+  return message([&](Writer& writer) { writer.add_bytes(field, inner); });
+}
+
+int64_t type_code(DType dtype) {
+  constexpr int64_t codes[] = {9, 2, 6, 7, 1, 11};
+  return codes[static_cast<int>(dtype)];
+}
+
+void write_attribute(Writer& writer, const Attribute& entry) {
+  constexpr int type_codes[] = {2, 7, 3};
+  writer.add_string(attribute_name, entry.name);
+  writer.add_int32(attribute_type, type_codes[entry.value.index()]);
+  if (const auto* one = std::get_if<int64_t>(&entry.value)) writer.add_int64(one_integer, *one);
+  if (const auto* text = std::get_if<std::string>(&entry.value)) writer.add_string(one_string, *text);
+  if (const auto* many = std::get_if<Integers>(&entry.value)) {
+    for (const int64_t value : *many) writer.add_int64(many_integers, value);
+  }
+}
+
+}  // namespace
+
+FreeShape::FreeShape(const Shape& at_two, const Shape& at_three) {
+  if (at_two.rank() != at_three.rank()) fail("a tensor's rank depends on the batch size");
+  for (int axis = 0; axis < at_two.rank(); ++axis) {
+    per_sample.push_back(at_three[axis] - at_two[axis]);
+    fixed.push_back(at_two[axis] - 2 * per_sample.back());
+    if (fixed.back() < 0 && per_sample.back() != 0)
+      fail("a size grows faster than the batch, as in shapes {} and {}", at_two, at_three);
+  }
+}
+
+void Graph::declare(int field, const std::string& name, DType dtype, const FreeShape& shape) {
+  std::string sizes;
+  for (size_t axis = 0; axis < shape.fixed.size(); ++axis) {
+    sizes += holding(1, message([&](Writer& size) {
+                       if (shape.per_sample[axis] == 0) size.add_int64(1, shape.fixed[axis]);
+                       if (shape.per_sample[axis] == 1 && shape.fixed[axis] == 0) size.add_string(2, "batch");
+                     }));
+  }
+  const std::string tensor_type =
+      message([&](Writer& type) { type.add_int64(1, type_code(dtype)); }) + holding(2, sizes);
+  bytes_ += holding(field, holding(1, name) + holding(2, holding(1, tensor_type)));
+}
+
+Value Graph::add_input(const std::string& name, DType dtype, const FreeShape& shape) {
+  declare(graph_input, name, dtype, shape);
+  if (first_input_.name.empty()) first_input_ = {name, dtype};
+  return {name, dtype};
+}
+
+void Graph::add_output(const std::string& name, const Value& value, const FreeShape& shape) {
+  add_node("Identity", {value}, name, {});
+  declare(graph_output, name, value.dtype, shape);
+}
+
+void Graph::add_node(const char* op, const Values& inputs, const std::string& output,
+                     const std::vector<Attribute>& attributes) {
+  bytes_ += holding(graph_node, message([&](Writer& writer) {
+                      for (const Value& input : inputs) writer.add_string(node_input, input.name);
+                      writer.add_string(node_output, output);
+                      writer.add_string(op_type, op);
+                      for (const Attribute& entry : attributes)
+                        writer.add_bytes(attribute, message([&](Writer& inner) { write_attribute(inner, entry); }));
+                    }));
+}
+
+Value Graph::node(const char* op, const Values& inputs, const std::vector<Attribute>& attributes,
+                  std::optional<DType> dtype) {
+  Value result{fresh_name(), dtype.value_or(inputs[0].dtype)};
+  add_node(op, inputs, result.name, attributes);
+  return result;
+}
+
+Value Graph::constant(const Tensor& tensor) {
+  Value result{fresh_name(), tensor.dtype()};
+  std::string elements(tensor.size() * size_of(tensor.dtype()), '\0');
+  if (bytes_.size() + elements.size() > INT32_MAX) fail("the model is larger than the 2 GB that one ONNX file holds");
+  tensor.read(tensor.dtype(), elements.data());
+  bytes_ += holding(initializer, message([&](Writer& writer) {
+                      for (const int64_t size : tensor.shape()) writer.add_int64(dims, size);
+                      writer.add_int64(data_type, type_code(tensor.dtype()));
+                      writer.add_string(tensor_name, result.name);
+                      writer.add_bytes(raw_data, elements);
+                    }));
+  return result;
+}
+
+Value Graph::cast(const Value& x, DType dtype) {
+  return x.dtype == dtype ? x : node("Cast", {x}, {{"to", type_code(dtype)}}, dtype);
+}
+
+Value Graph::sizes(const FreeShape& shape) {
+  if (std::count(shape.per_sample.begin(), shape.per_sample.end(), 0) == std::ssize(shape.per_sample))
+    return integers(shape.fixed);
+  if (batch_size_.name.empty()) batch_size_ = node("Shape", {first_input_}, {{"end", int64_t{1}}}, DType::int64);
+  return node("Add", {node("Mul", {batch_size_, integers(shape.per_sample)}), integers(shape.fixed)});
+}
+
+Value Graph::reshape(const Value& x, const FreeShape& shape) {
+  Integers listed = shape.fixed;
+  for (size_t axis = 0; axis < listed.size(); ++axis) listed[axis] = shape.per_sample[axis] != 0 ? -1 : listed[axis];
+  return node("Reshape", {x, std::count(listed.begin(), listed.end(), -1) > 1 ? sizes(shape) : integers(listed)});
+}
+
+std::string Graph::model_bytes(const std::string& name,
+                               const std::vector<std::pair<std::string, std::string>>& metadata) const {
+  return message([&](Writer& model) {
+    model.add_int64(ir_version, 8);
+    model.add_string(producer_name, "tarn");
+    model.add_bytes(graph, bytes_ + holding(graph_name, name));
+    model.add_bytes(opset_import, holding(1, "") + message([](Writer& set) { set.add_int64(2, 17); }));
+    for (const auto& [key, value] : metadata) model.add_bytes(metadata_props, holding(1, key) + holding(2, value));
+  });
+}
+
+}  // namespace tarn::onnx

@@ -1,0 +1,91 @@
+#include "framework/models/classes.hpp"
+
+#include <tarn/ops.hpp>
+
+#include <cmath>
+
+#include "autograd/core/dispatch.hpp"
+#include "autograd/core/tensor_data.hpp"
+#include "backends/support/fail.hpp"
+#include "framework/models/model_impl.hpp"
+#include "layers/base/layer_state.hpp"
+
+namespace tarn {
+
+namespace {
+
+/// Before any last layers that leave probabilities as probabilities.
+Symbol last_computed(Symbol output) {
+  for (;; output = Symbol(output.call()->inputs.at(0))) {
+    const std::string kind = output.layer().class_name();
+    if (kind != "Flatten" && kind != "Reshape" && kind != "Identity" && kind != "Dropout" && kind != "Average" &&
+        !kind.starts_with("GlobalAveragePooling"))
+      return output;
+  }
+}
+
+}  // namespace
+
+std::vector<OutputKind> output_kinds(const Model& model) {
+  const Specs specs = known_inputs(model);
+  Symbols sources = model.outputs();
+  for (Symbol& source : sources) source = last_computed(source);
+  const Model trimmed(model.inputs(), sources, model.name());
+  ShapeInference inference;
+  Tensors inputs;
+  for (const TensorSpec& spec : specs) inputs.push_back(TensorData::placeholder(spec));
+  std::vector<OutputKind> kinds;
+  for (const Tensor& output : trimmed.call(inputs)) {
+    kinds.push_back({model.output_specs()[kinds.size()].shape, logits_behind(Squashing::softmax, output).defined(),
+                     logits_behind(Squashing::sigmoid, output).defined()});
+  }
+  return kinds;
+}
+
+int64_t class_count(const Model& model) {
+  const Specs outputs = model.output_specs();
+  return outputs.size() == 1 && outputs[0].shape.rank() == 2 && outputs[0].shape[1] != unknown
+             ? std::max<int64_t>(outputs[0].shape[1], 2)
+             : 0;
+}
+
+Tensor class_probabilities(const Model& model, const Tensor& predictions) {
+  const OutputKind kind = output_kinds(model).at(0);
+  const bool is_squashed = kind.is_softmax || kind.is_sigmoid;
+  if (predictions.shape()[1] > 1) return is_squashed ? predictions : ops::softmax(predictions);
+  const Tensor second = is_squashed ? predictions : ops::sigmoid(predictions);
+  return ops::concatenate({1 - second, second}, 1);
+}
+
+std::vector<std::string> class_names(const Model& model) {
+  std::vector<std::string> names = model.data_facts().class_names;
+  while (std::ssize(names) < class_count(model)) names.push_back(std::to_string(names.size()));
+  return names;
+}
+
+ImageOptions image_options(const Model& model) {
+  if (model.data_facts().images) return *model.data_facts().images;
+  const Specs inputs = known_inputs(model);
+  Shape sample = inputs[0].shape.from(1);
+  const bool is_first = sample.rank() == 3 && is_channels_first(model);
+  if (is_first) sample = {sample[1], sample[2], sample[0]};
+  // Flat rows are taken as square grey pictures, as MNIST's are.
+  const auto side = sample.rank() == 1 ? std::llround(std::sqrt(std::max<int64_t>(sample[0], 0))) : 0;
+  if (side > 0 && side * side == sample[0]) sample = {side, side};
+  if (sample.rank() == 2) sample.push_back(1);
+  if (inputs.size() != 1 || sample.rank() != 3)
+    fail("the model's input has shape {}, which is not that of a picture", inputs[0].shape);
+  const bool is_free = !sample.slice(0, 2).is_known();
+  return {is_free ? 0 : sample[0], is_free ? 0 : sample[1], sample[2], "stretch",
+          is_first ? "channels_first" : "channels_last"};
+}
+
+bool is_channels_first(const Model& model) {
+  for (const Layer& layer : layers_within(model)) {
+    const Config format = is_model(layer) ? Config() : layer.get_config()["data_format"];
+    if (format.is_string()) return format == "channels_first";
+  }
+  return false;
+}
+
+}  // namespace tarn

@@ -1,0 +1,113 @@
+#include "framework/training/losses/targets.hpp"
+
+#include <cmath>
+
+#include "framework/training/array_search.hpp"
+#include "framework/training/log_names.hpp"
+
+namespace tarn {
+namespace {
+
+/// Whether `form` wants class labels, and `labels` has the shape of the other kind of them.
+bool needs_conversion(const LabelForm& form, const Shape& labels, const Shape& output) {
+  if (!form.has_classes() || output.rank() < 2) return false;
+  const int axis = output.resolve_axis(form.axis);
+  if (output[axis] < 2) return false;
+  if (form.kind == LabelForm::Kind::class_numbers) return compatible(labels, output) && labels[axis] == output[axis];
+  return compatible(labels, join(output.slice(0, axis), output.from(axis + 1))) ||
+         compatible(labels, output.with(axis, 1));
+}
+
+/// The labels of one output, and how to name a place in them.
+struct LabelCheck {
+  const Tensor& labels;
+  const Shape& output;
+  std::string name;
+  const std::function<std::string(int64_t)>& source_of;
+
+  void class_numbers(int64_t axis, std::optional<int64_t> ignored) const {
+    if (output.rank() < 2 || output[axis] == unknown) return;
+    const auto classes = static_cast<double>(output[axis]);
+    const std::optional<FoundElement> bad = find_element(labels, [&](double label) {
+      const bool is_class = label >= 0 && label < classes && label == std::floor(label);
+      return !is_class && !(ignored && label == static_cast<double>(*ignored));
+    });
+    if (!bad) return;
+    fail("{}, {}: the label is {}; expected a whole number from 0 to {}, as the model has {} classes", name,
+         source_of(bad->row), bad->value, classes - 1, classes);
+  }
+
+  /// Soft labels would lose all but their largest entry on the way to class numbers.
+  void one_hot_rows(int64_t axis) const {
+    const Tensor ones = ops::sum(ops::equal(labels, 1), axis);
+    const Tensor zeros = ops::sum(ops::equal(labels, 0), axis);
+    const Tensor is_one_hot = ops::logical_and(ops::equal(ones, 1), ops::equal(zeros, output[axis] - 1));
+    const std::optional<FoundElement> bad = find_element(is_one_hot, [](double holds) { return holds == 0; });
+    if (!bad) return;
+    fail(
+        "{} has shape {}, but {} is not one-hot, so it names no class; for soft labels, use "
+        "categorical_crossentropy",
+        name, labels.shape(), source_of(bad->row));
+  }
+
+  void probabilities() const {
+    const std::optional<FoundElement> bad = find_element(labels, [](double label) { return label < 0 || label > 1; });
+    if (!bad) return;
+    fail("{}, {}: the label is {}; binary cross-entropy expects labels from 0 to 1", name, source_of(bad->row),
+         bad->value);
+  }
+
+  void for_loss(const LossRule& loss) const {
+    const LabelForm& form = loss.labels;
+    const bool is_converted = needs_conversion(form, labels.shape(), output);
+    const bool wants_numbers = form.kind == LabelForm::Kind::class_numbers;
+    if (wants_numbers && is_converted) {
+      one_hot_rows(form.axis);
+    } else if (wants_numbers || is_converted) {
+      class_numbers(form.axis, loss.ignore_class);
+    } else if (loss.config["class_name"] == "BinaryCrossentropy") {
+      probabilities();
+    }
+  }
+};
+
+}  // namespace
+
+Tensor labels_as(const LabelForm& form, const Tensor& y, const Tensor& output) {
+  if (!needs_conversion(form, y.shape(), output.shape())) return y;
+  if (form.kind == LabelForm::Kind::class_numbers) return ops::argmax(y, form.axis);
+  return ops::one_hot(class_targets(y, output, form.axis), output.shape()[form.axis], {form.axis, output.dtype()});
+}
+
+LabelForm form_for(const Metric& metric, const Loss& loss) {
+  const LabelForm& own = metric.rule().labels;
+  if (own.has_classes() || !loss || !loss.rule().labels.has_classes()) return own;
+  const LabelForm& of_loss = loss.rule().labels;
+  return own.kind == LabelForm::Kind::any ? of_loss : LabelForm{LabelForm::Kind::one_hot, of_loss.axis};
+}
+
+Tensor predictions_for(const Metric& metric, const Loss& loss, const Tensor& output) {
+  if (!metric.rule().needs_probabilities || !loss || !loss.rule().logits_of) return output;
+  // A model that ends in a softmax or sigmoid gives probabilities, whatever its loss was told.
+  if (logits_behind(Squashing::softmax, output).defined() || logits_behind(Squashing::sigmoid, output).defined())
+    return output;
+  const LossRule& rule = loss.rule();
+  return rule.logits_of == Squashing::softmax ? ops::softmax(output, rule.labels.axis) : ops::sigmoid(output);
+}
+
+void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of) {
+  const Specs outputs = model.output_specs();
+  for (size_t i = 0; i < y.size(); ++i) {
+    const LabelCheck check{y[i], outputs.at(i).shape, array_name("y", i, y.size()), source_of};
+    const Loss loss = loss_of_output(model, i);
+    if (loss) check.for_loss(loss.rule());
+    if (loss && loss.rule().labels.has_classes()) continue;
+    for (const LoggedMetric& logged : logged_metrics(model)) {
+      const LabelForm& form = logged.metric.rule().labels;
+      const bool makes_rows = form.kind == LabelForm::Kind::one_hot && logged.output == i;
+      if (makes_rows && needs_conversion(form, y[i].shape(), check.output)) check.class_numbers(form.axis, {});
+    }
+  }
+}
+
+}  // namespace tarn

@@ -1,0 +1,63 @@
+#include "layers/base/builtin.hpp"
+
+namespace tarn {
+
+LayerImpl::Origin BuiltinBase::origin() const {
+  // Under a name of tarn's, Keras refuses the layer rather than misreading it, unless tarn_keras is imported.
+  return written().is_extended() ? Origin{"tarn_keras", "tarn>" + class_name_} : Origin{"keras.layers"};
+}
+
+Tensors BuiltinBase::call(const Tensors& inputs, const CallOptions& options) const {
+  if (inputs.size() != 1) fail("it takes one input, got {}", inputs.size());
+  return {forward(inputs[0], options)};
+}
+
+Tensor BuiltinBase::forward(const Tensor& x, const CallOptions& /*options*/) const { return x; }
+
+int BuiltinBase::spatial_rank() const { return class_name_.at(class_name_.find_first_of("123")) - '0'; }
+
+void BuiltinBase::expect_spatial(const Shape& input) const {
+  const int rank = spatial_rank();
+  if (input.rank() == rank + 2) return;
+  fail("the input has shape {}; expected {} axes: the batch, {} spatial and the channels", input, rank + 2, rank);
+}
+
+int64_t BuiltinBase::known_size(const Shape& input, int64_t axis) {
+  if (input[axis] < 1) {
+    fail("its weights depend on axis {} of the input, which is {} in shape {}", input.resolve_axis(axis),
+         input[axis] == unknown ? "free" : "empty", input);
+  }
+  return input[axis];
+}
+
+void BuiltinBase::expect_positive(std::string_view key, int64_t value) {
+  if (value < 1) fail("{} must be at least 1, got {}", key, value);
+}
+
+void BuiltinBase::expect_within(std::string_view key, double value, double low, double high) {
+  if (value >= low && value <= high) return;
+  if (high == std::numeric_limits<double>::infinity()) fail("{} must be at least {}, got {}", key, low, value);
+  fail("{} must be from {} to {}, got {}", key, low, high, value);
+}
+
+void describe_weight(Fields& fields, const std::string& name, Initializer& initializer, Regularizer& regularizer,
+                     Constraint& constraint) {
+  fields(name + "_initializer", initializer);
+  fields.rare(name + "_regularizer", regularizer, nullptr);
+  fields.rare(name + "_constraint", constraint, nullptr);
+}
+
+void describe_format(Fields& fields, DataFormat& format, int rank) {
+  if (rank == 1) {
+    fields.extension("data_format", format, "channels_last");
+  } else {
+    fields("data_format", format);
+  }
+}
+
+void describe_padding(Fields& fields, Padding& padding) {
+  fields("padding", padding);
+  if (padding.mode() == Padding::Mode::listed) fields.mark_as_extended();
+}
+
+}  // namespace tarn
