@@ -7,6 +7,7 @@ option(TARN_BUILD_EXAMPLES "Build the examples, the benchmarks and the samples o
 option(TARN_CUDA "Build the CUDA plug-in if its toolkit is found" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_MPI "Build the MPI plug-in if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
+option(TARN_UNITY_BUILD "Compile the sources of each folder as one unit" ON)
 option(TARN_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 option(TARN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(TARN_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)

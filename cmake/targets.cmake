@@ -8,6 +8,24 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+# Compiles the sources of each folder as one unit. Most of a small file's time goes to headers and to the templates in
+# them, which the folder then pays for once. Private names must therefore be unique within a library.
+function(tarn_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    get_filename_component(path ${source} ABSOLUTE)
+    get_filename_component(folder ${path} DIRECTORY)
+    get_filename_component(group ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC takes a source that another file includes for a header.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  endif()
+endfunction()
+
 # The flags of tarn's own code. None of them reaches a user's target.
 function(tarn_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
@@ -28,9 +46,8 @@ $<IF:$<STREQUAL:${target},tarn_backends>,-O3,-O2>;-DNDEBUG>")
       target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-relaxed-template-template-args>)
     endif()
   endif()
-  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    # GCC takes a source that another file includes for a header.
-    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  if(TARN_UNITY_BUILD)
+    tarn_compile_by_folder(${target})
   endif()
   target_link_libraries(${target} PRIVATE fmt::fmt)
   if(TARN_SANITIZE)

@@ -80,20 +80,28 @@ class Unit:
             return subprocess.run(command, capture_output=True, text=True, cwd=BUILD)
 
 
+def members_of(path: Path) -> list[Path]:
+    """The sources that CMake has joined in a unity file, or else the file itself."""
+    if path.parent.name != "Unity":
+        return [path]
+    return [Path(name).resolve() for name in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE)]
+
+
 def compiled_units() -> list[Unit]:
     """One for each CMake target, the largest first. A source that Highway includes again stays alone."""
     units: dict[str, Unit] = {}
     seen = set()
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        path = Path(entry["file"]).resolve()
-        if path.suffix != ".cpp" or path in seen:
+        paths = [path for path in members_of(Path(entry["file"]).resolve()) if path.suffix == ".cpp"]
+        paths = [path for path in paths if path not in seen]
+        if not paths:
             continue
-        seen.add(path)
+        seen.update(paths)
         words = shlex.split(entry["command"])
         output = words[words.index("-o") + 1]
-        key = output if "foreach_target.h" in path.read_text() else output.split(".dir/")[0]
+        key = output if "foreach_target.h" in paths[0].read_text() else output.split(".dir/")[0]
         unit = units.setdefault(key, Unit(words[1 : words.index("-o")]))
-        unit.files.append(path)
+        unit.files += paths
         unit.objects.append(output)
     return sorted(units.values(), key=lambda unit: -len(unit.files))
 
