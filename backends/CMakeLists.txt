@@ -1,8 +1,11 @@
-# What a backend in a shared library needs: the interface and its types, without a registry or kernels.
-set(interface core/backend.cpp core/dtype.cpp core/geometry.cpp core/shape.cpp core/window.cpp)
+# What a backend in a shared library needs: the interface, its types and the rewriter, without a registry or kernels.
+tarn_sources(interface ir)
+list(REMOVE_ITEM interface ir/memory_plan.cpp ir/profile.cpp)
+list(APPEND interface core/backend.cpp core/dtype.cpp core/geometry.cpp core/shape.cpp core/window.cpp
+  core/window_specs.cpp)
 tarn_library(plugin ${interface})
 
-tarn_sources(sources core cpu reference support)
+tarn_sources(sources core cpu ir reference support)
 list(REMOVE_ITEM sources ${interface})
 # These need zlib, and only tarn::framework calls them.
 list(FILTER sources EXCLUDE REGEX "^support/files/")

@@ -23,6 +23,7 @@ LEVELS = [
     ["framework/cli"],
     ["examples", "tests", "benchmarks"],
 ]
+CPU = ROOT / "backends/cpu"
 # The kernels are the same source for every instruction set, so one set is enough to lint.
 TIDY_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-unknown-warning-option", "-Wno-shadow"]
 # These are built, and so checked, only where their toolkit is.
@@ -51,6 +52,8 @@ def include_faults() -> list[str]:
                 faults.append(f"{path.relative_to(ROOT)} includes {name}, which is in a later layer")
             elif target.is_file() and name not in public and path in public.values():
                 faults.append(f"{path.relative_to(ROOT)} is public, but includes the private {name}")
+            elif target.is_relative_to(CPU) and not path.is_relative_to(CPU) and level_of(path) < len(LEVELS) - 1:
+                faults.append(f"{path.relative_to(ROOT)} includes {name}, which only the cpu backend may know")
     return faults
 
 

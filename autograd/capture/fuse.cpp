@@ -1,80 +1,99 @@
-#include "autograd/capture/rewriter.hpp"
+#include "autograd/capture/op_rewriter.hpp"
+#include "autograd/capture/passes.hpp"
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
 
 namespace tarn::capture {
 namespace {
 
-bool is_binary(const Node& node, Binary code) {
-  const auto* binary = node.as<form::BinaryCode>();
-  return binary != nullptr && binary->code == code && node.inputs[0].shape == node.inputs[1].shape;
-}
+class Fusion {
+ public:
+  explicit Fusion(Recording& recording) : rewriter_(recording) {}
 
-/// The inputs of the plain batch normalization that gives `ref` and nothing else; none if there is no such node.
-Refs norm_inputs(Rewriter& rewriter, const Ref& ref) {
-  const std::optional<Node> node = rewriter.private_producer<form::Norm>(ref);
-  const bool is_plain = node && node->as<form::Norm>()->step == form::Norm::apply && !node->as<form::Norm>()->relu &&
-                        node->inputs.size() == 5;
-  return is_plain ? node->inputs : Refs();
-}
-
-Refs with_relu(Rewriter& rewriter, const Ref& x) {
-  if (const std::optional<Node> node = rewriter.private_producer<form::Conv>(x)) {
-    const form::Conv& conv = *node->as<form::Conv>();
-    return conv.pass == form::Conv::forward ? rewriter.emit(conv_op(conv.spec, true), node->inputs) : Refs();
+  void run() {
+    rewriter_.run([&](const ir::Node& node) -> ir::Refs {
+      if (node.kind == ir::Kind(ir::UnaryFunction{Unary::relu})) return with_relu(node.inputs[ir::UnaryFunction::x]);
+      if (is_without_broadcast(node, Binary::keep_where_positive))
+        return mask_before_unpooling(node.inputs[ir::BinaryFunction::a], node.inputs[ir::BinaryFunction::b]);
+      if (const auto* reduce = node.kind.as<ir::Reduce>())
+        return sum_before_unpooling(node.inputs[ir::Reduce::x], *reduce);
+      return {};
+    });
   }
-  Refs inputs = norm_inputs(rewriter, x);
-  const std::optional<Node> sum = rewriter.private_producer<form::BinaryCode>(x);
-  for (int side = 0; side < 2 && inputs.empty() && sum && is_binary(*sum, Binary::add); ++side) {
-    inputs = norm_inputs(rewriter, sum->inputs[side]);
-    if (!inputs.empty()) inputs.push_back({sum->inputs[1 - side].value, inputs[0].shape});
+
+ private:
+  static bool is_without_broadcast(const ir::Node& node, Binary code) {
+    const auto* binary = node.kind.as<ir::BinaryFunction>();
+    return binary != nullptr && binary->code == code &&
+           node.inputs[ir::BinaryFunction::a].shape == node.inputs[ir::BinaryFunction::b].shape;
   }
-  return inputs.empty() ? inputs : rewriter.emit(fused_norm_op(true), inputs);
-}
 
-std::optional<Node> max_pool_gradient_behind(Rewriter& rewriter, const Ref& ref) {
-  std::optional<Node> node = rewriter.producer<form::Pool>(ref);
-  return node && node->as<form::Pool>()->kind == form::Pool::max && node->as<form::Pool>()->is_gradient ? node
-                                                                                                        : std::nullopt;
-}
+  static bool is_plain_norm(const std::optional<ir::Node>& node) {
+    const auto* norm = node ? node->kind.as<ir::BatchNorm>() : nullptr;
+    return norm != nullptr && !norm->relu && !node->has(ir::BatchNorm::residual);
+  }
 
-/// A cell gets a gradient only as the maximum of a window, so it is positive exactly if that maximum is.
-Refs masked_before_unpooling(Rewriter& rewriter, const Ref& gradient, const Ref& activation) {
-  const std::optional<Node> spread = max_pool_gradient_behind(rewriter, gradient);
-  const std::optional<Node> pool = spread ? rewriter.producer<form::Pool>(spread->inputs[1]) : std::nullopt;
-  if (!pool || pool->inputs[0].value != activation.value) return {};
-  const auto masked = [&](const Tensors& in) {
-    return tarn::apply(spread->op, {keep_where_positive(in[0], in[2]), in[1]});
-  };
-  return rewriter.emit(masked,
-                       {spread->inputs[0], spread->inputs[1], {pool->outputs[0].value, spread->inputs[0].shape}});
-}
+  /// relu(conv), relu(batch_norm) and relu(batch_norm + residual) each become one node.
+  ir::Refs with_relu(const ir::Ref& x) {
+    const std::optional<ir::Node> source = rewriter_.single_use_producer(x);
+    if (!source) return {};
+    if (const auto* conv = source->kind.as<ir::Conv>())
+      return rewriter_.emit_op(make_op(ir::Conv{.spec = conv->spec, .relu = true}), source->inputs);
+    const OpPtr norm_with_relu = make_op(ir::BatchNorm{.relu = true});
+    if (is_plain_norm(source)) return rewriter_.emit_op(norm_with_relu, source->inputs);
+    if (!is_without_broadcast(*source, Binary::add)) return {};
+    for (const size_t side : {0, 1}) {
+      const std::optional<ir::Node> norm = rewriter_.single_use_producer(source->inputs[side]);
+      if (!is_plain_norm(norm)) continue;
+      const ir::Ref residual{source->inputs[1 - side].value, norm->inputs[ir::BatchNorm::x].shape};
+      ir::Refs inputs = norm->inputs;
+      inputs.push_back(residual);
+      return rewriter_.emit_op(norm_with_relu, inputs);
+    }
+    return {};
+  }
 
-/// Unpooling moves values within their channel, so it changes no channel's total.
-Refs summed_before_unpooling(Rewriter& rewriter, const Ref& x, const form::Reduce& reduce) {
-  const std::optional<Node> spread = max_pool_gradient_behind(rewriter, x);
-  if (!spread || reduce.code != Reduction::sum || spread->as<form::Pool>()->spec.axes.channels_first) return {};
-  const Ref& pooled = spread->inputs[0];
-  const AxisSplit split = split_at(x.shape, reduce.first, reduce.last);
-  if (split.outer != 1 || split.inner != pooled.shape[-1]) return {};
-  return rewriter.emit(
-      [&](const Tensors& in) {
-        return Tensors{ops::sum(ops::reshape(in[0], {-1, split.inner}), 0)};
-      },
-      {pooled});
-}
+  std::optional<ir::Node> max_pool_gradient_behind(const ir::Ref& ref) {
+    std::optional<ir::Node> node = rewriter_.producer(ref);
+    const auto* gradient = node ? node->kind.as<ir::PoolGradient>() : nullptr;
+    return gradient != nullptr && gradient->pool.mode == ir::PoolMode::max ? node : std::nullopt;
+  }
+
+  /// An element gets a gradient only as the maximum of a window, so it is positive exactly if that maximum is.
+  ir::Refs mask_before_unpooling(const ir::Ref& gradient, const ir::Ref& activation) {
+    const std::optional<ir::Node> unpool = max_pool_gradient_behind(gradient);
+    if (!unpool) return {};
+    const ir::Ref& upstream = unpool->inputs[ir::PoolGradient::upstream];
+    const ir::Ref& indices = unpool->inputs[ir::PoolGradient::saved];
+    const std::optional<ir::Node> pool = rewriter_.producer(indices);
+    if (!pool || !pool->kind.is<ir::Pool>() || pool->inputs[ir::Pool::x].value != activation.value) return {};
+
+    const ir::Ref maxima{pool->outputs[ir::Pool::values].value, upstream.shape};
+    const auto relu_backward = [](const Tensors& in) { return Tensors{keep_where_positive(in[0], in[1])}; };
+    const ir::Ref masked = rewriter_.emit_ops(relu_backward, {upstream, maxima})[0];
+    return rewriter_.emit_op(OpKernel::of(*unpool), {masked, indices});
+  }
+
+  /// Unpooling moves values within their channel, so it changes no channel's total.
+  ir::Refs sum_before_unpooling(const ir::Ref& x, const ir::Reduce& reduce) {
+    const std::optional<ir::Node> unpool = max_pool_gradient_behind(x);
+    if (!unpool || reduce.code != Reduction::sum) return {};
+    if (unpool->kind.as<ir::PoolGradient>()->pool.spec.axes.channels_first) return {};
+    const ir::Ref& upstream = unpool->inputs[ir::PoolGradient::upstream];
+    const int64_t channels = upstream.shape[-1];
+    const AxisSplit split = split_at(x.shape, reduce.first, reduce.last);
+    if (split.outer != 1 || split.inner != channels) return {};
+    const auto per_channel = [&](const Tensors& in) {
+      return Tensors{ops::sum(ops::reshape(in[0], {-1, channels}), 0)};
+    };
+    return rewriter_.emit_ops(per_channel, {upstream});
+  }
+
+  OpRewriter rewriter_;
+};
 
 }  // namespace
 
-void fuse(Program& program) {
-  Rewriter rewriter(program);
-  rewriter.run([&](const Node& node) -> Refs {
-    const auto* unary = node.as<form::UnaryCode>();
-    if (unary != nullptr && unary->code == Unary::relu) return with_relu(rewriter, node.inputs[0]);
-    if (is_binary(node, Binary::keep_where_positive))
-      return masked_before_unpooling(rewriter, node.inputs[0], node.inputs[1]);
-    if (const auto* reduce = node.as<form::Reduce>()) return summed_before_unpooling(rewriter, node.inputs[0], *reduce);
-    return {};
-  });
-}
+void fuse(Recording& recording) { Fusion(recording).run(); }
 
 }  // namespace tarn::capture

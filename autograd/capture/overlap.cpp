@@ -1,25 +1,32 @@
+#include <algorithm>
 #include <utility>
 
 #include "autograd/capture/passes.hpp"
 
 namespace tarn::capture {
 
-void start_exchanges_early(Program& program) {
-  // Each node's place is twice its number, and an exchange takes the odd place after the last node that it needs.
-  std::vector<size_t> made_at(program.values.size());
-  std::vector<std::pair<size_t, Node>> placed;
-  size_t last_exchange = 0;
-  for (Node& node : std::exchange(program.nodes, {})) {
-    size_t place = 2 * placed.size();
-    if (node.as<Ordered>() != nullptr && node.as<Ordered>()->is_in_background) {
-      for (const Ref& input : node.inputs) last_exchange = std::max(last_exchange, made_at[input.value] | 1);
-      place = std::min(place, last_exchange);
+void start_all_reduces_early(Recording& recording) {
+  ir::Program& program = recording.program;
+  struct Placed {
+    size_t position;  ///< From 1. A start shares that of the last node it needs, and the stable sort puts it behind.
+    ir::Node node;
+  };
+  std::vector<Placed> placed;
+  std::vector<size_t> written_at(program.values.size());
+  size_t last_start = 0;  // Starts keep their order.
+  for (ir::Node& node : std::exchange(program.nodes, {})) {
+    size_t position = placed.size() + 1;
+    const auto* collective = node.kind.as<ir::AllReduce>();
+    if (collective != nullptr && collective->phase == ir::AllReduce::Phase::start) {
+      for (const ir::Ref& input : node.inputs) last_start = std::max(last_start, written_at[input.value]);
+      position = last_start;
     }
-    for (const Ref& output : node.outputs) made_at[output.value] = place;
-    placed.emplace_back(place, std::move(node));
+    for (const ir::Ref& output : node.outputs) written_at[output.value] = position;
+    placed.push_back({position, std::move(node)});
   }
-  std::stable_sort(placed.begin(), placed.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-  for (auto& entry : placed) program.nodes.push_back(std::move(entry.second));
+  std::stable_sort(placed.begin(), placed.end(),
+                   [](const Placed& a, const Placed& b) { return a.position < b.position; });
+  for (Placed& entry : placed) program.nodes.push_back(std::move(entry.node));
 }
 
 }  // namespace tarn::capture

@@ -1,21 +1,27 @@
 #include "autograd/capture/plan.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
-#include "autograd/core/profile.hpp"
 #include "autograd/core/tensor_data.hpp"
+#include "backends/core/communicator.hpp"
+#include "backends/ir/profile.hpp"
+#include "backends/support/fail.hpp"
 #include "backends/support/float_mode.hpp"
 
 namespace tarn::capture {
 namespace {
 
 void copy_elements(Backend& backend, In from, Out to) {
-  if (backend.uses_host_memory())
-    return static_cast<void>(std::memcpy(to.data, from.data, from.size() * size_of(from.dtype)));
-  backend.copy({from.size()}, {0, {1}}, {0, {1}}, from, to);
+  if (backend.uses_host_memory()) {
+    std::memcpy(to.data, from.data, from.size() * size_of(from.dtype));
+  } else {
+    backend.copy({from.size()}, {0, {1}}, {0, {1}}, from, to);
+  }
 }
 
-class Copy final : public Op {
+class CopyKernel final : public ir::Kernel {
  public:
   std::string_view name() const override { return "copy"; }
   Specs infer(const Specs& in) const override { return in; }
@@ -33,185 +39,196 @@ Tensor copy_of(Device device, In values) {
   return copy;
 }
 
+const ir::Kernel& kernel_of(const ir::Node& node, const Replacements& replacements) {
+  const auto found = std::ranges::find(replacements, node.kernel.get(), &Replacement::older);
+  return found != replacements.end() ? *found->newer : *node.kernel;
+}
+
+int64_t bytes_of_nodes(const ir::Nodes& nodes) {
+  // With its op, its attributes and the shapes of its operands.
+  constexpr int64_t typical_node_bytes = 1024;
+  int64_t total = 0;
+  for (const ir::Node& node : nodes) {
+    total += typical_node_bytes + node.kernel->table_bytes();
+    if (const ir::Nodes* body = node.kernel->body()) total += bytes_of_nodes(*body);
+  }
+  return total;
+}
+
 }  // namespace
 
-struct Plan::SteadyValues {
-  std::vector<int64_t> versions;
-  Tensors tensors;  ///< By value.
-};
-
-struct Plan::Lease {
-  const Program& program;
-  Buffer arena;
+struct Plan::Context {
+  const ir::Program& program;
   std::vector<void*> pointers;  ///< By value.
+  const void* arena = nullptr;  ///< The one that `pointers` lead into.
   Tensors staged_inputs{};      ///< A device's recording needs them in the same place each time.
-  std::function<void()> recording{};
+  std::function<void()> device_recording{};
   std::vector<In> in{};
   std::vector<Out> out{};
 
   template <class View>
-  View view(const Ref& ref) const {
+  View view(const ir::Ref& ref) const {
     return {pointers[ref.value], program.values[ref.value].spec.dtype, &ref.shape};
   }
 
-  void select(const Refs& inputs, std::span<const Ref> outputs) {
+  void select(const ir::Refs& inputs, std::span<const ir::Ref> outputs) {
     in.clear();
     out.clear();
-    for (const Ref& input : inputs) in.push_back(view<In>(input));
-    for (const Ref& output : outputs) out.push_back(view<Out>(output));
+    for (const ir::Ref& input : inputs) in.push_back(view<In>(input));
+    for (const ir::Ref& output : outputs) out.push_back(view<Out>(output));
   }
 };
 
-Plan::Plan(Program program) : program_(std::move(program)) {
-  isolate_results();
-  std::vector<int64_t> sizes(program_.values.size());
-  for (const Node& node : program_.nodes) {
-    for (const Ref& output : node.outputs) sizes[output.value] = program_.values[output.value].bytes();
-    if (const auto* ordered = node.as<Ordered>()) ranks_ = &ordered->ranks;
-  }
-  std::vector<size_t> kept;
-  program_.for_each_result([&](const Ref& result) { kept.push_back(result.value); });
-  memory_ = plan_memory(program_.nodes, sizes, kept);
-
-  std::vector<int> uses = program_.use_counts();
-  for (const Assignment& assignment : program_.assignments) {
-    ++uses[assignment.variable];
-    assigned_.push_back(program_.values[assignment.variable].variable);
-  }
-  for (const Node& update : program_.updates) {
-    for (size_t i = 0; i < update.outputs.size(); ++i)
-      assigned_.push_back(program_.values[update.inputs[i].value].variable);
-  }
-  for (size_t value = program_.inputs.size(); value < uses.size(); ++value) {
-    if (uses[value] > 0 && sizes[value] == 0) outside_.push_back(value);
-  }
-  for (const Node& node : program_.steady) {
-    for (const Ref& input : node.inputs) {
-      if (program_.values[input.value].variable.defined())
-        steady_sources_.push_back(program_.values[input.value].variable);
+Plan::Plan(Recording recording, const SharedMemory& shared) : recording_(std::move(recording)), arenas_(shared.arenas) {
+  copy_variables_in_results();
+  const ir::Program& program = recording_.program;
+  std::vector<int64_t> sizes(program.values.size());
+  for (const ir::Node& node : program.nodes) {
+    for (const ir::Ref& output : node.outputs) {
+      sizes[output.value] = program.values[output.value].bytes();
+      arena_values_.push_back(output.value);
     }
   }
+  std::vector<size_t> kept;
+  for (const ir::Ref* result : program.results()) kept.push_back(result->value);
+  memory_ = ir::plan_memory(program.nodes, sizes, kept);
+  find_outside_values(sizes);
+  hoisted_.emplace(recording_, hoisted_values_, shared.hoisted);
 }
 
 Plan::~Plan() = default;
 
 /// A result that is just a variable's old value is copied first, since the variable may be about to change.
-void Plan::isolate_results() {
-  const auto isolate = [&](Ref& ref) {
-    if (!program_.values[ref.value].variable.defined()) return;
-    const Ref copy = program_.add_value({{ref.shape, program_.values[ref.value].spec.dtype}});
-    program_.nodes.push_back({std::make_shared<Copy>(), {ref}, {copy}});
+void Plan::copy_variables_in_results() {
+  ir::Program& program = recording_.program;
+  const auto copy_if_variable = [&](ir::Ref& ref) {
+    if (program.values[ref.value].origin != ir::Origin::variable) return;
+    const ir::Ref copy = program.add_value({program.spec_of(ref)});
+    program.nodes.push_back({ir::Copy{}, std::make_shared<CopyKernel>(), {ref}, {copy}});
     ref = copy;
   };
-  std::for_each(program_.outputs.begin(), program_.outputs.end(), isolate);
-  for (Assignment& assignment : program_.assignments) isolate(assignment.source);
-  if (program_.guard) isolate(*program_.guard);
+  for (ir::Ref& output : program.outputs) copy_if_variable(output);
+  for (ir::Assignment& assignment : program.assignments) copy_if_variable(assignment.source);
+  if (program.guard) copy_if_variable(*program.guard);
 }
 
-std::shared_ptr<const Plan::SteadyValues> Plan::steady_values() const {
-  const std::lock_guard lock(mutex_);
-  const auto is_current = [](const Variable& source, int64_t version) { return source.version() == version; };
-  if (steady_ && std::equal(steady_sources_.begin(), steady_sources_.end(), steady_->versions.begin(), is_current))
-    return steady_;
-
-  steady_.reset();
-  SteadyValues fresh{{}, Tensors(program_.values.size())};
-  for (const Variable& source : steady_sources_) fresh.versions.push_back(source.version());
-  Tensors all(program_.values.size());
-  for (const Node& node : program_.steady) {
-    Tensors inputs;
-    for (const Ref& input : node.inputs) {
-      const Value& value = program_.values[input.value];
-      const Tensor tensor = value.constant.defined()   ? value.constant
-                            : value.variable.defined() ? value.variable.value()
-                                                       : all[input.value];
-      inputs.push_back(
-          TensorData::make({{input.shape, value.spec.dtype}, program_.device, TensorData::of(tensor).buffer}));
-    }
-    const Tensors outputs = tarn::apply(node.op, inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) all[node.outputs[i].value] = outputs[i];
+/// `sizes` is 0 for each value that is not in the arena.
+void Plan::find_outside_values(const std::vector<int64_t>& sizes) {
+  const ir::Program& program = recording_.program;
+  std::vector<int> uses = program.use_counts();
+  for (const size_t value : program.changed_variables()) {
+    ++uses[value];
+    changed_.push_back(recording_.variable_of(value));
   }
-  for (const size_t value : outside_) fresh.tensors[value] = all[value];
-  return steady_ = std::make_shared<const SteadyValues>(std::move(fresh));
+  for (size_t value = 0; value < uses.size(); ++value) {
+    if (uses[value] == 0 || sizes[value] > 0) continue;
+    if (program.values[value].origin == ir::Origin::variable) variable_values_.push_back(value);
+    if (program.values[value].origin == ir::Origin::node) hoisted_values_.push_back(value);
+  }
 }
 
-std::unique_ptr<Plan::Lease> Plan::lease() const {
+int64_t Plan::own_bytes() const {
+  int64_t total = bytes_of_nodes(recording_.program.hoisted) + bytes_of_nodes(recording_.program.nodes);
+  for (const Tensor& constant : recording_.constants) total += checked_bytes(constant.spec());
+  return total;
+}
+
+std::unique_ptr<Plan::Context> Plan::take_context() const {
   {
     const std::lock_guard lock(mutex_);
-    if (!idle_.empty()) {
-      std::unique_ptr<Lease> idle = std::move(idle_.back());
-      idle_.pop_back();
+    if (!idle_contexts_.empty()) {
+      std::unique_ptr<Context> idle = std::move(idle_contexts_.back());
+      idle_contexts_.pop_back();
       return idle;
     }
   }
-  std::unique_ptr<Lease> fresh(new Lease{program_, {program_.device, {{memory_.bytes}, DType::uint8}}, {}});
-  for (const int64_t offset : memory_.offsets)
-    fresh->pointers.push_back(static_cast<char*>(fresh->arena.data()) + offset);
-  for (size_t i = 0; i < program_.inputs.size() && !program_.device.backend().uses_host_memory(); ++i) {
-    fresh->staged_inputs.push_back(TensorData::allocate(program_.values[i].spec, program_.device));
+  const ir::Program& program = recording_.program;
+  auto context = std::make_unique<Context>(Context{program, {}});
+  // Kernels only read a constant, through an In.
+  for (const ir::Value& value : program.values) context->pointers.push_back(const_cast<void*>(value.data));
+  if (!recording_.device.backend().uses_host_memory()) {
+    for (const ir::Ref& input : program.inputs)
+      context->staged_inputs.push_back(TensorData::allocate(program.spec_of(input), recording_.device));
   }
-  return fresh;
+  return context;
 }
 
-/// Points at what lies outside the arena, and says whether any of it has moved.
-bool Plan::bind(Lease& lease, const Tensors& inputs, const SteadyValues& steady, Tensors& held) const {
-  for (const Variable& variable : assigned_) {
+/// Points each value at its memory, and says whether any that a device's recording uses has moved. `held` gets the
+/// tensors that must outlive the call.
+bool Plan::bind(Context& context, const Buffer& arena, const Tensors& inputs, Tensors& held) const {
+  const ir::Program& program = recording_.program;
+  // A variable is written in place, so its memory must not be that of a tensor that someone has read from it.
+  for (const Variable& variable : changed_) {
     VariableData& data = VariableData::of(variable);
     data.load();
-    if (!TensorData::is_unshared(data.value)) data.store(copy_of(program_.device, view_of(data.value)));
+    if (!TensorData::is_unshared(data.value)) data.store(copy_of(recording_.device, view_of(data.value)));
   }
+  const bool is_staged = !context.staged_inputs.empty();
   for (size_t i = 0; i < inputs.size(); ++i) {
-    lease.pointers[i] = data_of(lease.staged_inputs.empty() ? inputs[i] : lease.staged_inputs[i]);
-    if (!lease.staged_inputs.empty())
-      copy_elements(program_.device.backend(), view_of(inputs[i]), lease.view<Out>(program_.inputs[i]));
+    const ir::Ref& input = program.inputs[i];
+    context.pointers[input.value] = data_of(is_staged ? context.staged_inputs[i] : inputs[i]);
+    if (is_staged) copy_elements(recording_.device.backend(), view_of(inputs[i]), context.view<Out>(input));
   }
-  bool has_moved = false;
-  held.reserve(outside_.size());
-  for (const size_t number : outside_) {
-    const Value& value = program_.values[number];
-    void* data = data_of(value.constant.defined()   ? value.constant
-                         : value.variable.defined() ? held.emplace_back(VariableData::of(value.variable).load())
-                                                    : steady.tensors[number]);
-    has_moved = std::exchange(lease.pointers[number], data) != data || has_moved;
+
+  bool has_moved = context.arena != arena.data();
+  if (has_moved) {
+    context.arena = arena.data();
+    for (const size_t value : arena_values_)
+      context.pointers[value] = static_cast<char*>(arena.data()) + memory_.offsets[value];
+  }
+  const auto point_at = [&](size_t value, const Tensor& tensor) {
+    has_moved = has_moved || context.pointers[value] != data_of(tensor);
+    context.pointers[value] = data_of(tensor);
+  };
+  held = hoisted_->current();
+  for (size_t i = 0; i < hoisted_values_.size(); ++i) point_at(hoisted_values_[i], held[i]);
+  held.reserve(held.size() + variable_values_.size());
+  for (const size_t value : variable_values_) {
+    held.push_back(VariableData::of(recording_.variables[program.values[value].number]).load());
+    point_at(value, held.back());
   }
   return has_moved;
 }
 
-void Plan::execute(Lease& lease) const {
-  Backend& backend = program_.device.backend();
-  for (const Node& node : program_.nodes) {
-    lease.select(node.inputs, node.outputs);
-    at_place(node.op->name(), [&] { run_op(*node.op, backend, lease.in, lease.out); });
-    if (ranks_ != nullptr) ranks_->poll();
+void Plan::execute(Context& context, const Replacements& replacements) const {
+  Backend& backend = recording_.device.backend();
+  for (const ir::Node& node : recording_.program.nodes) {
+    const ir::Kernel& kernel = kernel_of(node, replacements);
+    context.select(node.inputs, node.outputs);
+    at_place([&] { return kernel.name(); }, [&] { run_kernel(kernel, backend, context.in, context.out); });
+    if (recording_.ranks != nullptr) recording_.ranks->poll();
   }
-  commit(lease);
+  commit(context);
 }
 
-void Plan::commit(Lease& lease) const {
-  Backend& backend = program_.device.backend();
-  const In guard = program_.guard ? lease.view<In>(*program_.guard) : In();
-  for (const Node& update : program_.updates) {
-    lease.select(update.inputs, std::span(update.inputs).first(update.outputs.size()));
-    if (guard) lease.in.push_back(guard);
-    run_op(*update.op, backend, lease.in, lease.out);
+void Plan::commit(Context& context) const {
+  const ir::Program& program = recording_.program;
+  Backend& backend = recording_.device.backend();
+  const In guard = program.guard ? context.view<In>(*program.guard) : In();
+  for (const ir::Node& update : program.updates) {
+    context.select(update.inputs, std::span(update.inputs).first(update.outputs.size()));
+    if (guard) context.in.push_back(guard);
+    run_kernel(*update.kernel, backend, context.in, context.out);
   }
-  for (const Assignment& assignment : program_.assignments) {
-    const In source = lease.view<In>(assignment.source);
-    const Out target{lease.pointers[assignment.variable], source.dtype, source.sizes};
-    if (!guard || !assignment.is_guarded || (backend.uses_host_memory() && *guard.as<bool>())) {
-      copy_elements(backend, source, target);
-    } else if (!backend.uses_host_memory()) {
+  for (const ir::Assignment& assignment : program.assignments) {
+    const In source = context.view<In>(assignment.source);
+    const Out target{context.pointers[assignment.variable], source.dtype, source.sizes};
+    const bool is_guarded = guard && assignment.is_guarded;
+    if (is_guarded && !backend.uses_host_memory()) {
+      // Reading the guard would wait for the device.
       backend.select(guard, source, {target.data, target.dtype, target.sizes}, target);
+    } else if (!is_guarded || *guard.as<bool>()) {
+      copy_elements(backend, source, target);
     }
   }
 }
 
 /// A prediction that draws random numbers reads its streams at the start and advances them at the end, so no other may
 /// come between. Training steps need no lock, since a model trains on one thread.
-std::vector<std::unique_lock<std::mutex>> Plan::lock_assigned() const {
-  if (program_.guard || !program_.updates.empty()) return {};
+std::vector<std::unique_lock<std::mutex>> Plan::lock_changed_variables() const {
+  if (recording_.program.guard || !recording_.program.updates.empty()) return {};
   std::vector<std::mutex*> mutexes;
-  for (const Variable& variable : assigned_) mutexes.push_back(&VariableData::of(variable).update_mutex);
+  for (const Variable& variable : changed_) mutexes.push_back(&VariableData::of(variable).update_mutex);
   // In one order for all plans, which rules out a deadlock.
   std::ranges::sort(mutexes);
   std::vector<std::unique_lock<std::mutex>> locks;
@@ -219,26 +236,33 @@ std::vector<std::unique_lock<std::mutex>> Plan::lock_assigned() const {
   return locks;
 }
 
-Tensors Plan::run(const Tensors& inputs) const {
-  const std::vector<std::unique_lock<std::mutex>> locks = lock_assigned();
-  const cpu::FloatMode mode(cpu::FloatMode::without_denormals());
-  const std::shared_ptr<const SteadyValues> steady = steady_values();
-  std::unique_ptr<Lease> own = lease();
+Tensors Plan::run(const Tensors& inputs, const Replacements& replacements) const {
+  const std::vector<std::unique_lock<std::mutex>> locks = lock_changed_variables();
+  const FloatMode mode(FloatMode::without_denormals());
+  std::unique_ptr<Buffer> arena = arenas_->take(recording_.device, memory_.bytes);
+  std::unique_ptr<Context> context = take_context();
   Tensors held;
-  const bool has_moved = bind(*own, inputs, *steady, held);
-  if (has_moved) own->recording = nullptr;
-  const bool replays = own->recording && Profile::current() == nullptr;
-  replays ? own->recording() : execute(*own);
-  for (const Variable& variable : assigned_) ++VariableData::of(variable).version;
-  // Memory that has stayed put for two calls is worth a recording. Other processes cannot be part of one.
-  if (!replays && !has_moved && !own->staged_inputs.empty() && !talks_to_ranks() && Profile::current() == nullptr) {
-    own->recording = program_.device.backend().record([&] { execute(*own); });
+  const bool has_moved = bind(*context, *arena, inputs, held);
+  if (has_moved) context->device_recording = nullptr;
+
+  // Neither other processes nor an op that may be replaced can be part of a device's recording.
+  const bool may_replay = recording_.ranks == nullptr && replacements.empty() && Profile::current() == nullptr;
+  if (may_replay && context->device_recording) {
+    context->device_recording();
+  } else {
+    execute(*context, replacements);
+    // Memory that has stayed put for two calls is worth a recording.
+    if (may_replay && !has_moved && !context->staged_inputs.empty())
+      context->device_recording = recording_.device.backend().record([&] { execute(*context, {}); });
   }
+  for (const Variable& variable : changed_) ++VariableData::of(variable).version;
 
   Tensors outputs;
-  for (const Ref& output : program_.outputs) outputs.push_back(copy_of(program_.device, own->view<In>(output)));
+  for (const ir::Ref& output : recording_.program.outputs)
+    outputs.push_back(copy_of(recording_.device, context->view<In>(output)));
+  arenas_->give_back(std::move(arena));
   const std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(own));
+  idle_contexts_.push_back(std::move(context));
   return outputs;
 }
 

@@ -1,47 +1,60 @@
 #pragma once
 
-#include <mutex>
-
-#include "autograd/capture/memory_plan.hpp"
+#include "autograd/capture/arena_pool.hpp"
+#include "autograd/capture/hoisted_values.hpp"
+#include "autograd/capture/retrace.hpp"
+#include "backends/ir/memory_plan.hpp"
 
 namespace tarn::capture {
 
-/// An optimised program with a place for each value. Each concurrent call leases an arena of its own.
+/// What all the plans of one model or step share, so that another input shape costs little memory.
+struct SharedMemory {
+  std::shared_ptr<ArenaPool> arenas = std::make_shared<ArenaPool>();
+  std::shared_ptr<HoistedPool> hoisted = std::make_shared<HoistedPool>();
+};
+
+/// A program with a place for each value. Several threads may run it at once.
 class Plan {
  public:
-  explicit Plan(Program program);
+  explicit Plan(Recording recording, const SharedMemory& shared = {});
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
   ~Plan();
 
   /// If a kernel fails, no variable has changed. A GPU's recording finds a bad index only at the next wait, after its
   /// updates.
-  Tensors run(const Tensors& inputs) const;
+  Tensors run(const Tensors& inputs, const Replacements& replacements = {}) const;
 
-  const Program& program() const { return program_; }
-  bool talks_to_ranks() const { return ranks_ != nullptr; }
+  const Recording& recording() const { return recording_; }
   int64_t arena_bytes() const { return memory_.bytes; }
+  /// Roughly the memory that only this plan holds: its program, tables and constants.
+  int64_t own_bytes() const;
+  const HoistedValues& hoisted() const { return *hoisted_; }
 
  private:
-  struct Lease;
-  struct SteadyValues;
+  /// The state of one call.
+  struct Context;
 
-  void isolate_results();
-  std::vector<std::unique_lock<std::mutex>> lock_assigned() const;
-  std::unique_ptr<Lease> lease() const;
-  std::shared_ptr<const SteadyValues> steady_values() const;
-  bool bind(Lease& lease, const Tensors& inputs, const SteadyValues& steady, Tensors& held) const;
-  void execute(Lease& lease) const;
-  void commit(Lease& lease) const;
+  void copy_variables_in_results();
+  void find_outside_values(const std::vector<int64_t>& sizes);
+  std::vector<std::unique_lock<std::mutex>> lock_changed_variables() const;
+  std::unique_ptr<Context> take_context() const;
+  bool bind(Context& context, const Buffer& arena, const Tensors& inputs, Tensors& held) const;
+  void execute(Context& context, const Replacements& replacements) const;
+  void commit(Context& context) const;
 
-  Program program_;
-  MemoryPlan memory_;
-  std::vector<size_t> outside_;  ///< The constants, variables and steady values that the nodes use.
-  Variables steady_sources_;
-  Variables assigned_;
-  Communicator* ranks_ = nullptr;
+  Recording recording_;
+  ir::MemoryPlan memory_;
+  // The values that the nodes use, by where they live.
+  std::vector<size_t> arena_values_;
+  std::vector<size_t> variable_values_;
+  std::vector<size_t> hoisted_values_;
+  Variables changed_;
+  std::shared_ptr<ArenaPool> arenas_;
+  std::optional<HoistedValues> hoisted_;
 
-  mutable std::mutex mutex_;  ///< Guards the two below.
-  mutable std::vector<std::unique_ptr<Lease>> idle_;
-  mutable std::shared_ptr<const SteadyValues> steady_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Context>> idle_contexts_;
 };
 
 }  // namespace tarn::capture

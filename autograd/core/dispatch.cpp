@@ -1,9 +1,11 @@
 #include "autograd/core/dispatch.hpp"
 
 #include <algorithm>
+#include <utility>
 
-#include "autograd/core/profile.hpp"
+#include "autograd/core/op_kernel.hpp"
 #include "autograd/core/tensor_data.hpp"
+#include "backends/ir/profile.hpp"
 #include "backends/support/fail.hpp"
 
 namespace tarn {
@@ -31,28 +33,29 @@ Device common_device(const Tensors& inputs) {
   return device;
 }
 
-void run_into(const Op& op, const Tensors& inputs, const Tensors& outputs) {
+void run_into(const OpPtr& op, const Tensors& inputs, const Tensors& outputs) {
   Backend& backend = common_device(inputs).backend();
   const auto is_empty = [](const Tensor& tensor) { return TensorData::of(tensor).values().bytes() == 0; };
   if (std::all_of(outputs.begin(), outputs.end(), is_empty)) return;
   const std::vector<Out> targets = views_of<Out>(outputs);
-  if (std::none_of(inputs.begin(), inputs.end(), is_empty) || op.runs_on_empty_input()) {
-    return run_op(op, backend, views_of<In>(inputs), targets);
+  if (std::none_of(inputs.begin(), inputs.end(), is_empty) || op->runs_on_empty_input()) {
+    run_kernel(OpKernel(op), backend, views_of<In>(inputs), targets);
+    return;
   }
   for (const Out& target : targets) {
     if (target.size() > 0) backend.fill(0, target);
   }
 }
 
-Tensors execute(const Op& op, const Tensors& inputs) {
-  const Specs specs = infer_outputs(op, inputs);
-  return at_place(op.name(), [&] {
+Tensors execute(const OpPtr& op, const Tensors& inputs) {
+  const Specs specs = infer_outputs(*op, inputs);
+  return at_place(op->name(), [&] {
     const TensorData& first = TensorData::of(inputs.front());
     first.values();
-    if (op.is_view()) return Tensors{TensorData::make({specs.front(), first.device, first.buffer})};
+    if (op->is_view()) return Tensors{TensorData::make({specs.front(), first.device, first.buffer})};
     Tensors outputs;
     outputs.reserve(specs.size());
-    for (const TensorSpec& spec : specs) outputs.push_back(TensorData::allocate(spec, op.output_device(first.device)));
+    for (const TensorSpec& spec : specs) outputs.push_back(TensorData::allocate(spec, op->output_device(first.device)));
     run_into(op, inputs, outputs);
     return outputs;
   });
@@ -78,6 +81,9 @@ Interpreter* Interpreter::top() { return top_of_stack; }
 
 Interpreter::Lowered::Lowered() : handler_(top_of_stack) { top_of_stack = handler_->below_; }
 Interpreter::Lowered::~Lowered() { top_of_stack = handler_; }
+
+Interpreter::Suspended::Suspended() : top_(std::exchange(top_of_stack, nullptr)) {}
+Interpreter::Suspended::~Suspended() { top_of_stack = top_; }
 
 bool is_recording() {
   for (const Interpreter* level = top_of_stack; level != nullptr; level = level->below()) {
@@ -107,7 +113,7 @@ Specs infer_outputs(const Op& op, const Tensors& inputs) {
 
 Tensors apply(const OpPtr& op, const Tensors& inputs) {
   if (!op) fail("apply: the op is null");
-  return top_of_stack == nullptr ? execute(*op, inputs) : Interpreter::Lowered()->handle(op, inputs);
+  return top_of_stack == nullptr ? execute(op, inputs) : Interpreter::Lowered()->handle(op, inputs);
 }
 
 void apply_in_place(const OpPtr& op, const Variables& variables, const Tensors& others) {
@@ -122,7 +128,7 @@ void apply_in_place(const OpPtr& op, const Variables& variables, const Tensors& 
   inputs.insert(inputs.end(), others.begin(), others.end());
   if (is_private) {
     infer_outputs(*op, inputs);
-    at_place(op->name(), [&] { run_into(*op, inputs, current); });
+    at_place(op->name(), [&] { run_into(op, inputs, current); });
     for (const Variable& variable : variables) ++VariableData::of(variable).version;
     return;
   }

@@ -45,6 +45,18 @@ class Interpreter {
     Interpreter* handler_;
   };
 
+  /// Hides the whole stack, for work that is no part of the computation under way, such as building a layer.
+  class Suspended {
+   public:
+    Suspended();
+    Suspended(const Suspended&) = delete;
+    Suspended& operator=(const Suspended&) = delete;
+    ~Suspended();
+
+   private:
+    Interpreter* top_;
+  };
+
  private:
   Interpreter* below_;
   int64_t serial_;

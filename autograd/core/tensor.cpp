@@ -60,14 +60,14 @@ const Buffer& TensorData::values() const {
         "a value that vmap maps over is read directly, or is used after its vmap has ended; "
         "return it from the mapped function instead");
   }
-  fail(
+  refuse_capture(fmt::format(
       "a tensor of shape {} has no values while shapes are inferred or a step is recorded; use ops instead of reading "
       "it",
-      spec.shape);
+      spec.shape));
 }
 
 Tensor Tensor::generate(const TensorSpec& spec, const std::function<void(void*)>& fill, Device device) {
-  if (!device.backend().uses_host_memory()) return generate(spec, fill, "cpu").to(device);
+  if (!device.backend().uses_host_memory()) return generate(spec, fill, Device::host()).to(device);
   Tensor tensor = TensorData::allocate(spec, device);
   fill(tensor.data_->buffer->data());
   return tensor;
@@ -92,7 +92,7 @@ void Tensor::read(DType dtype, void* destination) const {
   std::vector<char> staged(backend.uses_host_memory() ? 0 : buffer.bytes());
   if (!staged.empty()) backend.download(buffer.data(), staged.data(), buffer.bytes());
   const void* source = staged.empty() ? buffer.data() : staged.data();
-  Device("cpu").backend().cast({source, this->dtype(), &shape()}, {destination, dtype, &shape()});
+  Device::host().backend().cast({source, this->dtype(), &shape()}, {destination, dtype, &shape()});
 }
 
 void Tensor::check_count(const Shape& shape, size_t count) {

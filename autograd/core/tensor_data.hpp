@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "autograd/core/recording_notes.hpp"
 #include "backends/core/buffer.hpp"
 
 namespace tarn {
@@ -37,6 +38,8 @@ struct VariableData {
   TensorSpec spec;
   Device device;
   std::atomic<int64_t> version = 0;
+  Flag is_trainable{true};  ///< Always as in `options`.
+  Revision placement{};     ///< Of the type and the device.
   /// Held from reading the value until its successor is stored, where concurrent predictions advance a random stream.
   std::mutex update_mutex{};
   std::mutex mutex{};  ///< Guards the two below: concurrent predictions may be the first to read.

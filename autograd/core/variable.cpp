@@ -4,7 +4,6 @@
 
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
-#include "backends/core/settings.hpp"
 #include "backends/support/fail.hpp"
 
 namespace tarn {
@@ -59,8 +58,10 @@ Variable::Variable(const TensorSpec& spec, std::function<Tensor()> initialize, c
     : data_(std::make_shared<VariableData>()) {
   if (spec.shape.size() == unknown) fail("variable '{}' needs every size, got shape {}", options.name, spec.shape);
   data_->options = {options.name, options.trainable && is_floating(spec.dtype), options.constraint};
+  data_->is_trainable.set(data_->options.trainable);
   data_->spec = spec;
   data_->initialize = std::move(initialize);
+  if (RecordingNotes* notes = RecordingNotes::current()) notes->has_made_variable = true;
 }
 
 Tensor Variable::value() const {
@@ -69,30 +70,39 @@ Tensor Variable::value() const {
 }
 
 void Variable::assign(const Tensor& value) const {
-  Interpreter::top() == nullptr ? VariableData::of(*this).store(value) : Interpreter::Lowered()->assign(*this, value);
+  if (Interpreter::top() == nullptr) {
+    VariableData::of(*this).store(value);
+  } else {
+    Interpreter::Lowered()->assign(*this, value);
+  }
 }
 
 const std::string& Variable::name() const { return VariableData::of(*this).options.name; }
 const TensorSpec& Variable::spec() const { return VariableData::of(*this).spec; }
 Device Variable::device() const { return VariableData::of(*this).device; }
 int64_t Variable::version() const { return VariableData::of(*this).version; }
-const VariableOptions& Variable::options() const { return VariableData::of(*this).options; }
-bool Variable::trainable() const { return VariableData::of(*this).options.trainable; }
+bool Variable::trainable() const { return VariableData::of(*this).is_trainable.get(); }
+
+const VariableOptions& Variable::options() const {
+  trainable();  // A recording must know that the caller may read the flag.
+  return data_->options;
+}
 
 void Variable::set_trainable(bool trainable) const {
-  const bool next = trainable && is_floating(dtype());
-  if (std::exchange(data_->options.trainable, next) != next) note_settings_change();
+  VariableData& data = VariableData::of(*this);
+  data.options.trainable = trainable && is_floating(dtype());
+  data.is_trainable.set(data.options.trainable);
 }
 
 void Variable::to(Device device) const {
   if (std::exchange(VariableData::of(*this).device, device) == device) return;
-  note_settings_change();
+  data_->placement.advance();
   if (data_->value.defined()) data_->store(data_->value);
 }
 
 void Variable::to(DType dtype) const {
   if (std::exchange(VariableData::of(*this).spec.dtype, dtype) == dtype) return;
-  note_settings_change();
+  data_->placement.advance();
   if (data_->value.defined()) data_->store(data_->value);
   set_trainable(trainable());
 }

@@ -1,4 +1,4 @@
-// Attention is defined by plain ops. For float32 on the cpu, two tiled ops stand in for it and its first gradient.
+// Attention is defined by plain ops. Two fused ops stand in for it and its first gradient where a backend has them.
 
 #include "autograd/ops/attention.hpp"
 
@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "autograd/ops/common.hpp"
-#include "backends/cpu/kernels/attention.hpp"
+#include "autograd/ops/fused_op.hpp"
 
 namespace tarn {
 namespace {
@@ -40,30 +40,13 @@ void check_arguments(const Shape& query, const Shape& key, const Shape& value, c
   }
 }
 
-/// The attributes of both ops. Their inputs start with query, key, value, bias and mask, all of four axes; a bias or
-/// mask that is absent is one element that nothing reads.
-struct Tiling {
-  double scale;
-  bool is_causal;
-  std::optional<double> cap;
-  bool has_bias;
-  bool has_mask;
-
-  AttentionOptions options(const Tensors& in) const {
-    return {has_bias ? in[3] : Tensor(), has_mask ? in[4] : Tensor(), scale, is_causal, cap};
-  }
-
-  cpu::AttentionProblem problem(std::span<const In> in) const {
-    return {in[0],
-            in[1],
-            in[2],
-            has_bias ? in[3] : In(),
-            has_mask ? in[4] : In(),
-            static_cast<float>(scale),
-            static_cast<float>(cap.value_or(0)),
-            is_causal};
-  }
-};
+/// The definition of attention, on the operands of `ir::Attention`.
+Tensor unfused_attention(const ir::Attention& attention, const Tensors& in) {
+  using enum ir::Attention::Operand;
+  const AttentionOptions options{attention.has_bias ? in[bias] : Tensor(), attention.has_mask ? in[mask] : Tensor(),
+                                 attention.scale, attention.is_causal, attention.soft_cap};
+  return weighted_values(attention_weights(in[query], in[key], options), in[value]);
+}
 
 /// The mapped axis joins the batch. A bias or mask that all samples share stays as it is, unless it needs a gradient.
 Tensors batch_attention(const Batch& call, bool has_bias_gradient) {
@@ -71,78 +54,71 @@ Tensors batch_attention(const Batch& call, bool has_bias_gradient) {
   Tensors inputs = call.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Shape tail = inputs[i].shape().from(inputs[i].rank() - 3);
-    const bool may_stay = i == 4 || (i == 3 && !has_bias_gradient);
+    const bool may_stay = i == ir::Attention::mask || (i == ir::Attention::bias && !has_bias_gradient);
     if (may_stay && !call.mapped[i] && inputs[i].shape()[0] == 1) continue;
     inputs[i] = view_as(ops::broadcast_to(inputs[i], join({call.size, batch}, tail)),
                         join({multiply_sizes(call.size, batch)}, tail));
   }
   Tensors outputs = tarn::apply(call.op, inputs);
   for (Tensor& output : outputs) output = view_as(output, join({call.size, batch}, output.shape().from(1)));
-  if (has_bias_gradient) outputs[3] = sum_to(outputs[3], outputs[3].shape().with(1, call.inputs[3].shape()[-4]));
+  if (has_bias_gradient) {
+    Tensor& of_bias = outputs[ir::Attention::bias];
+    of_bias = sum_to(of_bias, of_bias.shape().with(1, call.inputs[ir::Attention::bias].shape()[-4]));
+  }
   return outputs;
 }
 
-/// (..., output, log of each row's total, upstream) -> the gradients of query, key, value and perhaps bias.
-class AttentionGradient final : public Op {
+class AttentionGradient final : public FusedOp {
  public:
-  AttentionGradient(const Tiling& tiling, bool of_bias) : tiling_(tiling), of_bias_(of_bias) {}
+  AttentionGradient(const ir::Attention& attention, bool of_bias) : attention_(attention), of_bias_(of_bias) {}
 
   std::string_view name() const override { return "attention_gradient"; }
-  Specs infer(const Specs& in) const override { return {in.begin(), in.begin() + (of_bias_ ? 4 : 3)}; }
-
-  void run(Backend& /*backend*/, std::span<const In> in, std::span<const Out> out) const override {
-    cpu::attention_gradient(tiling_.problem(in), in[5], in[6], in[7], out);
-  }
-
-  /// The output and the totals are functions of the other inputs, which the plain ops compute again.
-  Tensors vjp(const Pullback& call) const override {
-    const Tensors& in = call.inputs;
-    const auto plain = [&](const Tensors& x) {
-      return weighted_values(attention_weights(x[0], x[1], tiling_.options({x[0], x[1], x[2], x[3], in[4]})), x[2]);
-    };
-    const auto first_gradients = [&](const Tensors& x) {
-      Tensors gradients = tarn::vjp(plain, Tensors(x.begin(), x.end() - 1)).second(x.back());
-      gradients.resize(call.outputs.size());
-      return gradients;
-    };
-    const Tensors second = tarn::vjp(first_gradients, Tensors{in[0], in[1], in[2], in[3], in[7]}).second(call.upstream);
-    return {second[0], second[1], second[2], second[3], {}, {}, {}, second[4]};
-  }
-
+  ir::Kind kind() const override { return ir::AttentionGradient{attention_}; }
+  Specs infer(const Specs& in) const override { return {in.begin(), in.begin() + gradient_count()}; }
   Tensors batch(const Batch& call) const override { return batch_attention(call, of_bias_); }
 
+  /// The forward results are functions of the other inputs, so this computes them again.
+  Tensors unfused(const Tensors& in) const override {
+    const auto attended = [&](Tensors sources) {
+      sources.insert(sources.end(), in.begin() + gradient_count(), in.end());
+      return unfused_attention(attention_, sources);
+    };
+    const Tensors sources(in.begin(), in.begin() + gradient_count());
+    return tarn::vjp(attended, sources).second(in[ir::AttentionGradient::upstream]);
+  }
+
  private:
-  Tiling tiling_;
+  /// Those of query, key, value and perhaps bias, which are the first inputs.
+  int gradient_count() const { return of_bias_ ? 4 : 3; }
+
+  ir::Attention attention_;
   bool of_bias_;
 };
 
-class Attention final : public Op, public Expandable {
+class Attention final : public FusedOp {
  public:
-  explicit Attention(const Tiling& tiling) : tiling_(tiling) {}
-
-  Tensors in_plain_ops(const Tensors& in) const override {
-    return {weighted_values(attention_weights(in[0], in[1], tiling_.options(in)), in[2])};
-  }
+  explicit Attention(const ir::Attention& attention) : attention_(attention) {}
 
   std::string_view name() const override { return "attention"; }
-  Specs infer(const Specs& in) const override {
-    return {{in[0].shape.with(3, in[2].shape[3])}, {in[0].shape.with(3, 1)}};
-  }
+  ir::Kind kind() const override { return attention_; }
+  Tensors unfused(const Tensors& in) const override { return {unfused_attention(attention_, in)}; }
+  Tensors batch(const Batch& call) const override { return batch_attention(call, false); }
 
-  void run(Backend& /*backend*/, std::span<const In> in, std::span<const Out> out) const override {
-    cpu::attention(tiling_.problem(in), out[0], out[1]);
+  Specs infer(const Specs& in) const override {
+    const TensorSpec& query = in[ir::Attention::query];
+    return {{query.shape.with(-1, in[ir::Attention::value].shape[-1]), query.dtype},
+            {query.shape.with(-1, 1), query.dtype}};
   }
 
   Tensors vjp(const Pullback& call) const override {
     Tensors inputs = call.inputs;
-    inputs.insert(inputs.end(), {call.outputs[0], call.outputs[1], call.upstream[0]});
-    return tarn::apply(std::make_shared<AttentionGradient>(tiling_, call.wanted[3]), inputs);
+    inputs.insert(inputs.end(), call.outputs.begin(), call.outputs.end());
+    inputs.push_back(call.upstream[ir::Attention::attended]);
+    return apply_fused(std::make_shared<AttentionGradient>(attention_, call.wanted[ir::Attention::bias]), inputs);
   }
 
-  Tensors batch(const Batch& call) const override { return batch_attention(call, false); }
-
  private:
-  Tiling tiling_;
+  ir::Attention attention_;
 };
 
 Tensor with_four_axes(const Tensor& x, DType dtype, Device device) {
@@ -189,14 +165,14 @@ Tensor ops::dot_product_attention(const Tensor& query, const Tensor& key, const 
     check_arguments(query.shape(), key.shape(), value.shape(), options);
     const DType dtype = std::max({query.dtype(), key.dtype(), value.dtype(), DType::float32});
     const Device device = query.device();
-    if (dtype != DType::float32 || device != "cpu")
-      return weighted_values(attention_weights(query.to(dtype), key, options), value);
-    const Tiling tiling{scale_of(options, query.shape()), options.is_causal, options.logits_soft_cap,
-                        options.bias.defined(), options.mask.defined()};
-    return apply_op<Attention>(
-        {query.to(dtype), key.to(dtype), value.to(dtype), with_four_axes(options.bias, dtype, device),
-         with_four_axes(options.mask, DType::boolean, device)},
-        tiling);
+    const ir::Attention attention{.scale = scale_of(options, query.shape()),
+                                  .is_causal = options.is_causal,
+                                  .soft_cap = options.logits_soft_cap,
+                                  .has_bias = options.bias.defined(),
+                                  .has_mask = options.mask.defined()};
+    const Tensors inputs{query.to(dtype), key.to(dtype), value.to(dtype), with_four_axes(options.bias, dtype, device),
+                         with_four_axes(options.mask, DType::boolean, device)};
+    return apply_fused(std::make_shared<Attention>(attention), inputs)[ir::Attention::attended];
   });
 }
 

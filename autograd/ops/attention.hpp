@@ -5,14 +5,6 @@
 
 namespace tarn {
 
-/// The form of an op that stands in for plain ones.
-class Expandable {
- public:
-  virtual ~Expandable() = default;
-  /// Its first output.
-  virtual Tensors in_plain_ops(const Tensors& inputs) const = 0;
-};
-
 /// (batch, query heads, query length, key length).
 Tensor attention_weights(const Tensor& query, const Tensor& key, const ops::AttentionOptions& options);
 Tensor weighted_values(const Tensor& weights, const Tensor& value);

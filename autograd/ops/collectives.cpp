@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "autograd/capture/program.hpp"
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
 
 namespace tarn {
@@ -12,15 +12,28 @@ namespace {
 
 thread_local std::optional<Shard> statistics_shard;
 
+class Collective : public BuiltinOp {
+ public:
+  Collective(Communicator& ranks, const ir::AllReduce& kind) : ranks_(ranks), kind_(kind) {}
+
+  ir::Kind kind() const final { return kind_; }
+  Communicator* ranks() const final { return &ranks_; }
+  bool runs_on_empty_input() const final { return true; }
+
+ private:
+  Communicator& ranks_;
+  ir::AllReduce kind_;
+};
+
 /// In float64, so that pooling variances by their second moments cancels nothing that matters.
-class AllReduce final : public Op, public capture::Ordered {
+class AllReduce final : public Collective {
  public:
   /// With `moments_share`, the inputs are a mean and a variance that count by that share.
-  AllReduce(Communicator& group, std::optional<double> moments_share) : Ordered{group, false}, share_(moments_share) {}
+  AllReduce(Communicator& group, std::optional<double> moments_share)
+      : Collective(group, {ir::AllReduce::Phase::blocking, moments_share}), share_(moments_share) {}
 
-  std::string_view name() const override { return "sum over ranks"; }
+  std::string_view name() const override { return "all_reduce"; }
   Specs infer(const Specs& in) const override { return in; }
-  bool runs_on_empty_input() const override { return true; }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     std::vector<double> values;
@@ -36,7 +49,7 @@ class AllReduce final : public Op, public capture::Ordered {
       values[half + i] = *share_ * (values[half + i] + values[i] * values[i]);
       values[i] *= *share_;
     }
-    ranks.sum(values);
+    ranks()->sum(values);
     for (size_t i = 0; i < half; ++i) values[half + i] = std::max(values[half + i] - values[i] * values[i], 0.0);
     const double* next = values.data();
     for (const Out& part : out) {
@@ -56,36 +69,36 @@ class AllReduce final : public Op, public capture::Ordered {
 using Bucket = std::shared_ptr<std::vector<char>>;
 
 /// Its one output only orders FinishAllReduce after it.
-class StartAllReduce final : public Op, public capture::Ordered {
+class StartAllReduce final : public Collective {
  public:
-  StartAllReduce(Communicator& group, Bucket bucket) : Ordered{group, true}, bucket_(std::move(bucket)) {}
+  StartAllReduce(Communicator& group, Bucket bucket)
+      : Collective(group, {ir::AllReduce::Phase::start}), bucket_(std::move(bucket)) {}
 
-  std::string_view name() const override { return "start sum over ranks"; }
+  std::string_view name() const override { return "start_all_reduce"; }
   Specs infer(const Specs& /*in*/) const override { return {{{1}, DType::uint8}}; }
-  bool runs_on_empty_input() const override { return true; }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> /*out*/) const override {
     const int64_t element = size_of(in[0].dtype);
     char* next = bucket_->data();
     for (const In& part : in)
       backend.download(part.data, std::exchange(next, next + part.size() * element), part.size() * element);
-    ranks.start_sum(bucket_->data(), std::ssize(*bucket_) / element, in[0].dtype == DType::float64);
+    ranks()->start_sum(bucket_->data(), std::ssize(*bucket_) / element, in[0].dtype == DType::float64);
   }
 
  private:
   Bucket bucket_;
 };
 
-class FinishAllReduce final : public Op, public capture::Ordered {
+class FinishAllReduce final : public Collective {
  public:
   FinishAllReduce(Communicator& group, std::vector<Bucket> buckets, Specs specs)
-      : Ordered{group, false}, buckets_(std::move(buckets)), specs_(std::move(specs)) {}
+      : Collective(group, {ir::AllReduce::Phase::finish}), buckets_(std::move(buckets)), specs_(std::move(specs)) {}
 
-  std::string_view name() const override { return "finish sum over ranks"; }
+  std::string_view name() const override { return "finish_all_reduce"; }
   Specs infer(const Specs& /*in*/) const override { return specs_; }
 
   void run(Backend& backend, std::span<const In> /*in*/, std::span<const Out> out) const override {
-    ranks.finish_sums();
+    ranks()->finish_sums();
     auto part = out.begin();
     for (const Bucket& bucket : buckets_) {
       for (int64_t done = 0; done < std::ssize(*bucket); ++part) {

@@ -29,9 +29,6 @@ struct RandomState {
 RandomState random_state();
 void set_random_state(RandomState state);
 
-/// The calls of `random::next_seed` that this thread has made.
-int64_t seeds_drawn_by_thread();
-
 inline Tensor as_float(const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(DType::float32); }
 
 /// As (outer, size, inner) around one axis.
@@ -54,17 +51,5 @@ inline DType float_type(const Specs& inputs) {
 inline void expect_shape(std::string_view what, const Shape& shape, const Shape& expected) {
   if (!compatible(shape, expected)) fail("{} has shape {}; expected {}", what, shape, expected);
 }
-
-/// An op that treats leading axes as batch axes, so that the mapped axis is just one more.
-class LeadingAxesOp : public Op {
- public:
-  Tensors batch(const Batch& call) const override { return tarn::apply(call.op, call.all_stacked()); }
-};
-
-/// An op whose inputs broadcast.
-class BroadcastingOp : public Op {
- public:
-  Tensors batch(const Batch& call) const override { return tarn::apply(call.op, call.aligned()); }
-};
 
 }  // namespace tarn

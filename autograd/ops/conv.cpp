@@ -3,39 +3,11 @@
 
 #include "autograd/ops/conv.hpp"
 
+#include <tarn/ir/windows.hpp>
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
-#include "backends/core/window_rules.hpp"
 
 namespace tarn {
-Shape ConvSpec::output_shape(const Shape& input, const Shape& kernel) const {
-  if (groups < 1 || kernel[-1] % groups != 0) fail("{} filters do not divide into {} groups", kernel[-1], groups);
-  if (!sizes_agree(input[-1], checked_multiply(kernel[-2], groups))) {
-    fail("the input has {} channels, but a kernel of shape {}{} expects {}", input[-1], kernel,
-         groups > 1 ? fmt::format(" in {} groups", groups) : "", kernel[-2] * groups);
-  }
-  Shape output = input.with(-1, kernel[-1]);
-  for (int axis = 0; axis < rank(); ++axis) {
-    int64_t& size = output[axis - rank() - 1];
-    size = at_place([&] { return fmt::format("the kernel on spatial axis {} of {}", axis, input); },
-                    [&] { return slides[axis].output_size(size); });
-  }
-  return output;
-}
-
-ConvGeometry ConvSpec::geometry(const Shape& input, const Shape& kernel) const {
-  const int64_t set_count = sets(kernel).size();
-  ConvGeometry result{set_count, input.slice(0, input.rank() - rank() - 1).size() / set_count, input[-1], kernel[-1],
-                      groups};
-  for (int axis = 0; axis < rank(); ++axis) {
-    const Slide& slide = slides[axis];
-    const int64_t size = input[axis - rank() - 1];
-    result.axes[3 - rank() + axis] = {size,         slide.output_size(size), slide.size,
-                                      slide.stride, slide.dilation,          slide.margins(size).before};
-  }
-  return result;
-}
-
 namespace {
 
 /// Whether the mapped axis can join the batch, with one kernel for all slices.
@@ -46,90 +18,114 @@ bool shares_kernel(const ConvSpec& spec, const Batch& call) {
 Tensor gradient_of_input(const ConvSpec& spec, const Tensor& upstream, const Tensor& kernel, const Shape& input_shape);
 Tensor gradient_of_filter(const ConvSpec& spec, const Tensor& x, const Tensor& upstream, const Shape& kernel_shape);
 
+/// Each output element of the forward pass takes a multiplication and an addition for each element of its window.
+double conv_flops(const ConvSpec& spec, const Shape& output, const Shape& kernel) {
+  const Shape window = kernel.slice(spec.sets(kernel).rank(), kernel.rank() - 1);
+  return 2 * static_cast<double>(output.size()) * static_cast<double>(window.size());
+}
+
 /// Inputs: x, kernel, and perhaps a bias.
-class ConvForward final : public Op, public form::Conv {
+class ConvForward final : public BuiltinOp {
  public:
-  ConvForward(ConvSpec given, bool with_relu) : form::Conv{forward, std::move(given), with_relu} {}
+  ConvForward(ConvSpec spec, bool relu) : spec_(std::move(spec)), relu_(relu) {}
 
   std::string_view name() const override { return "conv"; }
+  ir::Kind kind() const override { return ir::Conv{spec_, relu_}; }
   Specs infer(const Specs& in) const override {
-    if (in.size() > 2) expect_shape("the bias", in[2].shape, join(spec.sets(in[1].shape), {in[1].shape[-1]}));
+    if (in.size() > 2) expect_shape("the bias", in[2].shape, join(spec_.sets(in[1].shape), {in[1].shape[-1]}));
     if (in[1].shape[-2] == 0) fail("the kernel has no input channels");
-    return {{spec.output_shape(in[0].shape, in[1].shape), float_type(in)}};
+    return {{spec_.output_shape(in[0].shape, in[1].shape), float_type(in)}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.conv(spec.geometry(in[0].shape(), in[1].shape()), relu, in[0], in[1], in.size() > 2 ? in[2] : In(), out[0]);
+    backend.conv(spec_.geometry(in[0].shape(), in[1].shape()), relu_, in[0], in[1],
+                 optional_operand(in, ir::Conv::bias), out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensors& in = call.inputs;
-    const Tensor g = relu ? keep_where_positive(call.upstream[0], call.outputs[0]) : call.upstream[0];
+    const Tensor g = relu_ ? keep_where_positive(call.upstream[0], call.outputs[0]) : call.upstream[0];
     Tensors gradients(in.size());
     if (in.size() > 2 && call.wanted[2]) {
-      const Shape sets = spec.sets(in[1].shape());
+      const Shape sets = spec_.sets(in[1].shape());
       const Shape rows{g.shape().slice(sets.rank(), g.rank() - 1).size(), g.shape()[-1]};
       gradients[2] = ops::sum(view_as(g, join(sets, rows)), -2);
     }
-    if (call.wanted[1]) gradients[1] = gradient_of_filter(spec, in[0], g, in[1].shape());
-    if (call.wanted[0]) gradients[0] = gradient_of_input(spec, g, in[1], in[0].shape());
+    if (call.wanted[1]) gradients[1] = gradient_of_filter(spec_, in[0], g, in[1].shape());
+    if (call.wanted[0]) gradients[0] = gradient_of_input(spec_, g, in[1], in[0].shape());
     return gradients;
   }
   Tensors batch(const Batch& call) const override {
-    return tarn::apply(call.op, shares_kernel(spec, call) ? call.inputs : call.all_stacked());
+    return tarn::apply(call.op, shares_kernel(spec_, call) ? call.inputs : call.all_stacked());
   }
-};
-
-/// Inputs: upstream, kernel.
-class ConvInputGradient final : public Op, public form::Conv {
- public:
-  ConvInputGradient(ConvSpec given, Shape input_shape)
-      : Conv{Pass::input_gradient, std::move(given)}, input_shape_(std::move(input_shape)) {}
-
-  std::string_view name() const override { return "conv_input_gradient"; }
-  Specs infer(const Specs& in) const override {
-    expect_shape("the upstream", in[0].shape, spec.output_shape(input_shape_, in[1].shape));
-    return {{input_shape_, float_type(in)}};
-  }
-  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.conv_input_gradient(spec.geometry(input_shape_, in[1].shape()), in[0], in[1], out[0]);
-  }
-  Tensors vjp(const Pullback& call) const override {
-    const Tensors& in = call.inputs;
-    return {call.wanted[0] ? apply_op<ConvForward>({call.upstream[0], in[1]}, spec, false) : Tensor(),
-            call.wanted[1] ? gradient_of_filter(spec, call.upstream[0], in[0], in[1].shape()) : Tensor()};
-  }
-  Tensors batch(const Batch& call) const override {
-    const Tensors in = shares_kernel(spec, call) ? call.inputs : call.all_stacked();
-    return {gradient_of_input(spec, in[0], in[1], join({call.size}, input_shape_))};
+  std::optional<double> flops(std::span<const In> in, std::span<const Out> out) const override {
+    return conv_flops(spec_, out[0].shape(), in[1].shape());
   }
 
  private:
+  ConvSpec spec_;
+  bool relu_;
+};
+
+/// Inputs: upstream, kernel.
+class ConvInputGradient final : public BuiltinOp {
+ public:
+  ConvInputGradient(ConvSpec spec, Shape input_shape) : spec_(std::move(spec)), input_shape_(std::move(input_shape)) {}
+
+  std::string_view name() const override { return "conv_input_gradient"; }
+  ir::Kind kind() const override { return ir::ConvInputGradient{spec_}; }
+  Specs infer(const Specs& in) const override {
+    expect_shape("the upstream", in[0].shape, spec_.output_shape(input_shape_, in[1].shape));
+    return {{input_shape_, float_type(in)}};
+  }
+  void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    backend.conv_input_gradient(spec_.geometry(input_shape_, in[1].shape()), in[0], in[1], out[0]);
+  }
+  Tensors vjp(const Pullback& call) const override {
+    const Tensors& in = call.inputs;
+    return {call.wanted[0] ? apply_op<ConvForward>({call.upstream[0], in[1]}, spec_, false) : Tensor(),
+            call.wanted[1] ? gradient_of_filter(spec_, call.upstream[0], in[0], in[1].shape()) : Tensor()};
+  }
+  Tensors batch(const Batch& call) const override {
+    const Tensors in = shares_kernel(spec_, call) ? call.inputs : call.all_stacked();
+    return {gradient_of_input(spec_, in[0], in[1], join({call.size}, input_shape_))};
+  }
+  std::optional<double> flops(std::span<const In> in, std::span<const Out> /*out*/) const override {
+    return conv_flops(spec_, in[0].shape(), in[1].shape());
+  }
+
+ private:
+  ConvSpec spec_;
   Shape input_shape_;
 };
 
 /// Inputs: x, upstream.
-class ConvFilterGradient final : public Op, public form::Conv {
+class ConvFilterGradient final : public BuiltinOp {
  public:
-  ConvFilterGradient(ConvSpec given, Shape kernel_shape)
-      : Conv{Pass::filter_gradient, std::move(given)}, kernel_shape_(std::move(kernel_shape)) {}
+  ConvFilterGradient(ConvSpec spec, Shape kernel_shape)
+      : spec_(std::move(spec)), kernel_shape_(std::move(kernel_shape)) {}
 
   std::string_view name() const override { return "conv_filter_gradient"; }
+  ir::Kind kind() const override { return ir::ConvFilterGradient{spec_}; }
   Specs infer(const Specs& in) const override {
-    expect_shape("the upstream", in[1].shape, spec.output_shape(in[0].shape, kernel_shape_));
+    expect_shape("the upstream", in[1].shape, spec_.output_shape(in[0].shape, kernel_shape_));
     return {{kernel_shape_, float_type(in)}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.conv_filter_gradient(spec.geometry(in[0].shape(), kernel_shape_), in[0], in[1], out[0]);
+    backend.conv_filter_gradient(spec_.geometry(in[0].shape(), kernel_shape_), in[0], in[1], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensors& in = call.inputs;
-    return {call.wanted[0] ? gradient_of_input(spec, in[1], call.upstream[0], in[0].shape()) : Tensor(),
-            call.wanted[1] ? apply_op<ConvForward>({in[0], call.upstream[0]}, spec, false) : Tensor()};
+    return {call.wanted[0] ? gradient_of_input(spec_, in[1], call.upstream[0], in[0].shape()) : Tensor(),
+            call.wanted[1] ? apply_op<ConvForward>({in[0], call.upstream[0]}, spec_, false) : Tensor()};
   }
   Tensors batch(const Batch& call) const override {
-    return {gradient_of_filter(spec, call.stacked(0), call.stacked(1), join({call.size}, kernel_shape_))};
+    return {gradient_of_filter(spec_, call.stacked(0), call.stacked(1), join({call.size}, kernel_shape_))};
+  }
+  std::optional<double> flops(std::span<const In> in, std::span<const Out> out) const override {
+    return conv_flops(spec_, in[1].shape(), out[0].shape());
   }
 
  private:
+  ConvSpec spec_;
   Shape kernel_shape_;
 };
 
@@ -151,8 +147,8 @@ class ConvArguments {
     if (input.rank() <= rank) fail("conv: the input has shape {}; expected {} spatial axes and channels", input, rank);
     spec = at_place("conv", [&] {
       return ConvSpec{
-          make_slides(rank, "kernel_size", kernel.slice(0, rank).sizes(), options.strides.empty() ? 1 : options.strides,
-                      options.dilation_rate, options.padding),
+          make_window_axes(rank, "kernel_size", kernel.slice(0, rank).sizes(),
+                           options.strides.empty() ? 1 : options.strides, options.dilation_rate, options.padding),
           options.groups};
     });
     channel_axis_ = options.data_format.channels_first() ? -rank - 1 : -1;
@@ -173,7 +169,7 @@ class ConvArguments {
 
 }  // namespace
 
-OpPtr conv_op(const ConvSpec& spec, bool relu) { return std::make_shared<ConvForward>(spec, relu); }
+OpPtr make_op(const ir::Conv& conv) { return std::make_shared<ConvForward>(conv.spec, conv.relu); }
 
 Tensor conv_with_bias(const Tensor& x, const Tensor& kernel, const Tensor& bias, bool relu,
                       const ops::ConvolutionOptions& options) {

@@ -12,20 +12,21 @@ Tensor pool_globally(std::string_view name, Tensor (*reduce)(const Tensor&, cons
     const SpatialAxes axes = SpatialAxes::of(x.shape(), options.data_format, options.spatial_rank, {});
     if (axes.spatial_sizes(x.shape()).size() == 0)
       fail("the input of shape {} has a spatial axis of size 0", x.shape());
-    const Tensor pooled = reduce(axes.flattened(as_float(x)), axes.flat_axis(), false);
+    const Tensor pooled = reduce(flatten_spatial(as_float(x), axes), axes.flat_axis(), false);
     return options.keepdims ? view_as(pooled, axes.with_spatial(x.shape(), std::vector<int64_t>(axes.rank, 1)))
                             : pooled;
   });
 }
 
 /// The smallest input that pools to `pooled` cells.
-int64_t unpooled_size(const Slide& slide, int64_t pooled) {
-  if (slide.mode == Padding::Mode::same) return multiply_sizes(pooled, slide.stride);
+int64_t unpooled_size(const WindowAxis& window_axis, int64_t pooled) {
+  if (window_axis.mode == Padding::Mode::same) return multiply_sizes(pooled, window_axis.stride);
   if (pooled == unknown) return unknown;
-  const int64_t size = checked_add(checked_multiply(pooled - 1, slide.stride), slide.extent()) -
-                       checked_add(slide.listed.before, slide.listed.after);
+  const int64_t size = checked_add(checked_multiply(pooled - 1, window_axis.stride), window_axis.extent()) -
+                       checked_add(window_axis.listed.before, window_axis.listed.after);
   if (size < 1)
-    fail("padding [{}, {}] leaves no output from {} windows", slide.listed.before, slide.listed.after, pooled);
+    fail("padding [{}, {}] leaves no output from {} windows", window_axis.listed.before, window_axis.listed.after,
+         pooled);
   return size;
 }
 
@@ -66,16 +67,16 @@ Tensor max_unpool(const Tensor& values, const Tensor& indices, const UnpoolOptio
                                              {options.pool_size.listed_axes(), options.strides.listed_axes(),
                                               options.padding.listed_axes(), options.output_size.listed_axes()});
     expect_shape("the tensor of indices", indices.shape(), values.shape());
-    const PoolSpec spec =
-        sliding_spec(axes, make_slides(axes.rank, "pool_size", options.pool_size, options.strides, 1, options.padding));
+    const PoolSpec spec = sliding_spec(
+        axes, make_window_axes(axes.rank, "pool_size", options.pool_size, options.strides, 1, options.padding));
     Shape sizes = options.output_size.empty() ? Shape() : options.output_size.positive(axes.rank, "output_size");
     for (int axis = sizes.rank(); axis < axes.rank; ++axis) {
-      sizes.push_back(unpooled_size(spec.rules[axis].slide, values.shape()[axes.spatial(axis)]));
+      sizes.push_back(unpooled_size(spec.rules[axis].window_axis, values.shape()[axes.spatial(axis)]));
     }
     const Tensor flat = at_place([&] { return fmt::format("into the spatial shape {}", sizes); },
                                  [&] {
-                                   return scatter_add(axes.flattened(as_float(values)), axes.flattened(indices),
-                                                      axes.flat_axis(), sizes.size());
+                                   return scatter_add(flatten_spatial(as_float(values), axes),
+                                                      flatten_spatial(indices, axes), axes.flat_axis(), sizes.size());
                                  });
     return view_as(flat, axes.with_spatial(values.shape(), sizes));
   });

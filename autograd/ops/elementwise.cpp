@@ -2,22 +2,23 @@
 
 #include <algorithm>
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-class BinaryOp final : public BroadcastingOp, public form::BinaryCode {
+class BinaryOp final : public BroadcastingOp {
  public:
-  BinaryOp(Binary operation, std::string_view name) : BinaryCode{{}, operation}, name_(name) {}
+  BinaryOp(Binary code, std::string_view name) : code_(code), name_(name) {}
 
   std::string_view name() const override { return name_; }
+  ir::Kind kind() const override { return ir::BinaryFunction{code_}; }
   Specs infer(const Specs& in) const override {
-    return {{broadcast_shapes(in[0].shape, in[1].shape), is_comparison(code) ? DType::boolean : in[0].dtype}};
+    return {{broadcast_shapes(in[0].shape, in[1].shape), is_comparison(code_) ? DType::boolean : in[0].dtype}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.binary(code, in[0], in[1], out[0]);
+    backend.binary(code_, in[0], in[1], out[0]);
   }
 
   Tensors vjp(const Pullback& call) const override {
@@ -36,7 +37,7 @@ class BinaryOp final : public BroadcastingOp, public form::BinaryCode {
     const Tensor& b = call.inputs[1];
     const Tensor& y = call.outputs[0];
     const Tensor& g = call.upstream[0];
-    switch (code) {
+    switch (code_) {
       case Binary::add: return g;
       case Binary::subtract: return is_left ? g : -g;
       case Binary::multiply: return g * (is_left ? b : a);
@@ -49,16 +50,23 @@ class BinaryOp final : public BroadcastingOp, public form::BinaryCode {
       case Binary::minimum:
         return ops::where(ops::equal(a, b), 0.5 * g, ops::where(ops::equal(is_left ? a : b, y), g, 0));
       case Binary::keep_where_positive: return is_left ? keep_where_positive(g, b) : Tensor();
-      default: return {};
+      case Binary::floor_divide:
+      case Binary::equal:
+      case Binary::not_equal:
+      case Binary::less:
+      case Binary::less_equal: break;
     }
+    return {};
   }
 
+  Binary code_;
   std::string_view name_;
 };
 
-class Where final : public BroadcastingOp, public form::Where {
+class Where final : public BroadcastingOp {
  public:
   std::string_view name() const override { return "where"; }
+  ir::Kind kind() const override { return ir::Select{}; }
   Specs infer(const Specs& in) const override {
     return {{broadcast_shapes(in[0].shape, broadcast_shapes(in[1].shape, in[2].shape)), in[1].dtype}};
   }

@@ -33,7 +33,8 @@ PoolSpec fractional_spec(const Shape& x, const FractionalPoolOptions& o) {
   const std::vector<int64_t> sizes = o.pool_size.positive(spec.axes.rank, "pool_size");
   const std::vector<int64_t> outputs = output_sizes(o, spec.axes.spatial_sizes(x));
   for (int axis = 0; axis < spec.axes.rank; ++axis) {
-    spec.rules.push_back({.kind = WindowRule::Kind::fractional, .slide = {sizes[axis]}, .outputs = outputs[axis]});
+    spec.rules.push_back(
+        {.kind = WindowRule::Kind::fractional, .window_axis = {sizes[axis]}, .outputs = outputs[axis]});
   }
   return spec;
 }
@@ -41,7 +42,7 @@ PoolSpec fractional_spec(const Shape& x, const FractionalPoolOptions& o) {
 /// Along one axis, the cells of each sample's windows, as (samples, windows * size), from u of shape (samples, 1).
 /// With j = floor(u * room), floor((i + u) * room / gaps) is (i * room + j) / gaps in integers.
 Tensor window_cells(const WindowRule& rule, int64_t input_size, const Tensor& u) {
-  const int64_t room = input_size - rule.slide.size;
+  const int64_t room = input_size - rule.window_axis.size;
   const int64_t gaps = std::max<int64_t>(rule.outputs - 1, 1);
   constexpr int64_t resolution = int64_t{1} << 24;
   const Tensor fraction = ops::clip((u * resolution).to(DType::int64), 0, resolution - 1);
@@ -49,8 +50,8 @@ Tensor window_cells(const WindowRule& rule, int64_t input_size, const Tensor& u)
   const Tensor i = ops::arange(rule.outputs, DType::int64, u.device());
   const Tensor starts = ops::where(ops::equal(i, rule.outputs - 1), room,
                                    ops::floor_divide(i * room + j, gaps) - ops::floor_divide(j, gaps));
-  return view_as(ops::expand_dims(starts, -1) + ops::arange(rule.slide.size, DType::int64, u.device()),
-                 {u.shape()[0], multiply_sizes(rule.outputs, rule.slide.size)});
+  return view_as(ops::expand_dims(starts, -1) + ops::arange(rule.window_axis.size, DType::int64, u.device()),
+                 {u.shape()[0], multiply_sizes(rule.outputs, rule.window_axis.size)});
 }
 
 /// Each sample has its own windows, so they are first laid side by side, and then pooled like any others.
@@ -66,17 +67,17 @@ Tensors pool_per_sample(const Tensor& x, const PoolSpec& spec, const Tensor& off
 
   Tensor cells = ops::zeros({samples, 1}, DType::int64, x.device());
   Shape laid_out;
-  std::vector<Slide> slides;
+  std::vector<WindowAxis> window_axes;
   for (int axis = 0; axis < axes.rank; ++axis) {
     const Tensor along = window_cells(spec.rules[axis], sizes[axis], ops::slice_axis(u, 1, {axis, axis + 1}));
     laid_out.push_back(along.shape()[1]);
     cells = view_as(ops::expand_dims(cells * sizes[axis], 2) + ops::expand_dims(along, 1), {samples, laid_out.size()});
-    slides.push_back({spec.rules[axis].slide.size, spec.rules[axis].slide.size});
+    window_axes.push_back({spec.rules[axis].window_axis.size, spec.rules[axis].window_axis.size});
   }
   const Tensor flat = view_as(ops::move_axis(x, axes.channel(), -1), {samples, sizes.size(), channels});
   const Tensor windows =
       view_as(ops::take_along_axis(flat, ops::expand_dims(cells, 2), 1), join(join({samples}, laid_out), {channels}));
-  const PoolSpec side_by_side = sliding_spec({axes.rank, false}, slides);
+  const PoolSpec side_by_side = sliding_spec({axes.rank, false}, window_axes);
   Tensors results = with_indices ? pool_max(windows, side_by_side, true) : Tensors{pool_max(windows, side_by_side)};
   if (with_indices)
     results[1] = ops::take_along_axis(cells, view_as(results[1], {samples, results[1].shape().from(1).size()}), 1);

@@ -1,33 +1,39 @@
 // Gathering by index, and its transpose. Both ops work on (outer, size, inner).
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-class Indexed final : public Op, public form::Indexed {
+/// Gathers without `scattered_size`, and with it scatters into that many entries.
+class Indexed final : public BuiltinOp {
  public:
-  explicit Indexed(std::optional<int64_t> size) : form::Indexed{size} {}
+  explicit Indexed(std::optional<int64_t> scattered_size) : scattered_size_(scattered_size) {}
 
-  std::string_view name() const override { return scattered_size ? "scatter_add" : "take"; }
+  std::string_view name() const override { return scattered_size_ ? "scatter_add" : "take"; }
+  ir::Kind kind() const override { return scattered_size_ ? ir::Kind(ir::ScatterAdd{}) : ir::Kind(ir::Gather{}); }
   Specs infer(const Specs& in) const override {
-    if (scattered_size) return {{in[0].shape.with(1, *scattered_size), float_type({in[0]})}};
+    if (scattered_size_) return {{in[0].shape.with(1, *scattered_size_), float_type({in[0]})}};
     if (in[0].shape[1] == 0 && in[1].shape[1] > 0) fail("there is nothing to take from an axis of size 0");
     return {{in[0].shape.with(1, in[1].shape[1]), in[0].dtype}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    scattered_size ? backend.scatter_add(in[0], in[1], out[0]) : backend.gather(in[0], in[1], out[0]);
+    if (scattered_size_) {
+      backend.scatter_add(in[0], in[1], out[0]);
+    } else {
+      backend.gather(in[0], in[1], out[0]);
+    }
   }
   Tensors vjp(const Pullback& call) const override {
-    const std::optional<int64_t> size = scattered_size ? std::nullopt : std::optional(call.inputs[0].shape()[1]);
+    const std::optional<int64_t> size = scattered_size_ ? std::nullopt : std::optional(call.inputs[0].shape()[1]);
     return {apply_op<Indexed>({call.upstream[0], call.inputs[1]}, size)};
   }
   Tensors batch(const Batch& call) const override {
     const Shape slice = call.inputs[0].shape().from(call.mapped[0] ? 1 : 0);
     Tensor indices = call.inputs[1];
     const Shape index_tail = indices.shape().from(indices.rank() - 2);
-    if (!scattered_size && !call.mapped[0] && slice[0] == 1) {
+    if (!scattered_size_ && !call.mapped[0] && slice[0] == 1) {
       // One table serves every slice, and is not copied.
       const Tensor all = view_as(indices, {1, multiply_sizes(call.size, index_tail[0]), index_tail[1]});
       return {view_as(tarn::apply(call.op, {call.inputs[0], all})[0], {call.size, 1, index_tail[0], slice[2]})};
@@ -39,6 +45,9 @@ class Indexed final : public Op, public form::Indexed {
     const Tensor result = tarn::apply(call.op, {view_as(call.stacked(0), slice.with(0, outer)), indices})[0];
     return {view_as(result, join({call.size, slice[0]}, result.shape().from(1)))};
   }
+
+ private:
+  std::optional<int64_t> scattered_size_;
 };
 
 Tensor integer_indices(const Tensor& indices) {

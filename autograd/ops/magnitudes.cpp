@@ -2,15 +2,17 @@
 
 #include <algorithm>
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
 
 namespace tarn {
 namespace {
 
 /// n tensors -> (n, 2): the least and the greatest element of each.
-class Extremes final : public Op {
+class Extremes final : public BuiltinOp {
  public:
   std::string_view name() const override { return "extremes"; }
+  ir::Kind kind() const override { return ir::Extremes{}; }
   Specs infer(const Specs& in) const override { return {{{std::ssize(in), 2}, float_type(in)}}; }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {

@@ -1,7 +1,7 @@
 #include <tarn/ops/matmul.hpp>
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
@@ -9,14 +9,16 @@ namespace {
 Shape leading_axes(const Shape& matrices) { return matrices.slice(0, matrices.rank() - 2); }
 
 /// Both inputs have the same leading axes.
-class Matmul final : public Op, public form::Matmul {
+class Matmul final : public BuiltinOp {
  public:
-  explicit Matmul(const ops::MatmulOptions& options) : form::Matmul{options.transpose_a, options.transpose_b} {}
+  explicit Matmul(const ops::MatmulOptions& options)
+      : transpose_a_(options.transpose_a), transpose_b_(options.transpose_b) {}
 
   std::string_view name() const override { return "matmul"; }
+  ir::Kind kind() const override { return ir::Matmul{transpose_a_, transpose_b_}; }
   Specs infer(const Specs& in) const override {
     const MatmulGeometry sizes = geometry(in[0].shape, in[1].shape);
-    const int64_t depth_of_b = in[1].shape[transpose_b ? -1 : -2];
+    const int64_t depth_of_b = in[1].shape[transpose_b_ ? -1 : -2];
     if (!sizes_agree(sizes.depth, depth_of_b)) {
       fail("shapes {} and {} do not multiply: {} columns meet {} rows", in[0].shape, in[1].shape, sizes.depth,
            depth_of_b);
@@ -32,24 +34,30 @@ class Matmul final : public Op, public form::Matmul {
     const Tensor& g = call.upstream[0];
     Tensors gradients(2);
     if (call.wanted[0])
-      gradients[0] = transpose_a ? ops::matmul(b, g, {transpose_b, true}) : ops::matmul(g, b, {false, !transpose_b});
+      gradients[0] = transpose_a_ ? ops::matmul(b, g, {transpose_b_, true}) : ops::matmul(g, b, {false, !transpose_b_});
     if (call.wanted[1])
-      gradients[1] = transpose_b ? ops::matmul(g, a, {true, transpose_a}) : ops::matmul(a, g, {!transpose_a, false});
+      gradients[1] = transpose_b_ ? ops::matmul(g, a, {true, transpose_a_}) : ops::matmul(a, g, {!transpose_a_, false});
     return gradients;
   }
   Tensors batch(const Batch& call) const override {
-    return {ops::matmul(call.inputs[0], call.inputs[1], {transpose_a, transpose_b})};
+    return {ops::matmul(call.inputs[0], call.inputs[1], {transpose_a_, transpose_b_})};
+  }
+  std::optional<double> flops(std::span<const In> in, std::span<const Out> out) const override {
+    return 2 * static_cast<double>(out[0].size()) * static_cast<double>(geometry(in[0].shape(), in[1].shape()).depth);
   }
 
  private:
   MatmulGeometry geometry(const Shape& a, const Shape& b) const {
     return {leading_axes(a).size(),
-            a[transpose_a ? -1 : -2],
-            b[transpose_b ? -2 : -1],
-            a[transpose_a ? -2 : -1],
-            transpose_a,
-            transpose_b};
+            a[transpose_a_ ? -1 : -2],
+            b[transpose_b_ ? -2 : -1],
+            a[transpose_a_ ? -2 : -1],
+            transpose_a_,
+            transpose_b_};
   }
+
+  bool transpose_a_;
+  bool transpose_b_;
 };
 
 }  // namespace

@@ -3,9 +3,9 @@
 
 #include <tarn/ops/norm.hpp>
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/collectives.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
@@ -17,10 +17,8 @@ int64_t values_per_channel(const Tensor& x) { return x.shape()[0] * x.shape()[2]
 AxisSplit split_of(const In& x) { return split_at(x.shape(), 1, 2); }
 
 /// An op whose channels are independent, so that the mapped axis can join them.
-class PerChannelOp : public Op, public form::Norm {
+class PerChannelOp : public BuiltinOp {
  public:
-  explicit PerChannelOp(Step own, bool with_relu = false) : Norm{own, with_relu} {}
-
   Tensors batch(const Batch& call) const override {
     Tensors inputs = call.all_stacked();
     const Shape data = inputs[0].shape();
@@ -50,8 +48,8 @@ class PerChannelOp : public Op, public form::Norm {
 
 class ChannelMoments final : public PerChannelOp {
  public:
-  ChannelMoments() : PerChannelOp(Step::moments) {}
   std::string_view name() const override { return "channel_moments"; }
+  ir::Kind kind() const override { return ir::ChannelMoments{}; }
   Specs infer(const Specs& in) const override { return Specs(2, channel_spec(in)); }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     backend.channel_moments(split_of(in[0]), in[0], out[0], out[1]);
@@ -66,8 +64,8 @@ class ChannelMoments final : public PerChannelOp {
 /// (dy, x, mean) -> the sums of dy and of dy * (x - mean).
 class BatchNormSums final : public PerChannelOp {
  public:
-  BatchNormSums() : PerChannelOp(Step::sums) {}
   std::string_view name() const override { return "batch_norm_sums"; }
+  ir::Kind kind() const override { return ir::BatchNormSums{}; }
   Specs infer(const Specs& in) const override { return Specs(2, channel_spec(in)); }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     backend.batch_norm_sums(split_of(in[0]), in[0], in[1], in[2], out[0], out[1]);
@@ -83,8 +81,8 @@ class BatchNormSums final : public PerChannelOp {
 /// (dy, x, mean, a, b, c) -> a * dy + b * (x - mean) + c.
 class BatchNormGradient final : public PerChannelOp {
  public:
-  BatchNormGradient() : PerChannelOp(Step::gradient) {}
   std::string_view name() const override { return "batch_norm_gradient"; }
+  ir::Kind kind() const override { return ir::BatchNormGradient{}; }
   Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     backend.batch_norm_gradient(split_of(in[0]), in[0], in[1], in[2], in[3], in[4], in[5], out[0]);
@@ -104,13 +102,16 @@ class BatchNorm final : public PerChannelOp {
   /// With `own_statistics`, mean and deviation are those of x. The gradient through them is then folded into that of
   /// x, which takes two passes over the data in place of five. With `shard`, they are those of the whole batch, of
   /// which x is one rank's part.
-  BatchNorm(bool own_statistics, std::optional<Shard> shard, bool with_relu = false)
-      : PerChannelOp(Step::apply, with_relu), own_statistics_(own_statistics), shard_(shard) {}
+  BatchNorm(bool own_statistics, std::optional<Shard> shard, bool relu = false)
+      : own_statistics_(own_statistics), shard_(shard), relu_(relu) {}
 
   std::string_view name() const override { return "batch_norm"; }
+  ir::Kind kind() const override { return ir::BatchNorm{relu_}; }
   Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.batch_norm(split_of(in[0]), relu, in[0], in[1], in[2], in[3], in[4], in.size() > 5 ? in[5] : In(), out[0]);
+    using enum ir::BatchNorm::Operand;
+    backend.batch_norm(split_of(in[x]), relu_, in[x], in[mean], in[inverse_deviation], in[gamma], in[beta],
+                       optional_operand(in, residual), out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensor& x = call.inputs[0];
@@ -140,6 +141,7 @@ class BatchNorm final : public PerChannelOp {
  private:
   bool own_statistics_;
   std::optional<Shard> shard_;
+  bool relu_;
 };
 
 Tensor around_channels(const Tensor& x, int64_t axis) {
@@ -161,7 +163,7 @@ Tensor normalize(const Tensor& data, const ops::Moments& moments, const Tensor& 
 
 }  // namespace
 
-OpPtr fused_norm_op(bool relu) { return std::make_shared<BatchNorm>(false, std::nullopt, relu); }
+OpPtr make_op(const ir::BatchNorm& norm) { return std::make_shared<BatchNorm>(false, std::nullopt, norm.relu); }
 
 namespace ops {
 

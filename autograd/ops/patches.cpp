@@ -9,26 +9,27 @@ namespace {
 /// Sliding windows over an image that has been padded so far that all of them fit.
 struct PaddedWindows {
   SpatialAxes axes;
-  std::vector<Slide> slides;
+  std::vector<WindowAxis> window_axes;
   std::vector<Margins> margins{};
   Shape padded{};
   Shape counts{};
   Shape taps{};
 
-  PaddedWindows(SpatialAxes spatial_axes, std::vector<Slide> given, const Shape& sizes)
-      : axes(spatial_axes), slides(std::move(given)) {
+  PaddedWindows(SpatialAxes spatial_axes, std::vector<WindowAxis> given, const Shape& sizes)
+      : axes(spatial_axes), window_axes(std::move(given)) {
     for (int axis = 0; axis < axes.rank; ++axis) {
-      const Slide& slide = slides[axis];
+      const WindowAxis& window_axis = window_axes[axis];
       const int64_t count =
-          at_place(fmt::format("spatial axis {}", axis), [&] { return slide.output_size(sizes[axis]); });
-      Margins added = count == unknown ? Margins() : slide.margins(sizes[axis]);
+          at_place(fmt::format("spatial axis {}", axis), [&] { return window_axis.output_size(sizes[axis]); });
+      Margins added = count == unknown ? Margins() : window_axis.margins(sizes[axis]);
       if (count != unknown) {
-        added.after = std::max(added.after, (count - 1) * slide.stride + slide.extent() - added.before - sizes[axis]);
+        added.after =
+            std::max(added.after, (count - 1) * window_axis.stride + window_axis.extent() - added.before - sizes[axis]);
       }
       margins.push_back(added);
       padded.push_back(add_sizes(sizes[axis], added.before + added.after));
       counts.push_back(count);
-      taps.push_back(slide.size);
+      taps.push_back(window_axis.size);
     }
   }
 
@@ -50,9 +51,9 @@ struct PaddedWindows {
   Tensor tap_of(const Tensor& x, int64_t tap) const {
     std::vector<Slice> ranges(x.rank());
     for (int axis = axes.rank - 1; axis >= 0; tap /= taps[axis--]) {
-      const int64_t start = tap % taps[axis] * slides[axis].dilation;
-      ranges.end()[axes.spatial(axis)] = {start, start + (counts[axis] - 1) * slides[axis].stride + 1,
-                                          slides[axis].stride};
+      const int64_t start = tap % taps[axis] * window_axes[axis].dilation;
+      ranges.end()[axes.spatial(axis)] = {start, start + (counts[axis] - 1) * window_axes[axis].stride + 1,
+                                          window_axes[axis].stride};
     }
     return ops::slice(x, ranges);
   }
@@ -66,8 +67,8 @@ struct PaddedWindows {
     const int first_tap = axes.channels_first ? 0 : axes.rank;
     Tensor numbers;
     for (int axis = 0; axis < axes.rank; ++axis) {
-      const Tensor along = steps(taps[axis], slides[axis].dilation, first_tap + axis) +
-                           steps(counts[axis], slides[axis].stride, axes.rank - first_tap + axis);
+      const Tensor along = steps(taps[axis], window_axes[axis].dilation, first_tap + axis) +
+                           steps(counts[axis], window_axes[axis].stride, axes.rank - first_tap + axis);
       numbers = axis == 0 ? along : numbers * padded[axis] + along;
     }
     return view_as(numbers, {multiply_sizes(taps.size(), counts.size())});
@@ -80,9 +81,9 @@ struct PaddedWindows {
 };
 
 template <class Options>
-std::vector<Slide> patch_slides(int rank, const Options& o) {
+std::vector<WindowAxis> patch_slides(int rank, const Options& o) {
   o.dilation.positive(rank, "dilation");
-  return make_slides(rank, "kernel_size", o.kernel_size, o.stride.positive(rank, "stride"), o.dilation, o.padding);
+  return make_window_axes(rank, "kernel_size", o.kernel_size, o.stride.positive(rank, "stride"), o.dilation, o.padding);
 }
 
 }  // namespace
@@ -95,10 +96,10 @@ Tensor reduce_window(const Tensor& x, const Operand& initial,
   return pooling_call("reduce_window", options, [&] {
     const PoolSpec spec = windowed_spec(x.shape(), options, options.dilation_rate);
     const Shape output = spec.output_shape(x.shape());
-    std::vector<Slide> slides;
-    for (const WindowRule& rule : spec.rules) slides.push_back(rule.slide);
+    std::vector<WindowAxis> window_axes;
+    for (const WindowRule& rule : spec.rules) window_axes.push_back(rule.window_axis);
     const Shape sizes = spec.axes.spatial_sizes(x.shape());
-    const PaddedWindows windows(spec.axes, slides, sizes);
+    const PaddedWindows windows(spec.axes, window_axes, sizes);
     const Tensors operands = Operand::unify(x, initial);
     const Tensor padded = windows.pad(operands[0]);
     const Tensor is_input =
@@ -123,7 +124,7 @@ Tensor unfold(const Tensor& x, const UnfoldOptions& options) {
                                              {options.kernel_size.listed_axes(), options.stride.listed_axes(),
                                               options.padding.listed_axes(), options.dilation.listed_axes()});
     const PaddedWindows windows(axes, patch_slides(axes.rank, options), axes.spatial_sizes(x.shape()));
-    return view_as(take(axes.flattened(windows.pad(x)), windows.cells(x.device()), axes.flat_axis()),
+    return view_as(take(flatten_spatial(windows.pad(x), axes), windows.cells(x.device()), axes.flat_axis()),
                    windows.columns_shape(axes.batch_sizes(x.shape()), x.shape()[axes.channel()]));
   });
 }
@@ -137,8 +138,8 @@ Tensor fold(const Tensor& columns, const FoldOptions& options) {
       rank = rank != 0 ? rank : listed;
     }
     const SpatialAxes axes{rank, options.data_format.channels_first()};
-    const std::vector<Slide> slides = patch_slides(rank, options);
-    const PaddedWindows windows(axes, slides, options.output_size.positive(rank, "output_size"));
+    const std::vector<WindowAxis> window_axes = patch_slides(rank, options);
+    const PaddedWindows windows(axes, window_axes, options.output_size.positive(rank, "output_size"));
 
     const SpatialAxes flat{1, axes.channels_first};
     const int64_t taps = windows.taps.size();

@@ -4,47 +4,23 @@
 
 #include <tarn/ops/pooling.hpp>
 
-#include "backends/core/window_rules.hpp"
+#include <tarn/ir/windows.hpp>
 #include "backends/support/fail.hpp"
 
 namespace tarn {
 
-/// Where a tensor's spatial and channel axes are. Axes count from the end, so any batch axes may precede them.
-struct SpatialAxes {
-  int rank = 1;
-  bool channels_first = false;
+/// x with its spatial axes as one, which is then `axes.flat_axis()`.
+Tensor flatten_spatial(const Tensor& x, SpatialAxes axes);
 
-  /// The rank is `spatial_rank` unless 0, else the first of `listed` that is not 0, else that of x less 2.
-  static SpatialAxes of(const Shape& x, const DataFormat& format, int spatial_rank, std::initializer_list<int> listed);
-
-  int spatial(int number) const { return number - rank - (channels_first ? 0 : 1); }
-  int channel() const { return channels_first ? -rank - 1 : -1; }
-  Shape batch_sizes(const Shape& x) const { return x.slice(0, x.rank() - rank - 1); }
-  Shape spatial_sizes(const Shape& x) const { return x.slice(x.rank() + spatial(0), x.rank() + spatial(rank)); }
-  /// x with other spatial sizes, of any number.
-  Shape with_spatial(const Shape& x, const Shape& sizes) const;
-  /// With the spatial axes as one, which is then `flat_axis()`.
-  Tensor flattened(const Tensor& x) const;
-  int flat_axis() const { return channels_first ? -1 : -2; }
-};
-
-struct PoolSpec {
-  SpatialAxes axes;
-  std::vector<WindowRule> rules;
-
-  Shape output_shape(const Shape& input) const;
-  PoolGeometry geometry(const Shape& input) const;
-};
-
-PoolSpec sliding_spec(SpatialAxes axes, const std::vector<Slide>& slides);
+PoolSpec sliding_spec(SpatialAxes axes, const std::vector<WindowAxis>& window_axes);
 
 template <class Options>
 PoolSpec windowed_spec(const Shape& x, const Options& o, const Sizes& dilation = 1) {
   const SpatialAxes axes = SpatialAxes::of(
       x, o.data_format, o.spatial_rank,
       {o.pool_size.listed_axes(), o.strides.listed_axes(), o.padding.listed_axes(), dilation.listed_axes()});
-  return sliding_spec(axes,
-                      make_slides(axes.rank, "pool_size", o.pool_size, o.strides, dilation, o.padding, o.ceil_mode));
+  return sliding_spec(
+      axes, make_window_axes(axes.rank, "pool_size", o.pool_size, o.strides, dilation, o.padding, o.ceil_mode));
 }
 
 inline Pooled with_wide_indices(const Tensors& pooled) { return {pooled[0], pooled[1].to(DType::int64)}; }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "autograd/core/tensor_data.hpp"
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
 #include "backends/core/threefry.hpp"
 
@@ -12,7 +13,6 @@ namespace {
 
 std::atomic<int64_t> root_seed{0};
 std::atomic<int64_t> seeds_drawn{0};
-thread_local int64_t own_draws = 0;
 
 /// One tensor of `spec` for each key in (..., 3).
 class Draw final : public LeadingAxesOp {
@@ -20,6 +20,7 @@ class Draw final : public LeadingAxesOp {
   Draw(Distribution distribution, TensorSpec spec) : distribution_(distribution), spec_(std::move(spec)) {}
 
   std::string_view name() const override { return "random"; }
+  ir::Kind kind() const override { return ir::Random{distribution_}; }
   Specs infer(const Specs& in) const override {
     const Shape& keys = in[0].shape;
     if (in[0].dtype != DType::int64 || keys.rank() == 0 || keys[-1] != 3) {
@@ -55,12 +56,10 @@ RandomState random_state() { return {root_seed, seeds_drawn}; }
 void set_random_state(RandomState state) { root_seed = state.seed, seeds_drawn = state.draws; }
 void set_random_seed(int64_t seed) { set_random_state({seed, 0}); }
 
-int64_t seeds_drawn_by_thread() { return own_draws; }
-
 namespace random {
 
 int64_t next_seed() {
-  ++own_draws;
+  if (RecordingNotes* notes = RecordingNotes::current()) notes->has_drawn_seed = true;
   return static_cast<int64_t>(join_words(threefry(split_words(root_seed), split_words(seeds_drawn++))) >> 1);
 }
 
@@ -91,7 +90,7 @@ Tensor normal(const Shape& shape, const NormalOptions& options) {
 }
 
 Tensor permutation(int64_t count, const Seed& seed, Device device) {
-  const Tensor key = seed.key("cpu");
+  const Tensor key = seed.key(Device::host());
   expect_shape("permutation: the key", key.shape(), {3});
   const RandomStream stream(key.to_vector<int64_t>().data(), 0);
   const auto shuffle = [&](void* data) {

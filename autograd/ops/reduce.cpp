@@ -1,47 +1,56 @@
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-class Reduce final : public Op, public form::Reduce {
+class Reduce final : public BuiltinOp {
  public:
-  Reduce(Reduction reduction, bool is_position, int from, int to) : form::Reduce{reduction, is_position, from, to} {}
+  Reduce(Reduction code, bool gives_position, int first, int last)
+      : code_(code), gives_position_(gives_position), first_(first), last_(last) {}
 
   std::string_view name() const override {
-    if (code == Reduction::max) return gives_position ? "argmax" : "max";
-    if (code == Reduction::min) return gives_position ? "argmin" : "min";
-    return code == Reduction::sum ? "sum" : "prod";
+    if (code_ == Reduction::max) return gives_position_ ? "argmax" : "max";
+    if (code_ == Reduction::min) return gives_position_ ? "argmin" : "min";
+    return code_ == Reduction::sum ? "sum" : "prod";
   }
+  ir::Kind kind() const override { return ir::Reduce{code_, gives_position_, first_, last_}; }
   Specs infer(const Specs& in) const override {
     Shape shape = in[0].shape;
-    for (int axis = first; axis < last; ++axis) {
-      if (shape[axis] == 0 && code >= Reduction::max) fail("axis {} of shape {} is empty", axis, in[0].shape);
+    for (int axis = first_; axis < last_; ++axis) {
+      if (shape[axis] == 0 && code_ >= Reduction::max) fail("axis {} of shape {} is empty", axis, in[0].shape);
       shape[axis] = 1;
     }
-    return {{shape, gives_position ? DType::int64 : in[0].dtype}};
+    return {{shape, gives_position_ ? DType::int64 : in[0].dtype}};
   }
-  bool runs_on_empty_input() const override { return code == Reduction::product; }
+  bool runs_on_empty_input() const override { return code_ == Reduction::product; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    const AxisSplit split = split_at(in[0].shape(), first, last);
-    if (split.size == 0) return backend.fill(1, out[0]);
-    gives_position ? backend.arg_reduce(code, split, in[0], out[0]) : backend.reduce(code, split, in[0], out[0]);
+    const AxisSplit split = split_at(in[0].shape(), first_, last_);
+    if (split.size == 0) {
+      backend.fill(1, out[0]);
+    } else if (gives_position_) {
+      backend.arg_reduce(code_, split, in[0], out[0]);
+    } else {
+      backend.reduce(code_, split, in[0], out[0]);
+    }
   }
 
   Tensors vjp(const Pullback& call) const override {
     const Tensor& x = call.inputs[0];
     const Tensor& g = call.upstream[0];
-    if (code == Reduction::sum) return {ops::broadcast_to(g, x.shape())};
-    if (code == Reduction::product) return {g * product_of_others(x)};
+    if (code_ == Reduction::sum) return {ops::broadcast_to(g, x.shape())};
+    if (code_ == Reduction::product) return {g * product_of_others(x)};
     const Tensor is_extreme = ops::logical_or(ops::equal(x, call.outputs[0]), ops::not_equal(x, x));
     return {ops::where(is_extreme, g / over_axes(Reduction::sum, is_extreme.to(x.dtype())), 0)};
   }
   Tensors batch(const Batch& call) const override {
-    return {apply_op<Reduce>(call.inputs, code, gives_position, first + 1, last + 1)};
+    return {apply_op<Reduce>(call.inputs, code_, gives_position_, first_ + 1, last_ + 1)};
   }
 
  private:
-  Tensor over_axes(Reduction other, const Tensor& x) const { return apply_op<Reduce>({x}, other, false, first, last); }
+  Tensor over_axes(Reduction other, const Tensor& x) const {
+    return apply_op<Reduce>({x}, other, false, first_, last_);
+  }
 
   /// Without dividing by zero.
   Tensor product_of_others(const Tensor& x) const {
@@ -53,6 +62,11 @@ class Reduce final : public Op, public form::Reduce {
     const Tensor factor = ops::where(ops::equal(other_zeros, 1), over_axes(Reduction::sum, zeros) - zeros, 0);
     return over_axes(Reduction::product, nonzero) / nonzero * ops::where(ops::equal(other_zeros, 0), 1, factor);
   }
+
+  Reduction code_;
+  bool gives_position_;
+  int first_;
+  int last_;
 };
 
 Tensor reduce(Reduction code, Tensor x, const Axes& axes, bool keepdims) {

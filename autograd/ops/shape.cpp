@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-class Reshape final : public Op {
+class Reshape final : public ViewOp {
  public:
   explicit Reshape(Shape shape) : shape_(std::move(shape)) {}
 
@@ -20,8 +20,6 @@ class Reshape final : public Op {
     }
     return {{shape_, in[0].dtype}};
   }
-  bool is_view() const override { return true; }
-  void run(Backend& /*backend*/, std::span<const In> /*in*/, std::span<const Out> /*out*/) const override {}
   Tensors vjp(const Pullback& call) const override { return {view_as(call.upstream[0], call.inputs[0].shape())}; }
   Tensors batch(const Batch& call) const override { return {view_as(call.inputs[0], join({call.size}, shape_))}; }
 
@@ -35,33 +33,38 @@ Shape permuted(const std::vector<int64_t>& values, const std::vector<int64_t>& a
   return result;
 }
 
-class Transpose final : public Op, public form::Transpose {
+class Transpose final : public BuiltinOp {
  public:
-  explicit Transpose(std::vector<int64_t> order) : form::Transpose{std::move(order)} {}
+  explicit Transpose(std::vector<int64_t> axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "transpose"; }
-  Specs infer(const Specs& in) const override { return {{permuted(in[0].shape.sizes(), axes), in[0].dtype}}; }
+  ir::Kind kind() const override { return ir::Transpose{axes_}; }
+  Specs infer(const Specs& in) const override { return {{permuted(in[0].shape.sizes(), axes_), in[0].dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     const Shape& block = out[0].shape();
-    backend.copy(block, {0, permuted(in[0].shape().strides(), axes).sizes()}, {0, block.strides()}, in[0], out[0]);
+    backend.copy(block, {0, permuted(in[0].shape().strides(), axes_).sizes()}, {0, block.strides()}, in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
-    std::vector<int64_t> inverse(axes.size());
-    for (size_t i = 0; i < axes.size(); ++i) inverse[axes[i]] = static_cast<int64_t>(i);
+    std::vector<int64_t> inverse(axes_.size());
+    for (size_t i = 0; i < axes_.size(); ++i) inverse[axes_[i]] = static_cast<int64_t>(i);
     return {ops::transpose(call.upstream[0], inverse)};
   }
   Tensors batch(const Batch& call) const override {
     std::vector<int64_t> shifted{0};
-    for (const int64_t axis : axes) shifted.push_back(axis + 1);
+    for (const int64_t axis : axes_) shifted.push_back(axis + 1);
     return {ops::transpose(call.inputs[0], shifted)};
   }
+
+ private:
+  std::vector<int64_t> axes_;
 };
 
-class BroadcastTo final : public Op, public form::Broadcast {
+class BroadcastTo final : public BuiltinOp {
  public:
   explicit BroadcastTo(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "broadcast_to"; }
+  ir::Kind kind() const override { return ir::Broadcast{}; }
   Specs infer(const Specs& in) const override {
     if (!compatible(broadcast_shapes(in[0].shape, shape_), shape_)) {
       fail("shape {} does not broadcast to {}", in[0].shape, shape_);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
+
+using ir::Placement;
 
 struct Placer : Placement {
   explicit Placer(const Shape& shape)
@@ -49,57 +51,67 @@ struct Placer : Placement {
 
 Tensor embed(const Tensor& x, const Placement& placement, double background);
 
-class Extract final : public Op, public form::Block {
+class Extract final : public BuiltinOp {
  public:
-  explicit Extract(const Placement& where) : Block{where} {}
+  explicit Extract(Placement placement) : placement_(std::move(placement)) {}
 
   std::string_view name() const override { return "slice"; }
-  Specs infer(const Specs& in) const override { return {{placement.block, in[0].dtype}}; }
+  ir::Kind kind() const override { return ir::StridedSlice{placement_}; }
+  Specs infer(const Specs& in) const override { return {{placement_.block, in[0].dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.copy(out[0].shape(), Placer(placement).layout(), {0, out[0].shape().strides()}, in[0], out[0]);
+    backend.copy(out[0].shape(), Placer(placement_).layout(), {0, out[0].shape().strides()}, in[0], out[0]);
   }
-  Tensors vjp(const Pullback& call) const override { return {embed(call.upstream[0], placement, 0)}; }
+  Tensors vjp(const Pullback& call) const override { return {embed(call.upstream[0], placement_, 0)}; }
   Tensors batch(const Batch& call) const override {
-    return {apply_op<Extract>(call.inputs, Placer(placement).with_leading_axis(call.size))};
+    return {apply_op<Extract>(call.inputs, Placer(placement_).with_leading_axis(call.size))};
   }
+
+ private:
+  Placement placement_;
 };
 
-class Embed final : public Op, public form::Block {
+class Embed final : public BuiltinOp {
  public:
-  Embed(const Placement& where, double value) : Block{where, value} {}
+  Embed(Placement placement, double background) : placement_(std::move(placement)), background_(background) {}
 
   std::string_view name() const override { return "pad"; }
-  Specs infer(const Specs& in) const override { return {{placement.whole, in[0].dtype}}; }
+  ir::Kind kind() const override { return ir::Pad{placement_, background_}; }
+  Specs infer(const Specs& in) const override { return {{placement_.whole, in[0].dtype}}; }
   bool runs_on_empty_input() const override { return true; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.fill(*background, out[0]);
+    backend.fill(background_, out[0]);
     if (in[0].size() == 0) return;
-    backend.copy(in[0].shape(), {0, in[0].shape().strides()}, Placer(placement).layout(), in[0], out[0]);
+    backend.copy(in[0].shape(), {0, in[0].shape().strides()}, Placer(placement_).layout(), in[0], out[0]);
   }
-  Tensors vjp(const Pullback& call) const override { return {apply_op<Extract>(call.upstream, placement)}; }
+  Tensors vjp(const Pullback& call) const override { return {apply_op<Extract>(call.upstream, placement_)}; }
   Tensors batch(const Batch& call) const override {
-    return {embed(call.inputs[0], Placer(placement).with_leading_axis(call.size), *background)};
+    return {embed(call.inputs[0], Placer(placement_).with_leading_axis(call.size), background_)};
   }
+
+ private:
+  Placement placement_;
+  double background_;
 };
 
 Tensor embed(const Tensor& x, const Placement& placement, double background) {
   return apply_op<Embed>({x}, placement, background);
 }
 
-class Concatenate final : public LeadingAxesOp, public form::Concatenate {
+class Concatenate final : public LeadingAxesOp {
  public:
-  explicit Concatenate(int from_end) : form::Concatenate{from_end} {}
+  explicit Concatenate(int axis) : axis_(axis) {}
 
   std::string_view name() const override { return "concatenate"; }
+  ir::Kind kind() const override { return ir::Concatenate{axis_}; }
   Specs infer(const Specs& in) const override {
-    Shape shape = in[0].shape.with(axis, 0);
+    Shape shape = in[0].shape.with(axis_, 0);
     for (const TensorSpec& part : in) {
-      if (!compatible(part.shape, shape.with(axis, unknown))) {
-        fail("shapes {} and {} differ on an axis other than {}", in[0].shape, part.shape, axis + shape.rank());
+      if (!compatible(part.shape, shape.with(axis_, unknown))) {
+        fail("shapes {} and {} differ on an axis other than {}", in[0].shape, part.shape, axis_ + shape.rank());
       }
-      const int64_t length = add_sizes(shape[axis], part.shape[axis]);
+      const int64_t length = add_sizes(shape[axis_], part.shape[axis_]);
       for (int i = 0; i < shape.rank(); ++i) shape[i] = std::max(shape[i], part.shape[i]);
-      shape[axis] = length;
+      shape[axis_] = length;
     }
     return {{shape, in[0].dtype}};
   }
@@ -108,19 +120,22 @@ class Concatenate final : public LeadingAxesOp, public form::Concatenate {
     Layout target{0, out[0].shape().strides()};
     for (const In& part : in) {
       if (part.size() > 0) backend.copy(part.shape(), {0, part.shape().strides()}, target, part, out[0]);
-      target.offset += part.shape()[axis] * target.strides.end()[axis];
+      target.offset += part.shape()[axis_] * target.strides.end()[axis_];
     }
   }
   Tensors vjp(const Pullback& call) const override {
     Tensors gradients(call.inputs.size());
     int64_t start = 0;
     for (size_t i = 0; i < gradients.size(); ++i) {
-      const int64_t stop = start + call.inputs[i].shape()[axis];
-      if (call.wanted[i]) gradients[i] = ops::slice_axis(call.upstream[0], axis, {start, stop});
+      const int64_t stop = start + call.inputs[i].shape()[axis_];
+      if (call.wanted[i]) gradients[i] = ops::slice_axis(call.upstream[0], axis_, {start, stop});
       start = stop;
     }
     return gradients;
   }
+
+ private:
+  int axis_;  ///< From the end.
 };
 
 }  // namespace

@@ -1,25 +1,29 @@
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 #include "autograd/ops/indices.hpp"
 
 namespace tarn {
 namespace {
 
 /// Along the last axis.
-class Softmax final : public LeadingAxesOp, public form::Softmax {
+class Softmax final : public LeadingAxesOp {
  public:
-  explicit Softmax(bool is_log) : form::Softmax{is_log} {}
+  explicit Softmax(bool take_log) : take_log_(take_log) {}
 
-  std::string_view name() const override { return take_log ? "log_softmax" : "softmax"; }
+  std::string_view name() const override { return take_log_ ? "log_softmax" : "softmax"; }
+  ir::Kind kind() const override { return ir::Softmax{take_log_}; }
   Specs infer(const Specs& in) const override { return in; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.softmax(take_log, in[0], out[0]);
+    backend.softmax(take_log_, in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensor& y = call.outputs[0];
     const Tensor& g = call.upstream[0];
-    return {take_log ? g - ops::exp(y) * ops::sum(g, -1, true) : y * (g - ops::sum(g * y, -1, true))};
+    return {take_log_ ? g - ops::exp(y) * ops::sum(g, -1, true) : y * (g - ops::sum(g * y, -1, true))};
   }
+
+ private:
+  bool take_log_;
 };
 
 Tensor along_axis(bool take_log, const Tensor& logits, int64_t axis) {

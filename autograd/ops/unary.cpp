@@ -3,27 +3,28 @@
 #include <numbers>
 
 #include "autograd/core/tensor_data.hpp"
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "autograd/ops/forms.hpp"
 
 namespace tarn {
 namespace {
 
-class UnaryOp final : public LeadingAxesOp, public form::UnaryCode {
+class UnaryOp final : public LeadingAxesOp {
  public:
-  UnaryOp(Unary operation, std::string_view name) : UnaryCode{{}, operation}, name_(name) {}
+  UnaryOp(Unary code, std::string_view name) : code_(code), name_(name) {}
 
   std::string_view name() const override { return name_; }
+  ir::Kind kind() const override { return ir::UnaryFunction{code_}; }
   Specs infer(const Specs& inputs) const override { return inputs; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.unary(code, in[0], out[0]);
+    backend.unary(code_, in[0], out[0]);
   }
 
   Tensors vjp(const Pullback& call) const override {
     const Tensor& x = call.inputs[0];
     const Tensor& y = call.outputs[0];
     const Tensor& g = call.upstream[0];
-    switch (code) {
+    switch (code_) {
       case Unary::negative: return {-g};
       case Unary::abs: return {g * ops::sign(x)};
       case Unary::relu: return {keep_where_positive(g, y)};
@@ -39,19 +40,24 @@ class UnaryOp final : public LeadingAxesOp, public form::UnaryCode {
       case Unary::erf: return {g * (2 * std::numbers::inv_sqrtpi * ops::exp(-(x * x)))};
       case Unary::sin: return {g * ops::cos(x)};
       case Unary::cos: return {-(g * ops::sin(x))};
-      default: return {};
+      case Unary::sign:
+      case Unary::floor:
+      case Unary::round: break;
     }
+    return {};
   }
 
  private:
+  Unary code_;
   std::string_view name_;
 };
 
-class Cast final : public LeadingAxesOp, public form::Cast {
+class Cast final : public LeadingAxesOp {
  public:
   explicit Cast(DType dtype) : dtype_(dtype) {}
 
   std::string_view name() const override { return "cast"; }
+  ir::Kind kind() const override { return ir::Cast{}; }
   Specs infer(const Specs& inputs) const override { return {{inputs[0].shape, dtype_}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     backend.cast(in[0], out[0]);
@@ -67,6 +73,7 @@ class Transfer final : public LeadingAxesOp {
   explicit Transfer(Device target) : target_(target) {}
 
   std::string_view name() const override { return "transfer"; }
+  ir::Kind kind() const override { return ir::Copy{}; }
   Specs infer(const Specs& inputs) const override { return inputs; }
   Device output_device(Device /*input_device*/) const override { return target_; }
   void run(Backend& source, std::span<const In> in, std::span<const Out> out) const override {
@@ -83,15 +90,14 @@ class Transfer final : public LeadingAxesOp {
   Device target_;
 };
 
-class Identity final : public LeadingAxesOp {
+class Identity final : public ViewOp {
  public:
   explicit Identity(bool passes_gradient) : passes_gradient_(passes_gradient) {}
 
   std::string_view name() const override { return passes_gradient_ ? "identity" : "stop_gradient"; }
   Specs infer(const Specs& inputs) const override { return inputs; }
-  bool is_view() const override { return true; }
-  void run(Backend& /*backend*/, std::span<const In> /*in*/, std::span<const Out> /*out*/) const override {}
   Tensors vjp(const Pullback& call) const override { return passes_gradient_ ? call.upstream : Tensors(); }
+  Tensors batch(const Batch& call) const override { return tarn::apply(call.op, call.inputs); }
 
  private:
   bool passes_gradient_;
@@ -102,6 +108,8 @@ Tensor unary(Unary code, std::string_view name, const Tensor& x) {
 }
 
 }  // namespace
+
+OpPtr make_op(const ir::Cast& /*cast*/, DType dtype) { return std::make_shared<Cast>(dtype); }
 
 Tensor Tensor::to(Device device) const {
   return device == this->device() ? *this : apply_op<Transfer>({*this}, device);

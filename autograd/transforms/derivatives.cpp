@@ -2,20 +2,19 @@
 #include <tarn/tape.hpp>
 #include <tarn/vmap.hpp>
 
+#include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
 
 namespace tarn {
 namespace {
 
 /// (value, inputs...) -> value, with a rule that sends its upstream to the inputs.
-class CustomGradient final : public Op {
+class CustomGradient final : public ViewOp {
  public:
   explicit CustomGradient(GradientRule rule) : rule_(std::move(rule)) {}
 
   std::string_view name() const override { return "custom_gradient"; }
   Specs infer(const Specs& in) const override { return {in[0]}; }
-  bool is_view() const override { return true; }
-  void run(Backend& /*backend*/, std::span<const In> /*in*/, std::span<const Out> /*out*/) const override {}
 
   Tensors vjp(const Pullback& call) const override {
     const Tensors inputs(call.inputs.begin() + 1, call.inputs.end());

@@ -107,4 +107,9 @@ void Backend::optimizer_step(const UpdateRule& rule, In rates, In enabled, std::
   fallback("optimizer_step", rates.dtype).optimizer_step(rule, rates, enabled, gradients, state, next);
 }
 
+void Backend::run_fused_kernel(const ir::Kind& /*kind*/, std::span<const In> /*inputs*/,
+                               std::span<const Out> /*outputs*/) {
+  fail("device '{}' says that it has a fused kernel, but does not override run_fused_kernel", name());
+}
+
 }  // namespace tarn

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <mutex>
 
-#include "backends/cpu/runtime/cpu_backend.hpp"
+#include "backends/core/host_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "backends/support/fail.hpp"
 #include "backends/support/shared_library.hpp"
@@ -59,12 +59,14 @@ class BackendRegistry {
     });
   }
 
+  Backend* host;
   std::atomic<Backend*> chosen;
 
  private:
   BackendRegistry() {
     add(std::make_unique<reference::ReferenceBackend>());
-    chosen = add(std::make_unique<cpu::CpuBackend>());
+    host = add(make_host_backend());
+    chosen = host;
     std::swap(backends_[0], backends_[1]);
   }
 
@@ -88,6 +90,8 @@ BackendRegistry& registry() { return BackendRegistry::instance(); }
 Device::Device() : backend_(registry().chosen) {}
 
 Device::Device(const std::string& name) : backend_(registry().named(name)) {}
+
+Device Device::host() { return Device(*registry().host); }
 
 std::string Device::name() const { return backend_->name(); }
 std::string Device::description() const { return backend_->description(); }

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/core/window_rules.hpp"
+#include <tarn/ir/windows.hpp>
 #include "backends/support/arithmetic.hpp"
 
 namespace tarn {
@@ -9,15 +9,15 @@ namespace {
 __extension__ using Wide = __int128;
 
 /// Has a count below 1 if it touches no input.
-Window sliding_window(const Slide& slide, Margins margins, bool count_include_pad, int64_t n, int64_t i) {
-  const int64_t origin = i * slide.stride - margins.before;
+Window sliding_window(const WindowAxis& window_axis, Margins margins, bool count_include_pad, int64_t n, int64_t i) {
+  const int64_t origin = i * window_axis.stride - margins.before;
   const auto taps_before = [&](int64_t limit) {
-    return limit <= origin ? 0 : std::min(slide.size, ceil_divide(limit - origin, slide.dilation));
+    return limit <= origin ? 0 : std::min(window_axis.size, ceil_divide(limit - origin, window_axis.dilation));
   };
   const int64_t skipped = taps_before(0);
   const int64_t count = taps_before(n) - skipped;
   if (count < 1) return {0, 0, 0};
-  return {origin + skipped * slide.dilation, count, count_include_pad ? taps_before(n + margins.after) : count};
+  return {origin + skipped * window_axis.dilation, count, count_include_pad ? taps_before(n + margins.after) : count};
 }
 
 Window adaptive_window(int64_t n, int64_t m, int64_t i) {
@@ -33,23 +33,24 @@ Window fractional_window(int64_t n, int64_t m, int64_t size, int64_t i) {
 }
 
 /// Window i of m, which must touch the input.
-Window touching_window(const Slide& slide, Margins margins, bool count_include_pad, int64_t n, int64_t m, int64_t i) {
-  const Window window = sliding_window(slide, margins, count_include_pad, n, i);
+Window touching_window(const WindowAxis& window_axis, Margins margins, bool count_include_pad, int64_t n, int64_t m,
+                       int64_t i) {
+  const Window window = sliding_window(window_axis, margins, count_include_pad, n, i);
   if (window.count > 0) return window;
   fail("window {} of {} touches no input: size {}, stride {}, dilation {}, padding [{}, {}], input size {}", i, m,
-       slide.size, slide.stride, slide.dilation, margins.before, margins.after, n);
+       window_axis.size, window_axis.stride, window_axis.dilation, margins.before, margins.after, n);
 }
 
-void check_windows_touch_input(const Slide& slide, int64_t n, int64_t m) {
+void check_windows_touch_input(const WindowAxis& window_axis, int64_t n, int64_t m) {
   // Inferring a shape must be quick whatever the sizes; a later window is checked when its table is made.
   constexpr int64_t most_tried = 1 << 16;
-  const Margins margins = slide.margins(n);
-  const auto check = [&](int64_t i) { touching_window(slide, margins, false, n, m, i); };
+  const Margins margins = window_axis.margins(n);
+  const auto check = [&](int64_t i) { touching_window(window_axis, margins, false, n, m, i); };
   check(0);
   check(m - 1);
   // A window between those two can miss the input only by stepping over it, which depends on its start modulo the
   // dilation. Only n remainders hit, so n + 1 windows show either a miss or the whole cycle.
-  if (slide.dilation > n) {
+  if (window_axis.dilation > n) {
     for (int64_t i = 1; i < m && i <= std::min(n, most_tried); ++i) check(i);
   }
 }
@@ -70,9 +71,9 @@ Layout broadcast_layout(const Shape& shape, const Shape& target) {
   return layout;
 }
 
-int64_t Slide::extent() const { return checked_add(checked_multiply(size - 1, dilation), 1); }
+int64_t WindowAxis::extent() const { return checked_add(checked_multiply(size - 1, dilation), 1); }
 
-Margins Slide::margins(int64_t input_size) const {
+Margins WindowAxis::margins(int64_t input_size) const {
   if (mode == Padding::Mode::causal) return {extent() - 1, 0};
   if (mode != Padding::Mode::same) return listed;
   const int64_t last_start = (ceil_divide(input_size, stride) - 1) * stride;
@@ -80,7 +81,7 @@ Margins Slide::margins(int64_t input_size) const {
   return {total / 2, total - total / 2};
 }
 
-int64_t Slide::output_size(int64_t input_size) const {
+int64_t WindowAxis::output_size(int64_t input_size) const {
   if (input_size == unknown) return unknown;
   if (input_size == 0) fail("the input has a spatial axis of size 0");
   const Margins added = margins(input_size);
@@ -96,43 +97,45 @@ int64_t Slide::output_size(int64_t input_size) const {
   return Wide{last} * stride >= input_size + added.before ? last : last + 1;
 }
 
-std::vector<Slide> make_slides(int rank, std::string_view size_key, const Sizes& size, const Sizes& strides,
-                               const Sizes& dilation, const Padding& padding, bool ceil_mode) {
+std::vector<WindowAxis> make_window_axes(int rank, std::string_view size_key, const Sizes& size, const Sizes& strides,
+                                         const Sizes& dilation, const Padding& padding, bool ceil_mode) {
   if (rank < 1 || rank > 3) fail("expected 1 to 3 spatial axes, got {}", rank);
   const std::vector<int64_t> sizes = size.positive(rank, size_key);
   const std::vector<int64_t> steps = strides.empty() ? sizes : strides.positive(rank, "strides");
   const std::vector<int64_t> gaps = dilation.positive(rank, "dilation_rate");
   const std::vector<Margins> margins = padding.expanded(rank);
-  std::vector<Slide> slides(rank);
+  std::vector<WindowAxis> window_axes(rank);
   for (int axis = 0; axis < rank; ++axis) {
-    slides[axis] = {sizes[axis], steps[axis], gaps[axis], padding.mode(), margins[axis], ceil_mode};
+    window_axes[axis] = {sizes[axis], steps[axis], gaps[axis], padding.mode(), margins[axis], ceil_mode};
   }
-  return slides;
+  return window_axes;
 }
 
 int64_t WindowRule::output_size(int64_t input_size) const {
   if (input_size == 0) fail("the input has a spatial axis of size 0");
   if (kind == Kind::sliding) {
-    const int64_t count = slide.output_size(input_size);
-    if (count != unknown) check_windows_touch_input(slide, input_size, count);
+    const int64_t count = window_axis.output_size(input_size);
+    if (count != unknown) check_windows_touch_input(window_axis, input_size, count);
     return count;
   }
-  if (kind == Kind::fractional && input_size != unknown && outputs - 1 > input_size - slide.size) {
-    fail("{} windows of {} do not fit an input of {}", outputs, slide.size, input_size);
+  if (kind == Kind::fractional && input_size != unknown && outputs - 1 > input_size - window_axis.size) {
+    fail("{} windows of {} do not fit an input of {}", outputs, window_axis.size, input_size);
   }
   return outputs == keep_size ? input_size : outputs;
 }
 
 PoolAxis WindowRule::table(int64_t input_size) const {
   const int64_t count = output_size(input_size);
-  const Margins margins = slide.margins(input_size);
-  PoolAxis axis{input_size, slide.dilation, std::vector<Window>(count)};
+  const Margins margins = window_axis.margins(input_size);
+  PoolAxis axis{input_size, window_axis.dilation, std::vector<Window>(count)};
   for (int64_t i = 0; i < count; ++i) {
     Window& window = axis.windows[i];
     switch (kind) {
-      case Kind::sliding: window = touching_window(slide, margins, count_include_pad, input_size, count, i); break;
+      case Kind::sliding:
+        window = touching_window(window_axis, margins, count_include_pad, input_size, count, i);
+        break;
       case Kind::adaptive: window = adaptive_window(input_size, count, i); break;
-      case Kind::fractional: window = fractional_window(input_size, count, slide.size, i); break;
+      case Kind::fractional: window = fractional_window(input_size, count, window_axis.size, i); break;
     }
     if (fixed_divisor != 0) window.divisor = fixed_divisor;
   }

@@ -11,19 +11,18 @@
 namespace tarn {
 namespace {
 
-std::atomic<int64_t> epoch{0};
+std::atomic<int64_t> settings_version{0};
 std::atomic<int> chosen_threads{0};
 std::atomic<bool> uses_winograd{true};
 
 }  // namespace
 
-int64_t settings_epoch() { return epoch; }
-void note_settings_change() { ++epoch; }
+int64_t backend_settings_version() { return settings_version; }
 
 void set_thread_count(int count) {
   constexpr int most = 4096;
   if (count < 1 || count > most) fail("the thread count must be from 1 to {}, got {}", most, count);
-  if (chosen_threads.exchange(count) != count) note_settings_change();
+  if (chosen_threads.exchange(count) != count) ++settings_version;
 }
 
 bool is_thread_count_chosen() { return chosen_threads > 0; }
@@ -34,7 +33,7 @@ int thread_count() {
 }
 
 void set_winograd_enabled(bool enabled) {
-  if (uses_winograd.exchange(enabled) != enabled) note_settings_change();
+  if (uses_winograd.exchange(enabled) != enabled) ++settings_version;
 }
 
 bool is_winograd_enabled() { return uses_winograd; }

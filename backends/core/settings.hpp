@@ -4,10 +4,8 @@
 
 namespace tarn {
 
-/// Counts the changes that make a captured step stale: the thread count, the Winograd switch, and a variable's or a
-/// layer's device, type or trainability.
-int64_t settings_epoch();
-void note_settings_change();
+/// Counts the changes to the thread count and to the Winograd switch, which backends build into the steps they lower.
+int64_t backend_settings_version();
 
 bool is_winograd_enabled();
 bool is_thread_count_chosen();

@@ -2,9 +2,9 @@
 
 #include <tarn/geometry.hpp>
 
-#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/parallel.hpp"
 
-namespace tarn::cpu {
+namespace tarn {
 
 /// Walks N layouts of one block in step, with neighbouring axes merged wherever all layouts allow it.
 template <size_t N>
@@ -68,4 +68,4 @@ struct StridedLoop {
   }
 };
 
-}  // namespace tarn::cpu
+}  // namespace tarn

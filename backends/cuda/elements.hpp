@@ -59,7 +59,7 @@ template <size_t N>
 class Offsets {
  public:
   Offsets(const Shape& block, const std::array<Layout, N>& layouts) {
-    const cpu::StridedLoop<N> loop(block, layouts);
+    const StridedLoop<N> loop(block, layouts);
     rank_ = static_cast<int>(loop.axes.size());
     if (rank_ > most_axes)
       throw Error("the CUDA backend takes at most 10 axes that cannot be merged, got shape " + to_string(block));

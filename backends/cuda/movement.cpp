@@ -40,7 +40,7 @@ struct Transposition {
 };
 
 /// Whether the block is dense on both sides, and only its last two axes trade places.
-bool is_transposition(const cpu::StridedLoop<2>& loop) {
+bool is_transposition(const StridedLoop<2>& loop) {
   const size_t rank = loop.axes.size();
   if (rank < 2 || rank > 3) return false;
   const auto& columns = loop.axes[rank - 2];
@@ -121,7 +121,7 @@ struct Scatter {
 
 void CudaBackend::copy(const Shape& block, const Layout& from, const Layout& to, In x, Out y) {
   const Context::Session session(context_);
-  const cpu::StridedLoop<2> loop(block, {from, to});
+  const StridedLoop<2> loop(block, {from, to});
   if (size_of(x.dtype) == 4 && is_transposition(loop)) {
     const int64_t rows = loop.axes.back().size;
     const int64_t columns = loop.axes[loop.axes.size() - 2].size;

@@ -23,6 +23,12 @@ template <class... Args>
   throw Error(fmt::vformat(message, fmt::make_format_args(args...)));
 }
 
+/// Ends a function whose switch names every enumerator. Unlike `default:`, it lets the compiler find a missing one.
+template <class Enum>
+[[noreturn]] void fail_for_enumerator(Enum value) {
+  fail("{} is not a value of its enum", static_cast<int>(value));
+}
+
 /// Runs `work`, and puts `place` in front of any Error. A place that is costly to spell may be a function.
 template <class Place, class Work>
 decltype(auto) at_place(const Place& place, Work&& work) {

@@ -7,7 +7,7 @@
 #include <xmmintrin.h>
 #endif
 
-namespace tarn::cpu {
+namespace tarn {
 
 /// Sets the register while it lives.
 class FloatMode {
@@ -51,4 +51,4 @@ class FloatMode {
   uint64_t previous_;
 };
 
-}  // namespace tarn::cpu
+}  // namespace tarn

@@ -1,6 +1,7 @@
 #include <chrono>
 
-#include "autograd/core/profile.hpp"
+#include "autograd/capture/plan_cache.hpp"
+#include "backends/ir/profile.hpp"
 #include "framework/cli/commands.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/rules.hpp"
@@ -48,6 +49,20 @@ void add_profile(const Step& step, size_t steps, Config& result, std::string& te
   text += table_text(rows, 1);
 }
 
+/// Runs the first step, and gives what it has captured.
+Config plan_of(const Step& step) {
+  std::string before_passes;
+  std::string after_passes;
+  capture::CaptureObserver observer;
+  observer.on_plan = [&](const std::string& before, const std::string& after) {
+    before_passes += before;
+    after_passes += after;
+  };
+  step();
+  if (before_passes.empty()) fail("--dump-plan: the step runs op by op, so it has no plan");
+  return Config::object({{"before", before_passes}, {"after", after_passes}});
+}
+
 /// Class numbers where the loss takes them or is left to be picked, and otherwise values from 0 to 1.
 Tensor random_targets(const Model& model, size_t index, const Shape& output) {
   const bool has_loss = model.compile_options() && !model.compile_options()->loss.empty();
@@ -89,6 +104,7 @@ int bench(const Arguments& arguments) {
     work();
     device.backend().synchronize();
   };
+  const Config plan = arguments.dump_plan ? plan_of(step) : Config();
   std::vector<double> times = time_steps(step, arguments.seconds);
   std::sort(times.begin(), times.end());
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
@@ -96,6 +112,11 @@ int bench(const Arguments& arguments) {
   Config result = Config::object({{"median_ms", median}, {"steps", times.size()}, {"samples_per_second", rate}});
   std::string text = fmt::format("{}: {:.3f} ms per step of {}, {} samples/s (median of {} steps)\n", arguments.mode,
                                  median, arguments.batch_size, with_commas(std::llround(rate)), times.size());
+  if (arguments.dump_plan) {
+    result.set("plan", plan);
+    text = fmt::format("Before the passes\n{}\nAfter the passes\n{}\n{}", plan["before"].as_string(),
+                       plan["after"].as_string(), text);
+  }
   if (arguments.profile) add_profile(step, times.size(), result, text);
   print_result(arguments, result, text);
   return 0;

@@ -67,6 +67,7 @@ struct Arguments {
   std::string mode = "train";
   double seconds = 1;
   bool profile = false;
+  bool dump_plan = false;
 
   std::string only_device;
   bool check = false;

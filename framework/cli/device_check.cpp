@@ -103,9 +103,9 @@ std::vector<KernelCase> kernel_cases() {
 Tensors results_on(Device device, const KernelCase& entry) {
   Tensors inputs;
   for (const Shape& shape : entry.inputs)
-    inputs.push_back(random::normal(shape, {.seed = std::ssize(inputs), .device = "cpu"}).to(device));
+    inputs.push_back(random::normal(shape, {.seed = std::ssize(inputs), .device = Device::host()}).to(device));
   const auto [result, pullback] = vjp([&](Args x) { return entry.function(x).to(DType::float32); }, inputs);
-  Tensors results = pullback(random::normal(result.shape(), {.seed = 99, .device = "cpu"}).to(device));
+  Tensors results = pullback(random::normal(result.shape(), {.seed = 99, .device = Device::host()}).to(device));
   results.push_back(result);
   for (Tensor& tensor : results) tensor = tensor.to("reference").to(DType::float64);
   return results;

@@ -10,7 +10,7 @@ namespace {
 
 /// The largest magnitude over channels and depth, from black through red and yellow to white at each sample's peak.
 Tensor saliency_map(const Tensor& gradient, bool channels_first) {
-  Tensor strength = ops::abs(gradient.to("cpu"));
+  Tensor strength = ops::abs(gradient.to(Device::host()));
   if (strength.rank() > 2) strength = ops::max(strength, channels_first ? 1 : -1);
   while (strength.rank() > 3) strength = ops::max(strength, 1);
   while (strength.rank() < 3) strength = ops::expand_dims(strength, 1);
@@ -22,7 +22,7 @@ Tensor saliency_map(const Tensor& gradient, bool channels_first) {
   const Tensor blocks = ops::broadcast_to(ops::reshape(strength, {shape[0], shape[1], 1, shape[2], 1}),
                                           {shape[0], shape[1], vertical, shape[2], zoom});
   const Tensor levels = ops::reshape(blocks, {shape[0], shape[1] * vertical, shape[2] * zoom, 1});
-  return 255 * ops::clip(3 * levels - ops::arange(3, DType::float32, "cpu"), 0, 1);
+  return 255 * ops::clip(3 * levels - ops::arange(3, DType::float32, Device::host()), 0, 1);
 }
 
 void check_upstream(const Tensors& upstream, const Specs& outputs) {
@@ -73,7 +73,7 @@ int gradient(const Arguments& arguments) {
   for (int64_t first = 0; first == 0 || first < samples.count(); first += arguments.batch_size) {
     const Samples batch = samples.rows(first, first + arguments.batch_size);
     const Tensors gradients = at_place(source, [&] { return input_gradients(model, batch.x, batch.y); });
-    for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(gradients[i].to("cpu"));
+    for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(gradients[i].to(Device::host()));
   }
   Config::Items shapes;
   for (size_t i = 0; i < parts.size(); ++i) {

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "autograd/capture/plan_cache.hpp"
 #include "backends/support/files/output.hpp"
 #include "framework/cli/commands.hpp"
 #include "framework/cli/paths.hpp"
@@ -66,6 +67,7 @@ class Parser {
         ->check(CLI::Range(0.0, 1e6))
         ->capture_default_str();
     current_->add_flag("--profile", arguments_.profile, "Also give the time of each op");
+    current_->add_flag("--dump-plan", arguments_.dump_plan, "Also print the captured step before and after the passes");
     batch_option();
     training_options();
 
@@ -211,6 +213,10 @@ void report_error(const std::string& message) {
 }
 
 int run_and_flush(int argc, char** argv) {
+  capture::CaptureObserver observer;
+  observer.on_fallback = [](const std::string& reason) {
+    tell("warning: a step cannot be recorded, so it runs op by op, which is slower: " + reason);
+  };
   try {
     const int status = Parser().run(argc, argv);
     check_standard_output();

@@ -102,8 +102,8 @@ Dataset Dataset::slice(int64_t first, int64_t last) const {
 }
 
 Dataset Dataset::shuffled(int64_t seed) const {
-  return Dataset(
-      std::make_shared<Selection>(*this, 0, size(), random::permutation(size(), seed, "cpu").to_vector<int64_t>()));
+  return Dataset(std::make_shared<Selection>(*this, 0, size(),
+                                             random::permutation(size(), seed, Device::host()).to_vector<int64_t>()));
 }
 
 std::pair<Dataset, Dataset> Dataset::split(double share) const {

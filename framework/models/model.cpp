@@ -1,11 +1,21 @@
 #include <algorithm>
 
-#include "backends/core/settings.hpp"
 #include "framework/models/model_impl.hpp"
 #include "layers/config/names.hpp"
 #include "layers/core/input_layer.hpp"
 
 namespace tarn {
+
+ModelImpl::ModelImpl(const std::string& name) : LayerImpl(name) { report_fallbacks(predictions, "prediction"); }
+
+void ModelImpl::report_fallbacks(capture::PlanCache& plans, const std::string& step) {
+  plans.on_fallback = [this, step](const std::string& reason) {
+    const std::string message =
+        fmt::format("the {} step cannot be recorded, so it runs op by op, which is slower: {}", step, reason);
+    const std::lock_guard lock(warnings_mutex_);
+    if (std::ranges::count(state().warnings, message) == 0) state().warnings.push_back(message);
+  };
+}
 
 void ModelImpl::check_name(const Layer& layer) const {
   const auto known = by_name_.find(layer.name());
@@ -17,7 +27,7 @@ void ModelImpl::check_name(const Layer& layer) const {
 void ModelImpl::adopt(const Layer& layer) {
   check_name(layer);
   if (by_name_.emplace(layer.name(), &layer.impl()).second) state().inner.emplace_back("", layer);
-  if (state().built) note_settings_change();
+  state().revision.advance();
 }
 
 std::vector<std::string> ModelImpl::output_names() const {

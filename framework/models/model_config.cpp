@@ -193,7 +193,7 @@ Layer build_model(const Config& description, const LoadOptions& options) {
   const std::string name = common.name.empty() ? snake_case(class_name_in(description)) : common.name;
   Model model = (is_sequential ? build_sequential : build_functional)(
       common.trainable ? description : with_frozen_layers(description), name, options);
-  model.impl().state().trainable = std::exchange(common.trainable, true);
+  model.impl().state().trainable.set(std::exchange(common.trainable, true));
   common.apply_to(model);
   return model;
 }

@@ -14,7 +14,7 @@ struct StepState;
 /// What Sequential and Functional share. Their layers, inputs included, are `state().inner`, in Keras's order.
 class ModelImpl : public LayerImpl {
  public:
-  using LayerImpl::LayerImpl;
+  explicit ModelImpl(const std::string& name = {});
 
   virtual Layers layers() const = 0;
   /// These four are empty until the input shape is known.
@@ -29,8 +29,12 @@ class ModelImpl : public LayerImpl {
   std::optional<CompileOptions> compiled;
   DataFacts data_facts;
 
+  /// Has the model's `warnings()` say why, if a step of `plans` cannot be captured.
+  void report_fallbacks(capture::PlanCache& plans, const std::string& step);
+
   /// The captured steps. `training` belongs to the compile settings, and is made when it is first needed.
-  capture::PlanCache predictions;
+  std::shared_ptr<capture::SharedMemory> plan_memory = capture::PlanCache::make_shared_memory();
+  capture::PlanCache predictions{plan_memory};
   std::shared_ptr<StepState> training;
   /// Evaluations share the running sums in `training`, so they take turns.
   std::recursive_mutex evaluation_mutex;
@@ -42,6 +46,7 @@ class ModelImpl : public LayerImpl {
 
  private:
   std::unordered_map<std::string, const LayerImpl*> by_name_;
+  std::mutex warnings_mutex_;
 };
 
 inline bool is_model(const Layer& layer) { return dynamic_cast<const ModelImpl*>(&layer.impl()) != nullptr; }

@@ -126,7 +126,7 @@ std::string common_confusions(const Tally& tally) {
 
 /// No tensor if the sample is not a picture. Floats are stretched over the range.
 Tensor picture_of(const Model& model, const Examples& examples) {
-  const Tensor x = ops::squeeze(fitted_inputs(model, examples.x)[0], 0).to("cpu");
+  const Tensor x = ops::squeeze(fitted_inputs(model, examples.x)[0], 0).to(Device::host());
   Tensor picture = x.rank() == 3 && is_channels_first(model) ? ops::move_axis(x, 0, -1) : x;
   if (picture.rank() == 2 && picture.shape()[1] > 4) picture = ops::expand_dims(picture, -1);
   if (picture.rank() != 3 || picture.shape()[2] > 4) return {};

@@ -1,7 +1,7 @@
 #include "framework/training/batches.hpp"
 
-#include "backends/cpu/runtime/parallel.hpp"
 #include "backends/support/fail.hpp"
+#include "backends/support/parallel.hpp"
 #include "framework/training/losses/targets.hpp"
 
 namespace tarn {
@@ -51,7 +51,7 @@ Batches::Fetched Batches::fetch(int64_t first) const {
 void Batches::fetch_ahead(int64_t first) {
   constexpr size_t most_ready = 4;
   // A second team of OpenMP threads would fight the step's own.
-  const cpu::SerialScope serial;
+  const SerialScope serial;
   for (; first < size_; first += batch_size_) {
     Fetched fetched = fetch(first);
     std::unique_lock lock(mutex_);

@@ -111,7 +111,7 @@ class Fit {
 
   void run_epoch() {
     const Dataset& data = training_.data;
-    const Tensor key({3}, std::vector<int64_t>{state_.shuffle_seed, training_.epoch, 0}, "cpu");
+    const Tensor key({3}, std::vector<int64_t>{state_.shuffle_seed, training_.epoch, 0}, Device::host());
     if (state_.samples_done == 0) {
       state_.stepper.reset();
       for (const CallbackPtr& callback : options_.callbacks) callback->on_epoch_begin(training_);
@@ -119,10 +119,10 @@ class Fit {
     EpochProgress progress(options_.verbose && training_.is_chief, training_.epoch, options_.epochs, data.size(),
                            state_.samples_done);
     const std::function<Logs()> logs_so_far = [&] { return state_.stepper.logs(); };
-    Batches batches(
-        model_, data, options_.batch_size, ranks_,
-        options_.shuffle ? random::permutation(data.size(), key, "cpu").to_vector<int64_t>() : std::vector<int64_t>(),
-        state_.samples_done);
+    Batches batches(model_, data, options_.batch_size, ranks_,
+                    options_.shuffle ? random::permutation(data.size(), key, Device::host()).to_vector<int64_t>()
+                                     : std::vector<int64_t>(),
+                    state_.samples_done);
     while (std::optional<Batches::Batch> batch = batches.next()) {
       if (!options_.class_weight.empty())
         batch->samples.weights = {weights_by_class(model_, batch->samples.y[0], options_.class_weight)};

@@ -61,16 +61,14 @@ Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
   const Samples samples{fitted_inputs(*this, x)};
   const auto step = [&](const Tensors& inputs) { return call(inputs); };
   const bool is_eager = compile_options() && compile_options()->run_eagerly;
-  // A user's layer may have been changed from outside, so its recording serves this call alone.
-  capture::PlanCache own_plans;
-  capture::PlanCache& plans = has_user_layer(*this) ? own_plans : model_impl().predictions;
+  capture::Round round;
 
   std::vector<Tensors> parts;
   int64_t done = 0;
   do {
     const int64_t first = std::exchange(done, done + std::min(options.batch_size, samples.count() - done));
     const Tensors inputs = samples.rows(first, done).on(device()).x;
-    const Tensors outputs = is_eager ? step(inputs) : plans.run(step, inputs);
+    const Tensors outputs = is_eager ? step(inputs) : model_impl().predictions.run(step, inputs, &round);
     parts.resize(outputs.size());
     // A fresh identity lets go of the logits that an activation remembers.
     for (size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(fresh_identity(outputs[i]).to(x[0].device()));

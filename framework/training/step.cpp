@@ -69,6 +69,15 @@ Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sy
   reset();
 }
 
+capture::PlanCache& Stepper::plans_for(Portion portion) {
+  std::shared_ptr<capture::PlanCache>& plans = ranks_ != nullptr ? shared_plans_[portion.whole] : mode_->plans;
+  if (!plans) {
+    plans = std::make_shared<capture::PlanCache>(model_.model_impl().plan_memory);
+    model_.model_impl().report_fallbacks(*plans, is_training_ ? "training" : "evaluation");
+  }
+  return *plans;
+}
+
 std::optional<Shard> Stepper::shard_of(Portion portion) const {
   return ranks_ != nullptr ? std::optional(Shard(*ranks_, portion)) : std::nullopt;
 }
@@ -206,12 +215,10 @@ void Stepper::run(const Samples& batch, Portion portion) {
     return Tensors();
   };
   const Tensors arrays = batch.on(model_.device()).arrays();
-  if (ranks_ != nullptr && !shared_plans_.contains(portion.whole))
-    shared_plans_[portion.whole] = std::make_shared<capture::PlanCache>();
   if (model_.compile_options()->run_eagerly) {
     step(arrays);
   } else {
-    (ranks_ != nullptr ? *shared_plans_[portion.whole] : mode_->plans).run(step, arrays);
+    plans_for(portion).run(step, arrays, &round_);
   }
 }
 
@@ -223,12 +230,12 @@ std::vector<std::string> Stepper::log_names() const {
 
 Tensors Stepper::state() const {
   if (!mode_->totals.defined()) return {};
-  return {mode_->totals, Tensor({std::ssize(state_->metric_sizes)}, state_->metric_sizes, "cpu")};
+  return {mode_->totals, Tensor({std::ssize(state_->metric_sizes)}, state_->metric_sizes, Device::host())};
 }
 
 void Stepper::restore(const Tensors& saved) {
   if (saved.size() != 2) return reset();
-  mode_->plans.clear();
+  mode_->plans.reset();
   shared_plans_.clear();
   mode_->totals = Variable(saved[0].to(model_.device()), {"totals", false});
   state_->metric_sizes = saved[1].to_vector<int64_t>();
@@ -253,11 +260,7 @@ Logs Stepper::logs() const {
 }
 
 void Stepper::reset() {
-  // A user's layer may have been changed from outside since it was recorded.
-  if (has_user_layer(model_)) {
-    mode_->plans.clear();
-    shared_plans_.clear();
-  }
+  round_ = {};
   if (mode_->totals.defined()) fill_in_place(mode_->totals, 0);
   if (is_training_) state_->guard.reset(model_.device());
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "autograd/capture/plan_cache.hpp"
 #include "autograd/ops/collectives.hpp"
 #include "framework/training/log_names.hpp"
@@ -11,7 +13,7 @@ namespace tarn {
 /// What outlives a Stepper, so that the next one replays the same plans.
 struct StepState {
   struct Mode {
-    capture::PlanCache plans;
+    std::shared_ptr<capture::PlanCache> plans;
     /// float64: the samples, the steps, each loss times its batch's size, and then the sums of each metric.
     Variable totals;
   };
@@ -51,6 +53,7 @@ class Stepper {
     Tensors losses;  ///< The total, and then each output's own if there are several.
   };
 
+  capture::PlanCache& plans_for(Portion portion);
   std::optional<Shard> shard_of(Portion portion) const;
   Forward forward(const Samples& batch, Portion portion, const std::optional<Shard>& shard) const;
   Tensor sums_of(const Samples& batch, const Forward& result, Portion portion) const;
@@ -71,6 +74,7 @@ class Stepper {
   bool sync_batch_norm_;
   /// By the size of the whole batch, on which a rank's step depends beyond its own shapes.
   std::map<int64_t, std::shared_ptr<capture::PlanCache>> shared_plans_;
+  capture::Round round_;
 };
 
 /// The logs of one pass over checked data.

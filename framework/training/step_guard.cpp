@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "autograd/capture/program.hpp"
+#include "autograd/capture/recording.hpp"
 #include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/magnitudes.hpp"
 #include "framework/training/rules.hpp"
@@ -12,17 +12,17 @@ namespace tarn {
 bool StepGuard::admits(const Tensor& loss, const Variables& trainable, const Tensors& gradients,
                        const Variables& statistics, const Optimizer& optimizer) {
   // Each check comes before those that it could spoil: the loss, the gradients from the output back, and so on.
-  faults_ = {"the loss is NaN or infinite"};
+  std::vector<int64_t> codes{0, code_of("the loss is NaN or infinite")};
   Tensors checked{loss};
   for (size_t i = trainable.size(); i-- > 0;) {
-    faults_.push_back(fmt::format("the gradient of '{}' is NaN or infinite", trainable[i].name()));
+    codes.push_back(code_of(fmt::format("the gradient of '{}' is NaN or infinite", trainable[i].name())));
     checked.push_back(gradients[i]);
   }
   for (const Variable& statistic : statistics) {
-    faults_.push_back(fmt::format("'{}' would become NaN or infinite", statistic.name()));
+    codes.push_back(code_of(fmt::format("'{}' would become NaN or infinite", statistic.name())));
     checked.push_back(statistic);
   }
-  faults_.emplace_back("the optimizer's update would overflow");
+  codes.push_back(code_of("the optimizer's update would overflow"));
 
   const Tensor magnitudes = largest_magnitudes(checked);
   const Tensor largest_gradient = ops::max(ops::slice(magnitudes, {{1, 1 + std::ssize(gradients)}}), 0, true);
@@ -30,9 +30,16 @@ bool StepGuard::admits(const Tensor& loss, const Variables& trainable, const Ten
   // The first of the largest is the first failure, or the 0 in front if there is none.
   const Tensor has_failed = ops::where(ops::less(all, INFINITY), 0.0, 1.0);
   const Tensor first = ops::argmax(ops::concatenate({ops::zeros({1}, has_failed.dtype(), all.device()), has_failed}));
+  const Tensor code = ops::take(Tensor({std::ssize(codes)}, codes, all.device()), first, 0);
   const Tensor earlier = failed_check_;
-  failed_check_.assign(ops::where(ops::equal(earlier, 0), first.to(earlier.dtype()), earlier));
+  failed_check_.assign(ops::where(ops::equal(earlier, 0), code.to(earlier.dtype()), earlier));
   return capture::proceeds_if(ops::equal(failed_check_, 0), failed_check_);
+}
+
+int64_t StepGuard::code_of(const std::string& fault) {
+  const auto [entry, is_new] = codes_.try_emplace(fault, std::ssize(faults_) + 1);
+  if (is_new) faults_.push_back(fault);
+  return entry->second;
 }
 
 std::optional<std::string> StepGuard::fault() const {

@@ -5,6 +5,8 @@
 
 #include <tarn/model.hpp>
 
+#include <unordered_map>
+
 namespace tarn {
 
 class StepGuard {
@@ -19,9 +21,13 @@ class StepGuard {
   void reset(Device device);
 
  private:
-  /// 0, or the first check that has failed, counted from 1.
+  /// A number from 1 that stays the same for all plans, whichever weights each of them trains.
+  int64_t code_of(const std::string& fault);
+
+  /// 0, or the code of the first check that has failed.
   Variable failed_check_{Tensor::scalar(0), {"failed_check", false}};
-  std::vector<std::string> faults_;  ///< By check.
+  std::vector<std::string> faults_;  ///< By code, less 1.
+  std::unordered_map<std::string, int64_t> codes_;
 };
 
 /// Gives a variable the same value everywhere. Its memory stays where it is, so a device's recording stays valid.

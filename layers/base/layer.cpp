@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "autograd/capture/recording.hpp"
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
-#include "backends/core/settings.hpp"
 #include "backends/support/arithmetic.hpp"
 #include "layers/base/call_scope.hpp"
 #include "layers/base/layer_state.hpp"
@@ -28,6 +28,8 @@ void ensure_built(LayerImpl& impl, const Tensors& inputs, const Config& argument
   for (const Tensor& input : inputs) state.build_inputs.push_back(input.spec());
   const std::vector<Weight> earlier = state.weights;
   try {
+    // What `build` assigns to a weight must really happen, even while a step is recorded or shapes are inferred.
+    const Interpreter::Suspended suspended;
     impl.build_call(state.build_inputs, arguments);
   } catch (...) {
     state.weights = earlier;
@@ -46,6 +48,19 @@ std::optional<CallOptions> counted_in_rows(const CallOptions& options, const Ten
   counted.first_sample = options.first_sample * rows / options.sample_count;
   counted.sample_count = rows;
   return counted;
+}
+
+/// A recording is told of a user's layer, whose members may change without a word.
+Tensors call_impl(const std::shared_ptr<LayerImpl>& impl, const Tensors& inputs, const CallOptions& options) {
+  if (!impl->state().is_users || RecordingNotes::current() == nullptr) return impl->call(inputs, options);
+  // The layer may own the recording, which must then not own the layer.
+  const auto call = [layer = std::weak_ptr(impl), options](const Tensors& given) {
+    const std::shared_ptr<LayerImpl> alive = layer.lock();
+    if (!alive) fail("the layer no longer exists");
+    return alive->call(given, options);
+  };
+  const bool stands_alone = options.losses == nullptr && CallScope::current() == nullptr;
+  return capture::call_users_code(call, inputs, stands_alone);
 }
 
 void check_shapes(const Variables& variables, const Tensors& values) {
@@ -96,7 +111,7 @@ std::string next_name(const std::string& class_name) {
 
 LayerImpl::LayerImpl(const std::string& name) : state_(std::make_unique<LayerState>()) { state_->name = name; }
 LayerImpl::~LayerImpl() = default;
-bool LayerImpl::trainable() const { return state_->trainable; }
+bool LayerImpl::trainable() const { return state_->trainable.get(); }
 DType LayerImpl::dtype() const { return compute_type(*state_); }
 
 Variable LayerImpl::add_weight(const WeightOptions& options) {
@@ -146,8 +161,9 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
     const CallScope* scope = CallScope::current();
     if (scope != nullptr && scope->observer) scope->observer(*this, converted, options);
     ensure_built(*impl_, converted, options.arguments);
+    impl_->state().revision.depend();
     const std::optional<CallOptions> in_rows = counted_in_rows(options, converted[0]);
-    Tensors outputs = impl_->call(converted, in_rows ? *in_rows : options);
+    Tensors outputs = call_impl(impl_, converted, in_rows ? *in_rows : options);
     const Regularizer& regularizer = impl_->state().activity_regularizer;
     for (size_t i = 0; regularizer && options.losses != nullptr && i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
@@ -195,7 +211,7 @@ bool Layer::built() const { return impl_->state().built; }
 const std::string& Layer::name() const { return impl_->state().name; }
 std::string Layer::class_name() const { return impl_->class_name(); }
 const std::vector<std::string>& Layer::warnings() const { return impl_->state().warnings; }
-bool Layer::trainable() const { return impl_->state().trainable; }
+bool Layer::trainable() const { return impl_->state().trainable.get(); }
 DType Layer::dtype() const { return impl_->state().dtype; }
 Device Layer::device() const { return impl_->state().device; }
 
@@ -252,9 +268,8 @@ Tensors Layer::regularization_losses() const {
 }
 
 void Layer::set_trainable(bool trainable) const {
-  if (built()) note_settings_change();
   for (const Layer& part : layers_within(*this)) {
-    part.impl().state().trainable = trainable;
+    part.impl().state().trainable.set(trainable);
     for (const Weight& weight : part.impl().state().weights)
       weight.variable.set_trainable(trainable && weight.is_learned);
   }
@@ -271,8 +286,8 @@ void Layer::to(Device device) const {
 
 void Layer::to(DType dtype) const {
   if (!is_floating(dtype)) fail("{} cannot compute in {}; expected float32 or float64", place_of(*this), dtype);
-  if (built() && dtype != this->dtype()) note_settings_change();
   for (const Layer& part : layers_within(*this)) {
+    if (part.dtype() != dtype) part.impl().state().revision.advance();
     part.impl().state().dtype = dtype;
     for (const Weight& weight : part.impl().state().weights) {
       if (is_floating(weight.variable.dtype())) weight.variable.to(dtype);

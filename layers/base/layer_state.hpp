@@ -6,6 +6,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "autograd/core/recording_notes.hpp"
+
 namespace tarn {
 
 struct Weight {
@@ -17,7 +19,8 @@ struct Weight {
 /// What every layer has.
 struct LayerState {
   std::string name;
-  bool trainable = true;
+  Flag trainable{true};
+  Revision revision;  ///< Of `dtype` and `inner`, for the recordings that have called the layer.
   DType dtype = DType::float32;
   Device device;
   Regularizer activity_regularizer;

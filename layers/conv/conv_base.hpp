@@ -2,8 +2,8 @@
 
 #include <tarn/layers/conv.hpp>
 
+#include <tarn/ir/windows.hpp>
 #include "autograd/ops/conv.hpp"
-#include "backends/core/window_rules.hpp"
 #include "layers/base/builtin.hpp"
 
 namespace tarn {
@@ -29,12 +29,12 @@ class ConvBase : public Builtin<Options> {
   void validate() override {
     const Options& o = options_;
     if constexpr (requires { o.filters; }) this->expect_positive("filters", o.filters);
-    slides_ = make_slides(this->spatial_rank(), "kernel_size", o.kernel_size, o.strides.empty() ? 1 : o.strides,
-                          o.dilation_rate, o.padding);
+    slides_ = make_window_axes(this->spatial_rank(), "kernel_size", o.kernel_size, o.strides.empty() ? 1 : o.strides,
+                               o.dilation_rate, o.padding);
     if (o.padding.mode() == Padding::Mode::causal && this->spatial_rank() != 1) fail("padding 'causal' is only for 1D");
-    for (const Slide& slide : slides_) {
-      for (const Slide& other : slides_) {
-        if (slide.stride > 1 && other.dilation > 1) fail("strides and dilation_rate cannot both be above 1");
+    for (const WindowAxis& window_axis : slides_) {
+      for (const WindowAxis& other : slides_) {
+        if (window_axis.stride > 1 && other.dilation > 1) fail("strides and dilation_rate cannot both be above 1");
       }
     }
   }
@@ -68,7 +68,7 @@ class ConvBase : public Builtin<Options> {
     return is_relu ? y : options_.activation(y);
   }
 
-  std::vector<Slide> slides_;
+  std::vector<WindowAxis> slides_;
   Variable bias_;
 };
 

@@ -47,11 +47,12 @@ class ConvTransposeImpl final : public ConvBase<ConvTransposeOptions> {
     Shape output = x.shape().with(-1, options_.filters);
     std::vector<Margins> margins;
     for (int axis = 0; axis < spatial_rank(); ++axis) {
-      const Slide& slide = slides_[axis];
+      const WindowAxis& window_axis = slides_[axis];
       const Margins crop = crops_[axis];
       int64_t& size = output[axis + 1];
       if (size != unknown)
-        size = checked_add(checked_multiply(size - 1, slide.stride), slide.extent()) - crop.before - crop.after;
+        size = checked_add(checked_multiply(size - 1, window_axis.stride), window_axis.extent()) - crop.before -
+               crop.after;
       margins.push_back({crop.before, std::max<int64_t>(crop.after, 0)});
     }
     const Tensor y =

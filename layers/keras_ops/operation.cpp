@@ -49,7 +49,7 @@ class Operands {
     if (is_input_reference(value)) return inputs_.at(value["input"].as_integer());
     Numbers numbers;
     from_config(value, numbers);
-    return Tensor(array_shape(value), numbers.values, "cpu").to(dtype_).to(inputs_[0].device());
+    return Tensor(array_shape(value), numbers.values, Device::host()).to(dtype_).to(inputs_[0].device());
   }
 
   Tensor x() const { return tensor(value(0, "x")); }

@@ -84,7 +84,7 @@ Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interp
   }
   if (taps == 1) return ops::take(x, Tensor({size}, cells, x.device()), axis);
   const Shape spread = join({size, taps}, std::vector<int64_t>(x.rank() - axis - 1, 1));
-  const Tensor factors = Tensor(spread, weights, "cpu").to(x.dtype()).to(x.device());
+  const Tensor factors = Tensor(spread, weights, Device::host()).to(x.dtype()).to(x.device());
   return ops::sum(ops::take(x, Tensor({size, taps}, cells, x.device()), axis) * factors, axis + 1);
 }
 

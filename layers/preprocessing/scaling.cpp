@@ -35,7 +35,7 @@ class WithArrays : public Builtin<Options> {
   /// On the cpu, in float64.
   Tensor array(const std::string& key, const Numbers& numbers) const {
     const Shape flat = numbers.is_list ? Shape{std::ssize(numbers.values)} : Shape{};
-    return Tensor(shapes_.contains(key) ? shapes_.at(key) : flat, numbers.values, "cpu");
+    return Tensor(shapes_.contains(key) ? shapes_.at(key) : flat, numbers.values, Device::host());
   }
 
   Tensor array_like(const std::string& key, const Numbers& numbers, const Tensor& like) const {

@@ -193,7 +193,7 @@ Initializer::Initializer(const Config& config) {
     Draws draws(own_seed.value_or(seed));
     return Tensor::generate(
         {shape, DType::float64},
-        [&](void* data) { fill(shape, draws, std::span(static_cast<double*>(data), shape.size())); }, "cpu");
+        [&](void* data) { fill(shape, draws, std::span(static_cast<double*>(data), shape.size())); }, Device::host());
   };
 }
 

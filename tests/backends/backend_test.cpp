@@ -2,7 +2,7 @@
 
 #include "backends/core/threefry.hpp"
 #include "backends/cpu/runtime/allocator.hpp"
-#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/parallel.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -32,14 +32,14 @@ TEST_CASE("a missing kernel falls back to the reference unless that is forbidden
 
 TEST_CASE("parallel parts cover each item once and pass errors on") {
   std::vector<int> visits(1001);
-  cpu::parallel_parts(3, 1001, [&](cpu::Share share) {
+  parallel_parts(3, 1001, [&](Share share) {
     for (int64_t i = share.begin; i < share.end; ++i) ++visits[i];
   });
   CHECK_EQ(std::count(visits.begin(), visits.end(), 1), 1001);
-  const auto failing = [](cpu::Share share) {
+  const auto failing = [](Share share) {
     if (share.part == 1) throw Error("part one");
   };
-  CHECK_ERROR(cpu::parallel_parts(2, 10, failing), "part one");
+  CHECK_ERROR(parallel_parts(2, 10, failing), "part one");
   CHECK_ERROR(set_thread_count(0), "thread count");
 }
 

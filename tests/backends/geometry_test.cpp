@@ -1,4 +1,4 @@
-#include "backends/core/window_rules.hpp"
+#include <tarn/ir/windows.hpp>
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -12,15 +12,15 @@ TEST_CASE("shapes broadcast with free sizes") {
 }
 
 TEST_CASE("same padding puts the odd cell at the end") {
-  const Slide slide{.size = 3, .stride = 2, .mode = Padding::Mode::same};
-  CHECK(slide.margins(6) == Margins{0, 1});
-  CHECK(slide.margins(7) == Margins{1, 1});
-  CHECK_EQ(slide.output_size(7), 4);
-  CHECK_EQ(slide.output_size(unknown), unknown);
+  const WindowAxis window_axis{.size = 3, .stride = 2, .mode = Padding::Mode::same};
+  CHECK(window_axis.margins(6) == Margins{0, 1});
+  CHECK(window_axis.margins(7) == Margins{1, 1});
+  CHECK_EQ(window_axis.output_size(7), 4);
+  CHECK_EQ(window_axis.output_size(unknown), unknown);
 }
 
 TEST_CASE("count_include_pad counts the padding but not the overhang of ceil_mode") {
-  const WindowRule rule{.slide = {3, 2, 1, Padding::Mode::listed, {1, 1}, true}, .count_include_pad = true};
+  const WindowRule rule{.window_axis = {3, 2, 1, Padding::Mode::listed, {1, 1}, true}, .count_include_pad = true};
   CHECK(rule.table(4).windows == Windows{{0, 2, 3}, {1, 3, 3}, {3, 1, 2}});
 }
 
@@ -36,18 +36,19 @@ TEST_CASE("a window that touches no input is found for every small case") {
     int64_t rest = code;
     const auto digit = [&](int64_t base) { return std::exchange(rest, rest / base) % base; };
     const int64_t n = 1 + digit(4);
-    const Slide slide{1 + digit(4), 1 + digit(3), 1 + digit(5), Padding::Mode::listed, {digit(6), digit(6)}};
-    const int64_t padded = n + slide.listed.before + slide.listed.after;
-    bool all_touch = slide.extent() <= padded;
-    for (int64_t start = 0; start + slide.extent() <= padded; start += slide.stride) {
+    const WindowAxis window_axis{1 + digit(4), 1 + digit(3), 1 + digit(5), Padding::Mode::listed, {digit(6), digit(6)}};
+    const int64_t padded = n + window_axis.listed.before + window_axis.listed.after;
+    bool all_touch = window_axis.extent() <= padded;
+    for (int64_t start = 0; start + window_axis.extent() <= padded; start += window_axis.stride) {
       bool touches = false;
-      for (int64_t tap = 0; tap < slide.size; ++tap) {
-        const int64_t cell = start + tap * slide.dilation - slide.listed.before;
+      for (int64_t tap = 0; tap < window_axis.size; ++tap) {
+        const int64_t cell = start + tap * window_axis.dilation - window_axis.listed.before;
         touches = touches || (cell >= 0 && cell < n);
       }
       all_touch = all_touch && touches;
     }
-    const bool is_refused = testing::missing_from_error([&] { WindowRule{.slide = slide}.output_size(n); }, {}).empty();
+    const bool is_refused =
+        testing::missing_from_error([&] { WindowRule{.window_axis = window_axis}.output_size(n); }, {}).empty();
     REQUIRE_MESSAGE(is_refused != all_touch, "case ", code);
   }
 }

@@ -16,8 +16,8 @@ class PlanCache;
 ///
 /// The step may read and assign Variables, and use tapes, transforms and optimizers. Its C++ code runs only while it is
 /// recorded, so whatever changes between calls must be an input or a Variable. A step that reads a value, as `item()`
-/// does, or draws random numbers without a seed, runs op by op instead. So does one that is called under a tape or
-/// vmap.
+/// does, or draws random numbers without a seed, runs op by op instead, and `why_eager` says why. So does one that is
+/// called under a tape or vmap. The step may build layers at its first call, and it follows `set_trainable` and `to`.
 class CapturedStep {
  public:
   explicit CapturedStep(TensorFunction step);

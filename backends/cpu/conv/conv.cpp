@@ -59,6 +59,7 @@ class Mirrored final : public ConvPlan {
   }
 
   std::string_view algorithm() const override { return inner_->algorithm(); }
+  std::string packing() const override { return "flipped, " + inner_->packing(); }
   int64_t packed_size() const override { return inner_->packed_size(); }
   void run(const ConvCall& call) const override { inner_->run(call); }
 

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <memory>
-#include <string_view>
+#include <string>
 
-#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/cpu/runtime/parallel_sum.hpp"
 
 namespace tarn::cpu {
 
@@ -26,6 +26,8 @@ class ConvPlan {
  public:
   virtual ~ConvPlan() = default;
   virtual std::string_view algorithm() const = 0;
+  /// Names the layout of the packed weights. With the kernel's shape and the groups, it settles what `pack` gives.
+  virtual std::string packing() const { return std::string(algorithm()); }
   /// In floats.
   virtual int64_t packed_size() const = 0;
   virtual void pack(const float* kernel, float* packed) const = 0;

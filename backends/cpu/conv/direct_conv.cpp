@@ -73,6 +73,7 @@ class DirectInputGradient final : public ConvPlan, DirectTables {
   using DirectTables::DirectTables;
 
   std::string_view algorithm() const override { return "direct"; }
+  std::string packing() const override { return "transposed, in runs of " + std::to_string(taps_per_run_); }
   int64_t packed_size() const override { return g.groups * g.taps() / taps_per_run_ * panels_.size(); }
 
   void pack(const float* kernel, float* packed) const override {

@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "backends/cpu/runtime/allocator.hpp"
-#include "backends/cpu/runtime/parallel.hpp"
 #include "backends/support/arithmetic.hpp"
+#include "backends/support/parallel.hpp"
 
 namespace tarn::cpu {
 

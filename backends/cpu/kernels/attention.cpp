@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels/attention.hpp"
+#include "backends/cpu/runtime/parallel_sum.hpp"
 
 #include <cmath>
 #include <deque>
@@ -72,7 +73,7 @@ class Tiler {
         mask_strides_(strides_of(p.mask)) {}
 
   /// Calls work(sample, key head) in parallel; when there is only one, `work` may use the threads itself.
-  void for_each_key_head(bool in_order, Callback<int64_t, int64_t> work) const {
+  void for_each_key_head(bool in_order, FunctionRef<int64_t, int64_t> work) const {
     const int64_t count = p.query.shape()[0] * key_heads;
     parallel_parts(in_order ? 1 : part_count(count, group * q.length * k.length * 16), count, [&](Share share) {
       for (int64_t i = share.begin; i < share.end; ++i) work(i / key_heads, i % key_heads);

@@ -6,7 +6,7 @@
 
 #include "backends/cpu/kernels/panel.hpp"
 #include "backends/cpu/runtime/cpu_backend.hpp"
-#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/parallel.hpp"
 
 namespace tarn::cpu {
 namespace {

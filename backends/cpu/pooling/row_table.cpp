@@ -75,7 +75,8 @@ PoolAxis transposed(const PoolAxis& axis) {
   return result;
 }
 
-void for_each_row_window(const PoolGeometry& geometry, int64_t begin, int64_t end, Callback<const RowWindow&> visit) {
+void for_each_row_window(const PoolGeometry& geometry, int64_t begin, int64_t end,
+                         FunctionRef<const RowWindow&> visit) {
   const PoolAxis& depth = geometry.axes[0];
   const PoolAxis& height = geometry.axes[1];
   RowWindow window;

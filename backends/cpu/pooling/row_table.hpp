@@ -5,7 +5,7 @@
 
 #include <tarn/geometry.hpp>
 
-#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/parallel.hpp"
 
 namespace tarn::cpu {
 
@@ -48,7 +48,7 @@ struct RowWindow {
 };
 
 /// Visits the output rows from `begin` to `end`, counted over the whole batch.
-void for_each_row_window(const PoolGeometry& geometry, int64_t begin, int64_t end, Callback<const RowWindow&> visit);
+void for_each_row_window(const PoolGeometry& geometry, int64_t begin, int64_t end, FunctionRef<const RowWindow&> visit);
 
 inline int64_t output_rows(const PoolGeometry& g) { return g.axes[0].output_size() * g.axes[1].output_size(); }
 inline int64_t input_rows(const PoolGeometry& g) { return g.axes[0].input_size * g.axes[1].input_size; }

@@ -12,6 +12,10 @@ class CpuBackend final : public Backend {
   void* allocate(int64_t bytes) override;
   void release(void* data, int64_t bytes) noexcept override;
 
+  void lower(ir::Program& program) override;
+  bool has_fused_kernel(const ir::Kind& kind, DType dtype) const override;
+  void run_fused_kernel(const ir::Kind& kind, std::span<const In> inputs, std::span<const Out> outputs) override;
+
 #include "backends/core/kernel_overrides.inc"
 };
 

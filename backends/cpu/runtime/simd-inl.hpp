@@ -13,7 +13,7 @@
 
 #include "backends/cpu/runtime/allocator.hpp"
 #include "backends/cpu/runtime/cpu_backend.hpp"
-#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/parallel.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::HWY_NAMESPACE {

@@ -7,6 +7,11 @@
 
 namespace tarn {
 
+namespace ir {
+struct Kind;
+struct Program;
+}  // namespace ir
+
 /// A contiguous row-major array in a backend's memory. An optional operand that is absent has no data.
 template <class Void>
 struct BasicView {
@@ -53,6 +58,8 @@ struct UpdateRule {
   bool nesterov = false;
   bool amsgrad = false;
   bool centered = false;
+
+  bool operator==(const UpdateRule&) const = default;
 };
 
 /// Memory and kernels for one device. Ops have checked shapes and types before a kernel runs, and no operand is empty.
@@ -142,6 +149,13 @@ class Backend {
   /// nothing is written.
   virtual void optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
                               std::span<const In> state, std::span<const Out> next);
+
+  // Compiling. <tarn/ir/rewriter.hpp> has the types.
+  /// Rewrites a recorded step for this backend, after the passes that all backends get. The default changes nothing.
+  virtual void lower(ir::Program& /*program*/) {}
+  /// Whether `run_fused_kernel` serves a fused kind, such as `ir::Attention`. If not, its unfused ops run.
+  virtual bool has_fused_kernel(const ir::Kind& /*kind*/, DType /*dtype*/) const { return false; }
+  virtual void run_fused_kernel(const ir::Kind& kind, std::span<const In> inputs, std::span<const Out> outputs);
 
  private:
   friend class BackendRegistry;

@@ -19,6 +19,9 @@ class Device {
   Device(const std::string& name);
   Device(const char* name) : Device(std::string(name)) {}
 
+  /// The device whose memory is the program's own, where files are read and results are shown.
+  static Device host();
+
   std::string name() const;
   /// A line for people, with the instruction set in use.
   std::string description() const;
@@ -27,6 +30,8 @@ class Device {
   friend bool operator==(const Device&, const Device&) = default;
 
  private:
+  explicit Device(Backend& backend) : backend_(&backend) {}
+
   Backend* backend_;
 };
 

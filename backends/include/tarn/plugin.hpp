@@ -7,7 +7,7 @@
 namespace tarn {
 
 /// Rises with each change to Backend or to the types in its functions. A library built for another is refused.
-inline constexpr int plugin_interface_version = 1;
+inline constexpr int plugin_interface_version = 2;
 
 }  // namespace tarn
 

@@ -44,7 +44,7 @@ std::optional<Dataset> read_split(const std::vector<fs::path>& files, int64_t la
       }
     });
   }
-  return dataset_of({{images.finish()}, {Tensor({std::ssize(labels)}, labels, "cpu")}, {}, facts});
+  return dataset_of({{images.finish()}, {Tensor({std::ssize(labels)}, labels, Device::host())}, {}, facts});
 }
 
 }  // namespace

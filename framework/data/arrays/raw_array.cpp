@@ -40,7 +40,7 @@ Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian, Convert 
       std::memcpy(static_cast<Held*>(data) + i, &held, sizeof(Held));
     }
   };
-  return Tensor::generate({shape, dtype_of<Held>}, fill, "cpu");
+  return Tensor::generate({shape, dtype_of<Held>}, fill, Device::host());
 }
 
 template <class Stored, class Held = Stored>

@@ -127,7 +127,7 @@ Tensor Rows::take(std::span<const int64_t> rows) const {
                   static_cast<int64_t>(last - first) * row_bytes);
     }
   };
-  return Tensor::generate({spec_.shape.with(0, std::ssize(rows)), spec_.dtype}, fill, "cpu");
+  return Tensor::generate({spec_.shape.with(0, std::ssize(rows)), spec_.dtype}, fill, Device::host());
 }
 
 RowWriter::RowWriter(TensorSpec row, int64_t memory_bytes, int64_t expected_rows)
@@ -166,7 +166,7 @@ Rows RowWriter::finish() {
       std::string().swap(piece);
     }
   };
-  return Tensor::generate(spec, fill, "cpu");
+  return Tensor::generate(spec, fill, Device::host());
 }
 
 Dataset dataset_of(Columns columns) { return Dataset(std::make_shared<ColumnData>(std::move(columns))); }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/runtime/parallel.hpp"
 #include "backends/support/fail.hpp"
+#include "backends/support/parallel.hpp"
 #include "framework/data/images/folder_layout.hpp"
 #include "framework/data/images/images.hpp"
 #include "framework/data/readers.hpp"
@@ -62,7 +62,7 @@ std::optional<Rows> decode_images(const std::vector<std::string>& paths, DataOpt
     const int64_t block = bytes == 0 ? 1 : std::min(std::max(fewest_in_block, block_bytes / bytes), count - start);
     std::vector<Picture> pictures(block);
     std::vector<std::string> errors(block);
-    cpu::parallel_for(block, cost_of_decoding, [&](cpu::Share share) {
+    parallel_for(block, cost_of_decoding, [&](Share share) {
       for (int64_t i = share.begin; i < share.end; ++i) {
         try {
           pictures[i] = read_picture(paths[start + i], how);
@@ -92,7 +92,7 @@ std::optional<Rows> decode_images(const std::vector<std::string>& paths, DataOpt
 Dataset labelled_images(const Rows& pixels, LabelledFiles files, const DataOptions& options) {
   const auto paths = std::make_shared<std::vector<std::string>>(std::move(files.paths));
   const Dataset data = dataset_of({.x = {pixels},
-                                   .y = {Tensor({std::ssize(files.labels)}, files.labels, "cpu")},
+                                   .y = {Tensor({std::ssize(files.labels)}, files.labels, Device::host())},
                                    .facts = {options.class_names, options.images},
                                    .source_of = [paths](int64_t row) { return (*paths)[row]; }});
   // In the order of the folders, a split from the end would hold only the last class.

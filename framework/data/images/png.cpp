@@ -33,7 +33,7 @@ std::string png_bytes(const Tensor& images) {
   if (image.rank() < 3 || image.rank() > 4 || image.size() == 0 || image.shape()[-1] > 4) {
     fail("a picture needs the shape (H, W), (H, W, C) or (N, H, W, C) with 1 to 4 channels, got {}", images.shape());
   }
-  image = ops::round(image.to("cpu").to(DType::float32));
+  image = ops::round(image.to(Device::host()).to(DType::float32));
   if (image.rank() == 4) image = as_sheet(image);
   const std::vector<uint8_t> pixels = image.to_vector<uint8_t>();
 

@@ -51,7 +51,7 @@ Tensor CsvLabels::finish(std::vector<std::string>& names) const {
   if (!are_all_named && text_count_ == 0) {
     const bool is_whole =
         std::all_of(numbers_.begin(), numbers_.end(), [](double value) { return value == std::floor(value); });
-    return Tensor({count}, numbers_, "cpu").to(is_whole ? DType::int64 : DType::float32);
+    return Tensor({count}, numbers_, Device::host()).to(is_whole ? DType::int64 : DType::float32);
   }
   if (names.empty()) {
     names = sorted_names();
@@ -64,7 +64,7 @@ Tensor CsvLabels::finish(std::vector<std::string>& names) const {
       fail("line {}: the label '{}' is not one of the classes {}", label.line, label.text, comma_separated(names));
     classes.push_back(places[label.text]);
   }
-  return {{count}, classes, "cpu"};
+  return {{count}, classes, Device::host()};
 }
 
 /// Single letters may differ by case, as in a set of handwritten ones. Longer names that do are slips.

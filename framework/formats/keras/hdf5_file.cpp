@@ -194,7 +194,7 @@ Tensor Hdf5Reader::read(const std::string& dataset, DType dtype) const {
     std::transform(halves.begin(), halves.end(), static_cast<float*>(values),
                    [](uint32_t half) { return std::bit_cast<float>(half << 16); });
   };
-  return Tensor::generate({sizes, is_bfloat16 ? DType::float32 : dtype}, fill, "cpu").to(dtype);
+  return Tensor::generate({sizes, is_bfloat16 ? DType::float32 : dtype}, fill, Device::host()).to(dtype);
 }
 
 std::optional<std::vector<std::string>> Hdf5Reader::strings(const std::string& group, const std::string& name) const {

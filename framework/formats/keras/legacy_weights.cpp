@@ -57,7 +57,7 @@ ListedWeights keras2_order(const Layer& layer) {
     listed.trainable.insert(listed.trainable.end(), part.trainable.begin(), part.trainable.end());
     listed.rest.insert(listed.rest.end(), part.rest.begin(), part.rest.end());
   }
-  if (state.trainable || state.is_frozen_by_model) return listed;
+  if (state.trainable.get() || state.is_frozen_by_model) return listed;
   return {{}, listed.all()};
 }
 

@@ -46,7 +46,7 @@ Tensor decoded(const StoredWeight& weight, std::string_view bytes) {
                 : width == 2 ? from_half(bits)
                              : std::bit_cast<float>(bits);
   }
-  Tensor tensor(weight.shape, values, "cpu");
+  Tensor tensor(weight.shape, values, Device::host());
   if (!weight.quantization.contains("scale")) return tensor;
   return tensor * weight.quantization["scale"].as_number() + weight.quantization["min"].as_number();
 }

@@ -1,14 +1,15 @@
 // A model is recorded at two batch sizes, which shows how each shape depends on the batch. So whatever is made of
 // tarn's ops can be exported, a user's layers too.
 
+#include <tarn/ir/rewriter.hpp>
 #include <tarn/model.hpp>
 #include <tarn/ops.hpp>
 
 #include <set>
 
-#include "autograd/capture/rewriter.hpp"
+#include "autograd/capture/passes.hpp"
 #include "autograd/core/tensor_data.hpp"
-#include "autograd/ops/attention.hpp"
+#include "backends/support/fail.hpp"
 #include "backends/support/files/files.hpp"
 #include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/onnx/ops.hpp"
@@ -19,41 +20,37 @@
 namespace tarn {
 namespace {
 
-using capture::Program;
-using capture::Ref;
+using capture::Recording;
+using ir::Ref;
 
-Program recorded(const Model& model, const Tensors& weights, int64_t batch) {
+Recording recorded(const Model& model, const Tensors& weights, int64_t batch) {
   Tensors inputs;
   for (const TensorSpec& spec : known_inputs(model)) {
     if (!spec.shape.from(1).is_known())
       fail("the input shape {} has free sizes besides the batch; fix them with --input-shape (in C++, LoadOptions)",
            spec.shape);
     inputs.push_back(TensorData::placeholder(
-        {spec.shape.with(0, batch), is_floating(spec.dtype) ? DType::float32 : spec.dtype}, "cpu"));
+        {spec.shape.with(0, batch), is_floating(spec.dtype) ? DType::float32 : spec.dtype}, Device::host()));
   }
   const auto step = [&](const Tensors& x) {
     CallScope scope;
     scope.dtype = DType::float32;
-    Substitution constants(model.weights(), weights, "cpu", DType::float32);
+    Substitution constants(model.weights(), weights, Device::host(), DType::float32);
     return model.call(x);
   };
-  Program program = capture::trace(step, inputs);
-  capture::remove_dead_nodes(program);
-  capture::fold_batch_norm(program);
-  capture::Rewriter rewriter(program);
-  rewriter.run([&](const capture::Node& node) {
-    const auto* fused = node.as<Expandable>();
-    return fused != nullptr ? rewriter.emit(std::bind_front(&Expandable::in_plain_ops, fused), node.inputs)
-                            : capture::Refs();
-  });
-  return program;
+  Recording recording = capture::trace(step, inputs);
+  ir::remove_dead_nodes(recording.program);
+  capture::fold_batch_norm(recording);
+  capture::expand_fused_ops(recording);
+  return recording;
 }
 
 class Exporter {
  public:
-  Exporter(Program at_two, Program at_three) : two_(std::move(at_two)), three_(std::move(at_three)) {
-    const auto is_alike = [](const capture::Node& a, const capture::Node& b) {
-      return a.op->name() == b.op->name() && a.inputs.size() == b.inputs.size();
+  Exporter(const Recording& at_two, const Recording& at_three)
+      : at_two_(at_two), at_three_(at_three), two_(at_two.program), three_(at_three.program) {
+    const auto is_alike = [](const ir::Node& a, const ir::Node& b) {
+      return a.kernel->name() == b.kernel->name() && a.inputs.size() == b.inputs.size();
     };
     if (!std::equal(two_.nodes.begin(), two_.nodes.end(), three_.nodes.begin(), three_.nodes.end(), is_alike))
       fail("the model runs other ops for other batch sizes");
@@ -68,7 +65,7 @@ class Exporter {
                               shape});
     }
     for (size_t i = 0; i < two_.nodes.size(); ++i)
-      at_place(fmt::format("op '{}'", two_.nodes[i].op->name()), [&] { add(two_.nodes[i], three_.nodes[i]); });
+      at_place(fmt::format("op '{}'", two_.nodes[i].kernel->name()), [&] { add(two_.nodes[i], three_.nodes[i]); });
     std::vector<std::string> outputs = model.model_impl().output_names();
     for (size_t i = 0; i < two_.outputs.size(); ++i) {
       while (!names.insert(outputs[i]).second) outputs[i] += "_output";
@@ -84,11 +81,6 @@ class Exporter {
     onnx::FreeShape shape;
   };
 
-  static Tensor constant_of(const Program& program, const Ref& ref) {
-    const Tensor& tensor = program.values[ref.value].constant;
-    return tensor.defined() ? ops::reshape(tensor, ref.shape) : tensor;
-  }
-
   /// A constant may grow with the batch, as a tensor of zeros does, if it only repeats itself.
   onnx::Value constant(const Tensor& small, const Tensor& large) {
     const onnx::FreeShape shape(small.shape(), large.shape());
@@ -101,20 +93,21 @@ class Exporter {
   }
 
   onnx::Value value_of(const Ref& small, const Ref& large) {
-    if (two_.values[small.value].constant.defined())
-      return constant(constant_of(two_, small), constant_of(three_, large));
+    if (two_.values[small.value].origin == ir::Origin::constant)
+      return constant(at_two_.constant_of(small), at_three_.constant_of(large));
     const Known& known = known_.at(small.value);
     const onnx::FreeShape shape(small.shape, large.shape);
     return known.shape == shape ? known.value : graph_.reshape(known.value, shape);
   }
 
-  void add(const capture::Node& small, const capture::Node& large) {
-    onnx::Call call{graph_, *small.op};
+  void add(const ir::Node& small, const ir::Node& large) {
+    onnx::Call call{graph_, small.kind};
     call.first_shape = small.inputs[0].shape;
     for (size_t i = 0; i < small.inputs.size(); ++i) {
-      call.constants.push_back(constant_of(two_, small.inputs[i]));
+      call.constants.push_back(at_two_.constant_of(small.inputs[i]));
       // A convolution writes its kernel itself, in another order.
-      const bool is_kernel = i == 1 && small.as<form::Conv>() != nullptr && call.constants[i].defined();
+      const bool is_kernel =
+          small.kind.is<ir::Conv, ir::ConvInputGradient>() && i == ir::Conv::kernel && call.constants[i].defined();
       call.inputs.push_back(is_kernel ? onnx::Value() : value_of(small.inputs[i], large.inputs[i]));
       call.input_shapes.emplace_back(small.inputs[i].shape, large.inputs[i].shape);
     }
@@ -127,8 +120,10 @@ class Exporter {
       known_.emplace(small.outputs[i].value, Known{results[i], call.output_shapes[i]});
   }
 
-  Program two_;
-  Program three_;
+  const Recording& at_two_;
+  const Recording& at_three_;
+  const ir::Program& two_;
+  const ir::Program& three_;
   onnx::Graph graph_;
   std::map<size_t, Known> known_;
 };
@@ -140,7 +135,7 @@ void Model::export_onnx(const std::string& path) const {
   const std::string bytes = at_place(path + ": cannot export", [&] {
     Tensors weights = get_weights();
     for (Tensor& weight : weights)
-      weight = weight.to("cpu").to(is_floating(weight.dtype()) ? DType::float32 : weight.dtype());
+      weight = weight.to(Device::host()).to(is_floating(weight.dtype()) ? DType::float32 : weight.dtype());
     return Exporter(recorded(*this, weights, 2), recorded(*this, weights, 3)).bytes(*this);
   });
   write_file(path, [&](const ByteSink& write) { write(bytes); });

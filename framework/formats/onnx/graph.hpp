@@ -41,8 +41,8 @@ class Graph {
   Value node(const char* op, const Values& inputs, const std::vector<Attribute>& attributes = {},
              std::optional<DType> dtype = {});
   Value constant(const Tensor& tensor);
-  Value integers(const Integers& values) { return constant(Tensor({std::ssize(values)}, values, "cpu")); }
-  Value number(double value, DType dtype) { return constant(Tensor::scalar(value, dtype, "cpu")); }
+  Value integers(const Integers& values) { return constant(Tensor({std::ssize(values)}, values, Device::host())); }
+  Value number(double value, DType dtype) { return constant(Tensor::scalar(value, dtype, Device::host())); }
 
   Value cast(const Value& x, DType dtype);
   Value transpose(const Value& x, const Integers& axes) { return node("Transpose", {x}, {{"perm", axes}}); }

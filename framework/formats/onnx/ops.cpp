@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "backends/support/fail.hpp"
+
 namespace tarn::onnx {
 namespace {
 
@@ -30,8 +32,9 @@ Value unary(Graph& g, Unary code, const Value& x) {
     case Unary::softplus: return plain("Softplus");
     case Unary::erf: return plain("Erf");
     case Unary::sin: return plain("Sin");
-    default: return plain("Cos");
+    case Unary::cos: return plain("Cos");
   }
+  fail_for_enumerator(code);
 }
 
 Value binary(Graph& g, Binary code, const Value& a, const Value& b) {
@@ -56,115 +59,170 @@ Value binary(Graph& g, Binary code, const Value& a, const Value& b) {
     case Binary::equal: return plain("Equal");
     case Binary::not_equal: return g.node("Not", {plain("Equal")});
     case Binary::less: return plain("Less");
-    default: return plain("LessOrEqual");
+    case Binary::less_equal: return plain("LessOrEqual");
   }
+  fail_for_enumerator(code);
 }
 
-Value reduce(Graph& g, const form::Reduce& how, const Value& x) {
-  Integers axes(how.last - how.first);
-  std::iota(axes.begin(), axes.end(), how.first);
-  const bool is_max = how.code == Reduction::max;
-  if (how.gives_position) return g.node(is_max ? "ArgMax" : "ArgMin", {x}, {{"axis", axes[0]}}, DType::int64);
-  if (how.code == Reduction::sum) return g.node("ReduceSum", {x, g.integers(axes)});
-  return g.node(how.code == Reduction::product ? "ReduceProd"
-                : is_max                       ? "ReduceMax"
-                                               : "ReduceMin",
-                {x}, {{"axes", axes}});
-}
+template <class Kind, class... Listed>
+concept OneOf = (std::same_as<Kind, Listed> || ...);
 
-Value block(const Call& call, const form::Block& form) {
-  Graph& g = call.graph;
-  const Placement& at = form.placement;
-  Integers axes, starts, ends, steps;
-  Integers pads = at.starts;
-  for (int axis = 0; axis < at.whole.rank(); ++axis) {
-    pads.push_back(at.whole[axis] - at.block[axis] - at.starts[axis]);
-    if (at.block[axis] == at.whole[axis] && at.steps[axis] == 1) continue;
-    if (call.input_shapes[0].per_sample[axis] != 0 || (form.background && at.steps[axis] != 1))
-      fail("it cuts or spreads the batch");
-    const int64_t end = at.starts[axis] + at.steps[axis] * (at.block[axis] - 1) + (at.steps[axis] > 0 ? 1 : -1);
-    axes.push_back(axis), starts.push_back(at.starts[axis]), ends.push_back(end < 0 ? INT64_MIN : end),
-        steps.push_back(at.steps[axis]);
+/// The fused kinds, which have been expanded, those that only training or a backend makes, and a user's own ops.
+template <class Kind>
+concept Untranslatable =
+    Kind::is_fused || OneOf<Kind, ir::Lowered, ir::Custom, ir::Extremes, ir::ConvFilterGradient, ir::PoolGradient,
+                            ir::BatchNormSums, ir::BatchNormGradient, ir::Random, ir::OptimizerStep, ir::AllReduce>;
+
+/// One overload for each kind, so a new kind does not compile until it is translated or listed as untranslatable.
+class Translator {
+ public:
+  explicit Translator(const Call& call) : call_(call), g_(call.graph), in_(call.inputs) {}
+
+  Values operator()(const Untranslatable auto& /*kind*/) const { fail("ONNX has no such op"); }
+
+  Values operator()(const ir::UnaryFunction& kind) const { return {unary(g_, kind.code, wide(ir::UnaryFunction::x))}; }
+  Values operator()(const ir::BinaryFunction& kind) const {
+    return {binary(g_, kind.code, wide(ir::BinaryFunction::a), wide(ir::BinaryFunction::b))};
   }
-  const Value x = widened(g, call.inputs[0]);
-  if (form.background) return g.node("Pad", {x, g.integers(pads), g.number(*form.background, x.dtype)});
-  return g.node("Slice", {x, g.integers(starts), g.integers(ends), g.integers(axes), g.integers(steps)});
-}
-
-Value indexed(const Call& call, const form::Indexed& form) {
-  Graph& g = call.graph;
-  const Value& x = call.inputs[0];
-  const FreeShape& listed = call.input_shapes[1];
-  const Attribute axis{"axis", int64_t{1}};
-  if (form.scattered_size) {
-    return g.node(
-        "ScatterElements",
-        {g.expand(g.number(0, x.dtype), call.output_shapes[0]), g.expand(call.inputs[1], call.input_shapes[0]), x},
-        {axis, {"reduction", "add"}});
+  Values operator()(const ir::Select& /*kind*/) const {
+    const Value if_true = wide(ir::Select::if_true);
+    return {g_.node("Where", {in_[ir::Select::condition], if_true, wide(ir::Select::if_false)}, {}, if_true.dtype)};
   }
-  const bool is_one_list =
-      listed.fixed[0] == 1 && listed.fixed[2] == 1 && listed.per_sample[0] == 0 && listed.per_sample[2] == 0;
-  if (is_one_list) return g.node("Gather", {x, g.reshape(call.inputs[1], Shape{-1})}, {axis});
-  return g.node("GatherElements", {x, g.expand(call.inputs[1], call.output_shapes[0])}, {axis});
-}
-
-Value matmul(const Call& call, const form::Matmul& form) {
-  Integers swapped(call.first_shape.rank());
-  std::iota(swapped.begin(), swapped.end(), 0);
-  std::swap(swapped.end()[-1], swapped.end()[-2]);
-  const auto side = [&](size_t i, bool flips) {
-    return flips ? call.graph.transpose(call.inputs[i], swapped) : call.inputs[i];
-  };
-  return call.graph.node("MatMul", {side(0, form.transpose_a), side(1, form.transpose_b)});
-}
-
-Values norm(const Call& call, const form::Norm& form) {
-  Graph& g = call.graph;
-  const Values& in = call.inputs;
-  const auto column = [&](const Value& values) { return g.reshape(values, Shape{-1, 1}); };
-  const auto mean = [&](const Value& x) {
-    return g.node("ReduceMean", {x}, {{"axes", Integers{0, 2}}, {"keepdims", int64_t{0}}});
-  };
-  if (form.step == form::Norm::apply) {
-    return {
-        g.node("Add", {g.node("Mul", {g.node("Sub", {in[0], column(in[1])}), column(g.node("Mul", {in[2], in[3]}))}),
-                       column(in[4])})};
+  /// `translate` casts every result.
+  Values operator()(const ir::Cast& /*kind*/) const { return in_; }
+  Values operator()(const ir::Copy& /*kind*/) const { return in_; }
+  Values operator()(const ir::Broadcast& /*kind*/) const { return {g_.expand(in_[0], call_.output_shapes[0])}; }
+  Values operator()(const ir::Transpose& kind) const { return {g_.transpose(in_[0], kind.axes)}; }
+  Values operator()(const ir::Concatenate& kind) const {
+    return {g_.node("Concat", in_, {{"axis", int64_t{kind.axis}}})};
   }
-  if (form.step != form::Norm::moments) fail("ONNX has no such op");
-  const Value centre = mean(in[0]);
-  const Value distance = g.node("Sub", {in[0], column(centre)});
-  return {centre, mean(g.node("Mul", {distance, distance}))};
-}
+  Values operator()(const ir::Softmax& kind) const {
+    return {g_.node(kind.take_log ? "LogSoftmax" : "Softmax", in_, {{"axis", int64_t{-1}}})};
+  }
+  Values operator()(const ir::Pool& kind) const { return translate_pool(call_, kind); }
+  Values operator()(const ir::ConvInputGradient& kind) const { return {translate_conv(call_, kind.spec, false)}; }
+  Values operator()(const ir::Conv& kind) const {
+    const Value y = translate_conv(call_, kind.spec, true);
+    return {kind.relu ? g_.node("Relu", {y}) : y};
+  }
 
-Value translate_single(const Call& call) {
-  Graph& g = call.graph;
-  const Values& in = call.inputs;
-  const Op& op = call.op;
-  if (const auto* form = form_of<form::UnaryCode>(op)) return unary(g, form->code, widened(g, in[0]));
-  if (const auto* form = form_of<form::BinaryCode>(op))
-    return binary(g, form->code, widened(g, in[0]), widened(g, in[1]));
-  if (form_of<form::Where>(op) != nullptr)
-    return g.node("Where", {in[0], widened(g, in[1]), widened(g, in[2])}, {}, std::max(in[1].dtype, DType::int32));
-  if (form_of<form::Cast>(op) != nullptr) return in[0];
-  if (form_of<form::Broadcast>(op) != nullptr) return g.expand(in[0], call.output_shapes[0]);
-  if (const auto* form = form_of<form::Reduce>(op)) return reduce(g, *form, widened(g, in[0]));
-  if (const auto* form = form_of<form::Softmax>(op))
-    return g.node(form->take_log ? "LogSoftmax" : "Softmax", in, {{"axis", int64_t{-1}}});
-  if (const auto* form = form_of<form::Transpose>(op)) return g.transpose(in[0], form->axes);
-  if (const auto* form = form_of<form::Block>(op)) return block(call, *form);
-  if (const auto* form = form_of<form::Concatenate>(op)) return g.node("Concat", in, {{"axis", int64_t{form->axis}}});
-  if (const auto* form = form_of<form::Indexed>(op)) return indexed(call, *form);
-  if (const auto* form = form_of<form::Matmul>(op)) return matmul(call, *form);
-  if (const auto* form = form_of<form::Conv>(op)) return translate_conv(call, *form);
-  fail("ONNX has no such op");
-}
+  Values operator()(const ir::Reduce& kind) const {
+    const Value x = wide(ir::Reduce::x);
+    Integers axes(kind.last - kind.first);
+    std::iota(axes.begin(), axes.end(), kind.first);
+    if (kind.gives_position)
+      return {g_.node(kind.code == Reduction::max ? "ArgMax" : "ArgMin", {x}, {{"axis", axes[0]}}, DType::int64)};
+    switch (kind.code) {
+      case Reduction::sum: return {g_.node("ReduceSum", {x, g_.integers(axes)})};
+      case Reduction::product: return {g_.node("ReduceProd", {x}, {{"axes", axes}})};
+      case Reduction::max: return {g_.node("ReduceMax", {x}, {{"axes", axes}})};
+      case Reduction::min: return {g_.node("ReduceMin", {x}, {{"axes", axes}})};
+    }
+    fail_for_enumerator(kind.code);
+  }
+
+  Values operator()(const ir::StridedSlice& kind) const {
+    const ir::Placement& at = kind.placement;
+    const Integers axes = changed_axes(at);
+    Integers starts;
+    Integers ends;
+    Integers steps;
+    for (const int64_t axis : axes) {
+      const int64_t last = at.starts[axis] + at.steps[axis] * (at.block[axis] - 1);
+      const int64_t end = at.steps[axis] > 0 ? last + 1 : last - 1;
+      starts.push_back(at.starts[axis]);
+      ends.push_back(end < 0 ? INT64_MIN : end);  // -1 would count from the end.
+      steps.push_back(at.steps[axis]);
+    }
+    return {g_.node("Slice", {wide(ir::StridedSlice::x), g_.integers(starts), g_.integers(ends), g_.integers(axes),
+                              g_.integers(steps)})};
+  }
+
+  Values operator()(const ir::Pad& kind) const {
+    const ir::Placement& at = kind.placement;
+    for (const int64_t axis : changed_axes(at)) {
+      if (at.steps[axis] != 1) fail("ONNX cannot pad between elements");
+    }
+    Integers pads = at.starts;
+    for (int axis = 0; axis < at.whole.rank(); ++axis)
+      pads.push_back(at.whole[axis] - at.block[axis] - at.starts[axis]);
+    const Value x = wide(ir::Pad::x);
+    return {g_.node("Pad", {x, g_.integers(pads), g_.number(kind.background, x.dtype)})};
+  }
+
+  Values operator()(const ir::Gather& /*kind*/) const {
+    const Value& x = in_[ir::Gather::x];
+    const Value& indices = in_[ir::Gather::indices];
+    const FreeShape& listed = call_.input_shapes[ir::Gather::indices];
+    const bool is_one_list =
+        listed.fixed[0] == 1 && listed.fixed[2] == 1 && listed.per_sample[0] == 0 && listed.per_sample[2] == 0;
+    if (is_one_list) return {g_.node("Gather", {x, g_.reshape(indices, Shape{-1})}, {middle_axis()})};
+    return {g_.node("GatherElements", {x, g_.expand(indices, call_.output_shapes[0])}, {middle_axis()})};
+  }
+
+  Values operator()(const ir::ScatterAdd& /*kind*/) const {
+    const Value& x = in_[ir::ScatterAdd::x];
+    const Value zeros = g_.expand(g_.number(0, x.dtype), call_.output_shapes[0]);
+    const Value indices = g_.expand(in_[ir::ScatterAdd::indices], call_.input_shapes[ir::ScatterAdd::x]);
+    return {g_.node("ScatterElements", {zeros, indices, x}, {middle_axis(), {"reduction", "add"}})};
+  }
+
+  Values operator()(const ir::Matmul& kind) const {
+    Integers swapped(call_.first_shape.rank());
+    std::iota(swapped.begin(), swapped.end(), 0);
+    std::swap(swapped.end()[-1], swapped.end()[-2]);
+    const Value a = kind.transpose_a ? g_.transpose(in_[ir::Matmul::a], swapped) : in_[ir::Matmul::a];
+    const Value b = kind.transpose_b ? g_.transpose(in_[ir::Matmul::b], swapped) : in_[ir::Matmul::b];
+    return {g_.node("MatMul", {a, b})};
+  }
+
+  Values operator()(const ir::ChannelMoments& /*kind*/) const {
+    const auto per_channel_mean = [&](const Value& values) {
+      return g_.node("ReduceMean", {values}, {{"axes", Integers{0, 2}}, {"keepdims", int64_t{0}}});
+    };
+    const Value& x = in_[ir::ChannelMoments::x];
+    const Value mean = per_channel_mean(x);
+    const Value distance = g_.node("Sub", {x, column(mean)});
+    return {mean, per_channel_mean(g_.node("Mul", {distance, distance}))};
+  }
+
+  Values operator()(const ir::BatchNorm& kind) const {
+    using enum ir::BatchNorm::Operand;
+    const Value centred = g_.node("Sub", {in_[x], column(in_[mean])});
+    const Value scale = g_.node("Mul", {in_[inverse_deviation], in_[gamma]});
+    Value y = g_.node("Add", {g_.node("Mul", {centred, column(scale)}), column(in_[beta])});
+    if (in_.size() > residual) y = g_.node("Add", {y, in_[residual]});
+    return {kind.relu ? g_.node("Relu", {y}) : y};
+  }
+
+ private:
+  static Attribute middle_axis() { return {"axis", int64_t{1}}; }
+  Value wide(size_t operand) const { return widened(g_, in_[operand]); }
+  /// A per-channel tensor, shaped to broadcast over (outer, channels, inner).
+  Value column(const Value& values) const { return g_.reshape(values, Shape{-1, 1}); }
+
+  /// The axes on which the block is not just the whole. None of them may depend on the batch size.
+  Integers changed_axes(const ir::Placement& at) const {
+    Integers axes;
+    for (int axis = 0; axis < at.whole.rank(); ++axis) {
+      if (at.block[axis] == at.whole[axis] && at.steps[axis] == 1) continue;
+      if (call_.input_shapes[0].per_sample[axis] != 0) fail("the op slices or pads the batch axis");
+      axes.push_back(axis);
+    }
+    return axes;
+  }
+
+  const Call& call_;
+  Graph& g_;
+  const Values& in_;
+};
 
 }  // namespace
 
 Values translate(const Call& call) {
-  if (const auto* form = form_of<form::Pool>(call.op)) return translate_pool(call, *form);
-  if (const auto* form = form_of<form::Norm>(call.op)) return norm(call, *form);
-  return {call.graph.cast(translate_single(call), call.outputs[0].dtype)};
+  Values results = std::visit(Translator(call), call.kind);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = call.graph.cast(results[i], call.outputs[i].dtype);
+  return results;
 }
 
 }  // namespace tarn::onnx

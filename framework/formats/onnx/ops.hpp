@@ -1,7 +1,8 @@
 // tarn's ops in ONNX's terms.
 #pragma once
 
-#include "autograd/ops/forms.hpp"
+#include <tarn/ir/kinds.hpp>
+
 #include "framework/formats/onnx/graph.hpp"
 
 namespace tarn::onnx {
@@ -9,7 +10,7 @@ namespace tarn::onnx {
 /// One op's call. Where an input is a constant, `constants` has it.
 struct Call {
   Graph& graph;
-  const Op& op;
+  const ir::Kind& kind;
   Values inputs{};
   Tensors constants{};
   std::vector<FreeShape> input_shapes{};
@@ -20,7 +21,8 @@ struct Call {
 
 /// An op that ONNX cannot express is an error.
 Values translate(const Call& call);
-Value translate_conv(const Call& call, const form::Conv& conv);
-Values translate_pool(const Call& call, const form::Pool& pool);
+/// The forward pass, or the input gradient, which is a transposed convolution.
+Value translate_conv(const Call& call, const ConvSpec& spec, bool is_forward);
+Values translate_pool(const Call& call, const ir::Pool& pool);
 
 }  // namespace tarn::onnx

@@ -47,10 +47,11 @@ class ChannelsFirst {
 struct Sliding {
   Integers sizes, strides, dilations, before, after;
 
-  void add(const Slide& slide, int64_t inputs, int64_t outputs) {
-    sizes.push_back(slide.size), strides.push_back(slide.stride), dilations.push_back(slide.dilation);
-    before.push_back(slide.margins(inputs).before);
-    after.push_back(std::max<int64_t>((outputs - 1) * slide.stride + slide.extent() - before.back() - inputs, 0));
+  void add(const WindowAxis& window_axis, int64_t inputs, int64_t outputs) {
+    sizes.push_back(window_axis.size), strides.push_back(window_axis.stride), dilations.push_back(window_axis.dilation);
+    before.push_back(window_axis.margins(inputs).before);
+    after.push_back(
+        std::max<int64_t>((outputs - 1) * window_axis.stride + window_axis.extent() - before.back() - inputs, 0));
   }
 
   std::vector<Attribute> attributes(bool with_dilations) const {
@@ -65,17 +66,18 @@ std::optional<Sliding> as_sliding(const PoolSpec& spec, std::span<const PoolAxis
   Sliding sliding;
   for (size_t axis = 0; axis < tables.size(); ++axis) {
     const PoolAxis& table = tables[axis];
-    const bool slides = spec.rules[axis].kind == WindowRule::Kind::sliding;
+    const bool window_axes = spec.rules[axis].kind == WindowRule::Kind::sliding;
     const int64_t size = table.windows[0].count;
-    const Slide slide =
-        slides ? spec.rules[axis].slide : Slide{size, table.output_size() > 1 ? table.windows[1].start : size};
-    if (slide.stride < 1 || (!slides && slide.output_size(table.input_size) != table.output_size()))
+    const WindowAxis window_axis = window_axes
+                                       ? spec.rules[axis].window_axis
+                                       : WindowAxis{size, table.output_size() > 1 ? table.windows[1].start : size};
+    if (window_axis.stride < 1 || (!window_axes && window_axis.output_size(table.input_size) != table.output_size()))
       return std::nullopt;
-    for (int64_t i = 0; !slides && i < table.output_size(); ++i) {
-      if (table.windows[i].start != i * slide.stride || table.windows[i].count != size) return std::nullopt;
+    for (int64_t i = 0; !window_axes && i < table.output_size(); ++i) {
+      if (table.windows[i].start != i * window_axis.stride || table.windows[i].count != size) return std::nullopt;
     }
-    sliding.add(slide, table.input_size, table.output_size());
-    if (std::max(sliding.before.back(), sliding.after.back()) >= slide.size) return std::nullopt;
+    sliding.add(window_axis, table.input_size, table.output_size());
+    if (std::max(sliding.before.back(), sliding.after.back()) >= window_axis.size) return std::nullopt;
   }
   return sliding;
 }
@@ -95,8 +97,8 @@ struct Taps {
         places.push_back(window.start + std::min(tap, window.count - 1) * table.step),
             flags.push_back(tap < window.count);
     }
-    cells = Tensor({table.output_size(), longest}, places, "cpu");
-    is_real = Tensor(cells.shape(), flags, "cpu");
+    cells = Tensor({table.output_size(), longest}, places, Device::host());
+    is_real = Tensor(cells.shape(), flags, Device::host());
   }
 };
 
@@ -119,7 +121,7 @@ Value gathered(Graph& g, Value x, std::span<const PoolAxis> tables, bool is_max)
 
 /// The flat cell of each window's first maximum.
 Value first_maxima(Graph& g, const Value& x, std::span<const PoolAxis> tables) {
-  Tensor cells = ops::zeros({1, 1}, DType::int64, "cpu");
+  Tensor cells = ops::zeros({1, 1}, DType::int64, Device::host());
   Shape pooled;
   for (const PoolAxis& table : tables) {
     const Tensor own = Taps(table).cells;
@@ -133,19 +135,19 @@ Value first_maxima(Graph& g, const Value& x, std::span<const PoolAxis> tables) {
       g.node("Gather", {g.node("Reshape", {x, g.integers({0, 0, -1})}), g.constant(cells)}, {{"axis", int64_t{2}}});
   const Value tap = g.node("ArgMax", {windows}, {{"axis", int64_t{3}}, {"keepdims", int64_t{0}}}, DType::int64);
   const Value place =
-      g.node("Add", {tap, g.constant(ops::arange(pooled.size(), DType::int64, "cpu") * cells.shape()[1])});
+      g.node("Add", {tap, g.constant(ops::arange(pooled.size(), DType::int64, Device::host()) * cells.shape()[1])});
   const Value cell = g.node("Gather", {g.constant(ops::reshape(cells, {-1})), place});
   return g.cast(g.node("Reshape", {cell, g.integers(join({0, 0}, pooled).sizes())}), DType::int32);
 }
 
 /// Each window's sum over its divisor. ONNX's own average divides by the number of real cells.
 Value averaged(Graph& g, const Value& x, std::span<const PoolAxis> tables, const std::optional<Sliding>& sliding) {
-  Tensor factors = Tensor::scalar(1, DType::float64, "cpu");
+  Tensor factors = Tensor::scalar(1, DType::float64, Device::host());
   for (const PoolAxis& table : tables) {
     std::vector<double> own;
     for (const Window& window : table.windows)
       own.push_back(static_cast<double>(sliding ? window.count : 1) / static_cast<double>(window.divisor));
-    factors = ops::expand_dims(factors, -1) * Tensor({table.output_size()}, own, "cpu");
+    factors = ops::expand_dims(factors, -1) * Tensor({table.output_size()}, own, Device::host());
   }
   const Value y = sliding ? g.node("AveragePool", {x}, sliding->attributes(false)) : gathered(g, x, tables, false);
   return ops::min(ops::equal(factors, 1)).item<bool>() ? y : g.node("Mul", {y, g.constant(factors.to(x.dtype))});
@@ -153,16 +155,15 @@ Value averaged(Graph& g, const Value& x, std::span<const PoolAxis> tables, const
 
 }  // namespace
 
-Values translate_pool(const Call& call, const form::Pool& pool) {
-  if (pool.is_gradient) fail("ONNX has no such op");
+Values translate_pool(const Call& call, const ir::Pool& pool) {
   Graph& g = call.graph;
   const PoolGeometry geometry = pool.spec.geometry(call.first_shape);
   const std::span<const PoolAxis> tables = std::span(geometry.axes).last(pool.spec.axes.rank);
   const std::optional<Sliding> sliding = as_sliding(pool.spec, tables);
   const ChannelsFirst layout(call, pool.spec.axes);
   const Value x = layout.input();
-  if (pool.kind == form::Pool::average) return {layout.output(averaged(g, x, tables, sliding))};
-  if (pool.kind == form::Pool::lp) {
+  if (pool.mode == ir::PoolMode::average) return {layout.output(averaged(g, x, tables, sliding))};
+  if (pool.mode == ir::PoolMode::lp) {
     const Value sums = averaged(g, g.node("Pow", {g.node("Abs", {x}), g.number(pool.power, x.dtype)}), tables, sliding);
     return {layout.output(g.node("Pow", {sums, g.number(1 / pool.power, x.dtype)}))};
   }
@@ -172,25 +173,23 @@ Values translate_pool(const Call& call, const form::Pool& pool) {
   return results;
 }
 
-Value translate_conv(const Call& call, const form::Conv& conv) {
+Value translate_conv(const Call& call, const ConvSpec& spec, bool is_forward) {
   Graph& g = call.graph;
-  const int rank = conv.spec.rank();
-  if (conv.pass == form::Conv::filter_gradient || std::ssize(call.input_shapes[1].fixed) > rank + 2)
-    fail("ONNX has no such op");
-  const bool is_forward = conv.pass == form::Conv::forward;
+  const int rank = spec.rank();
+  if (std::ssize(call.input_shapes[1].fixed) > rank + 2) fail("ONNX has no convolution with a kernel for each sample");
   const SpatialAxes axes{rank, false};
   const Shape wide = axes.spatial_sizes(is_forward ? call.first_shape : call.outputs[0].shape);
   const Shape narrow = axes.spatial_sizes(is_forward ? call.outputs[0].shape : call.first_shape);
   Sliding sliding;
   Integers unreached(2 * rank + 4);  // Cells at the end that no window covers, as Pad lists them.
   for (int axis = 0; axis < rank; ++axis) {
-    const Slide& slide = conv.spec.slides[axis];
-    sliding.add(slide, wide[axis], narrow[axis]);
-    unreached[rank + 4 + axis] =
-        std::max<int64_t>(wide[axis] + sliding.before[axis] - (narrow[axis] - 1) * slide.stride - slide.extent(), 0);
+    const WindowAxis& window_axis = spec.window_axes[axis];
+    sliding.add(window_axis, wide[axis], narrow[axis]);
+    unreached[rank + 4 + axis] = std::max<int64_t>(
+        wide[axis] + sliding.before[axis] - (narrow[axis] - 1) * window_axis.stride - window_axis.extent(), 0);
   }
   std::vector<Attribute> attributes = sliding.attributes(true);
-  attributes.insert(attributes.end(), {Attribute{"group", conv.spec.groups}});
+  attributes.insert(attributes.end(), {Attribute{"group", spec.groups}});
 
   // Both of ONNX's convolutions take (filters, channels of a group, taps...).
   Integers order = moved(rank + 2, rank + 1, 0);
@@ -202,7 +201,7 @@ Value translate_conv(const Call& call, const form::Conv& conv) {
   if (call.constants[1].defined()) inputs[1] = g.constant(ops::transpose(call.constants[1], order));
   Value y = g.node(is_forward ? "Conv" : "ConvTranspose", inputs, attributes);
   if (!is_forward && unreached != Integers(unreached.size())) y = g.node("Pad", {y, g.integers(unreached)});
-  return layout.output(conv.relu ? g.node("Relu", {y}) : y);
+  return layout.output(y);
 }
 
 }  // namespace tarn::onnx

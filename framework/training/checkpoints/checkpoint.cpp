@@ -60,7 +60,7 @@ Tensors take_tensors(const Config& specs, std::string_view& bytes) {
     if (size < 0 || size > std::ssize(bytes))
       fail("the checkpoint is damaged: a tensor of shape {} does not fit the file", spec.shape);
     tensors.push_back(Tensor::generate(
-        spec, [&](void* data) { std::memcpy(data, bytes.data(), size); }, "cpu"));
+        spec, [&](void* data) { std::memcpy(data, bytes.data(), size); }, Device::host()));
     bytes.remove_prefix(size);
   }
   return tensors;

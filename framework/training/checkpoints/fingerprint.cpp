@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "autograd/core/recording_notes.hpp"
 #include "autograd/ops/common.hpp"
 #include "backends/support/fail.hpp"
 
@@ -63,9 +64,9 @@ Config fingerprint_if_repeatable(const Dataset& data) {
 Config fingerprint_of(const Dataset& data) {
   // What a dataset draws while it is read here must not change the training.
   const RandomState earlier = random_state();
-  const int64_t drawn = seeds_drawn_by_thread();
+  const RecordingNotes notes;
   Config fingerprint = fingerprint_if_repeatable(data);
-  if (seeds_drawn_by_thread() != drawn) set_random_state(earlier);
+  if (notes.has_drawn_seed) set_random_state(earlier);
   return fingerprint;
 }
 

@@ -4,9 +4,9 @@
 #include <unordered_set>
 #include <utility>
 
+#include "autograd/core/recording_notes.hpp"
 #include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/update.hpp"
-#include "backends/core/settings.hpp"
 #include "framework/training/optimizers/optimizer_settings.hpp"
 #include "framework/training/rules.hpp"
 
@@ -19,6 +19,7 @@ struct OptimizerState {
   OptimizerSettings settings;
   Variable iterations{Tensor::scalar(0, DType::int64), {"iteration"}};
   Variable rate;  ///< Serves unless the settings hold a schedule.
+  Revision schedule_revision;
   /// For each weight: itself, and then its slots.
   std::unordered_map<const VariableData*, Variables> states;
 
@@ -33,9 +34,9 @@ struct OptimizerState {
         return Tensor::generate(
             spec,
             [&](void* data) {
-              Device("cpu").backend().fill(value, {data, spec.dtype, &spec.shape});
+              Device::host().backend().fill(value, {data, spec.dtype, &spec.shape});
             },
-            "cpu");
+            Device::host());
       };
       state.emplace_back(weight.spec(), initialize,
                          VariableOptions{fmt::format("{}/slot_{}", weight.name(), state.size() - 1), false});
@@ -50,6 +51,7 @@ struct OptimizerState {
 
   /// {learning rate, step size}. The powers are float32, as in Keras.
   Tensor rates() const {
+    schedule_revision.depend();
     const Tensor step = ops::cast(iterations, DType::float32);
     const Tensor now = settings.learning_rate.is_schedule() ? settings.learning_rate(step) : rate.value();
     if (settings.rule.kind != UpdateRule::Kind::adam) return ops::stack({now, now});
@@ -153,7 +155,7 @@ int64_t Optimizer::iterations() const { return state().iterations.value().item<i
 double Optimizer::learning_rate() const { return state().rates().to_vector<double>()[0]; }
 
 void Optimizer::set_learning_rate(const LearningRate& rate) const {
-  if (rate.is_schedule() || state().settings.learning_rate.is_schedule()) note_settings_change();
+  if (rate.is_schedule() || state().settings.learning_rate.is_schedule()) state().schedule_revision.advance();
   state().settings.learning_rate = rate;
   state().rate.assign(rate(Tensor::scalar(0)));
 }

@@ -47,7 +47,8 @@ class Layer {
   std::string class_name() const;
   /// The constructor's options, with `name`, `trainable` and `dtype`.
   Config get_config() const;
-  /// What was noticed while its config or file was read.
+  /// What was noticed while its config or file was read, and in training. For a model, also why a step of it runs op by
+  /// op.
   const std::vector<std::string>& warnings() const;
 
   /// In Keras's order, with those of inner layers, each once.

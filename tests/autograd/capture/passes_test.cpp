@@ -1,8 +1,11 @@
 // Each pass on a small recorded step: what it leaves, and that the results stay those of running op by op.
 #include "autograd/capture/passes.hpp"
 
+#include <tarn/ir/rewriter.hpp>
+
 #include "autograd/capture/plan.hpp"
 #include "autograd/ops/collectives.hpp"
+#include "backends/cpu/compile/passes.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -13,18 +16,38 @@ namespace {
 
 using Args = const Tensors&;
 
-Program rewritten(const TensorFunction& step, const Tensors& inputs, std::initializer_list<void (*)(Program&)> passes) {
-  Program program = trace(step, inputs);
-  remove_dead_nodes(program);
-  for (const auto pass : passes) pass(program);
-  const Tensors got = Plan(program).run(inputs);
+using ir::Node;
+using ir::Nodes;
+using ir::Program;
+
+/// A pass of either level.
+struct Pass {
+  Pass(void (*pass)(Recording&)) : run(pass) {}
+  Pass(void (*pass)(Program&)) : run([=](Recording& recording) { pass(recording.program); }) {}
+
+  std::function<void(Recording&)> run;
+};
+
+Recording after_passes(const TensorFunction& step, const Tensors& inputs, std::initializer_list<Pass> passes) {
+  Recording recording = trace(step, inputs);
+  ir::remove_dead_nodes(recording.program);
+  for (const Pass& pass : passes) {
+    pass.run(recording);
+    ir::verify(recording.program);
+  }
+  const Tensors got = Plan(recording).run(inputs);
   const Tensors expected = step(inputs);
   for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(got.at(i), expected[i], 1e-5);
-  return program;
+  return recording;
+}
+
+Program rewritten(const TensorFunction& step, const Tensors& inputs, std::initializer_list<Pass> passes) {
+  return after_passes(step, inputs, passes).program;
 }
 
 int64_t count_of(const Nodes& nodes, std::string_view name) {
-  return std::count_if(nodes.begin(), nodes.end(), [&](const Node& node) { return node.op->name().starts_with(name); });
+  return std::count_if(nodes.begin(), nodes.end(),
+                       [&](const Node& node) { return node.kernel->name().starts_with(name); });
 }
 
 Tensor normalized(const Tensor& x, int64_t axis = -1) {
@@ -38,8 +61,11 @@ TensorFunction gradients_of(const std::function<Tensor(Args)>& function) {
 }  // namespace
 
 TEST_CASE("dead nodes go, and ops on constants run once") {
-  const Program program =
-      rewritten([](Args x) { return ops::exp(x[0]), Tensors{x[0] + ops::cos(ops::ones({3}))}; }, {noise({3}, 1)}, {});
+  const auto step = [](Args x) {
+    ops::exp(x[0]);
+    return Tensors{x[0] + ops::cos(ops::ones({3}))};
+  };
+  const Program program = rewritten(step, {noise({3}, 1)}, {});
   CHECK_EQ(program.nodes.size(), 1);
 }
 
@@ -51,7 +77,7 @@ TEST_CASE("channels-first data is transposed only on its way in and out") {
   });
   const Tensors inputs{noise({2, 3, 7, 6}, 1), noise({3, 3, 3, 3}, 2)};
   CHECK_GE(count_of(rewritten(step, inputs, {}).nodes, "transpose"), 8);
-  CHECK_LE(count_of(rewritten(step, inputs, {cancel_layout_changes}).nodes, "transpose"), 4);
+  CHECK_LE(count_of(rewritten(step, inputs, {propagate_layouts}).nodes, "transpose"), 4);
 }
 
 TEST_CASE("fixed statistics fold into the weights, and the batch's own do not") {
@@ -84,26 +110,26 @@ TEST_CASE("behind max pooling, ReLU's mask applies to the pooled gradient") {
   const TensorFunction step =
       gradients_of([](Args x) { return ops::max_pool(ops::relu(x[0]), {.pool_size = 3, .strides = 2}) + 1; });
   for (const Node& node : rewritten(step, {noise({2, 9, 7, 3}, 1) - 1}, {fuse}).nodes) {
-    if (node.op->name() == "relu_gradient") CHECK_EQ(node.outputs[0].shape, Shape{2, 4, 3, 3});
+    if (node.kernel->name() == "relu_gradient") CHECK_EQ(node.outputs[0].shape, Shape{2, 4, 3, 3});
   }
 }
 
 TEST_CASE("convolutions get their algorithm from their shapes, and the switch turns Winograd off") {
   const TensorFunction step = gradients_of([](Args x) { return ops::conv(x[0], x[1], {.padding = "same"}); });
   const Tensors inputs{noise({4, 12, 11, 33}, 1), noise({3, 3, 33, 35}, 2)};
-  const Program fast = rewritten(step, inputs, {prepare_convolutions});
+  const Program fast = rewritten(step, inputs, {cpu::prepare_convolutions});
   for (const char* name : {"conv, Winograd", "conv_input_gradient, Winograd", "conv_filter_gradient, Winograd"})
     CHECK_EQ(count_of(fast.nodes, name), 1);
   set_winograd_enabled(false);
-  CHECK_EQ(count_of(rewritten(step, inputs, {prepare_convolutions}).nodes, "conv, direct"), 1);
+  CHECK_EQ(count_of(rewritten(step, inputs, {cpu::prepare_convolutions}).nodes, "conv, direct"), 1);
   set_winograd_enabled(true);
 }
 
 TEST_CASE("work on weights alone is done again only when they change") {
   const Variable weight(floats({2}, {1, 4}));
   const Plan plan(
-      rewritten([&](Args x) { return Tensors{x[0] * ops::sqrt(weight)}; }, {ops::ones({2})}, {separate_steady}));
-  CHECK_EQ(count_of(plan.program().steady, "sqrt"), 1);
+      after_passes([&](Args x) { return Tensors{x[0] * ops::sqrt(weight)}; }, {ops::ones({2})}, {ir::hoist_constants}));
+  CHECK_EQ(count_of(plan.recording().program.hoisted, "sqrt"), 1);
   CHECK_CLOSE(plan.run({ops::ones({2})})[0], floats({2}, {1, 2}));
   weight.assign(floats({2}, {9, 16}));
   CHECK_CLOSE(plan.run({ops::ones({2})})[0], floats({2}, {3, 4}));
@@ -113,10 +139,13 @@ TEST_CASE("an optimizer works in place, unless its result is also read") {
   const Variable weight(noise({5}, 1));
   const Optimizer optimizer = Adam();
   for (const bool is_read : {false, true}) {
-    Program program = trace([&](Args x) { return optimizer.apply(x, {weight}), is_read ? Tensors{weight} : Tensors(); },
-                            {noise({5}, 2)});
-    separate_updates(program);
-    CHECK_EQ(program.updates.size(), is_read ? 0 : 1);
+    const auto step = [&](Args x) {
+      optimizer.apply(x, {weight});
+      return is_read ? Tensors{weight} : Tensors();
+    };
+    Recording recording = trace(step, {noise({5}, 2)});
+    update_in_place(recording);
+    CHECK_EQ(recording.program.updates.size(), is_read ? 0 : 1);
   }
 }
 
@@ -131,8 +160,8 @@ TEST_CASE("sample loops keep activations out of the arena, with any number of th
   const int usual_threads = thread_count();
   for (const int threads : {1, 3}) {
     set_thread_count(threads);
-    const Program looped = rewritten(step, inputs, {fuse, prepare_convolutions, loop_over_samples});
-    CHECK_GE(count_of(looped.nodes, "sample loop"), 4);
+    const Recording looped = after_passes(step, inputs, {fuse, cpu::prepare_convolutions, cpu::loop_over_samples});
+    CHECK_GE(count_of(looped.program.nodes, "sample loop"), 4);
     CHECK_LT(Plan(looped).arena_bytes(), Plan(trace(step, inputs)).arena_bytes() * 3 / 4);
   }
   set_thread_count(usual_threads);
@@ -145,7 +174,7 @@ TEST_CASE("values share memory only if their lives do not overlap") {
     for (int i = 0; i < 20; ++i) y = ops::sin(y);
     return Tensors{y + kept};
   };
-  CHECK_EQ(Plan(rewritten(chain, {noise({640}, 1)}, {})).arena_bytes(), 3 * 640 * 4);
+  CHECK_EQ(Plan(after_passes(chain, {noise({640}, 1)}, {})).arena_bytes(), 3 * 640 * 4);
 }
 
 TEST_CASE("a sum over ranks starts as soon as its bucket is ready") {
@@ -165,7 +194,7 @@ TEST_CASE("a sum over ranks starts as soon as its bucket is ready") {
     const Tensor early = ops::exp(x[0]);
     return shard.all_reduce_in_buckets({ops::sin(early), early});
   };
-  const Nodes nodes = rewritten(step, {noise({1 << 16}, 1)}, {start_exchanges_early}).nodes;
+  const Nodes nodes = rewritten(step, {noise({1 << 16}, 1)}, {start_all_reduces_early}).nodes;
   REQUIRE_EQ(nodes.size(), 5);
-  CHECK_EQ(count_of({nodes[1], nodes[3]}, "start sum"), 2);
+  CHECK_EQ(count_of({nodes[1], nodes[3]}, "start_all_reduce"), 2);
 }

@@ -117,13 +117,12 @@ TEST_CASE("a running step allocates nothing") {
   CHECK_EQ(backend.allocations, before);
 }
 
-TEST_CASE("plans are bounded, and follow changes to the model") {
+TEST_CASE("plans follow changes to the model") {
   const Sequential model{Input({unknown, 2}), Conv1D({.filters = 1, .kernel_size = 1, .kernel_initializer = "ones"}),
                          GlobalAveragePooling1D()};
   model.to(tested_device());
   for (int64_t length = 1; length < 20; ++length)
     CHECK_CLOSE(model.predict(ops::ones({1, length, 2})), floats({1, 1}, {2}));
-  CHECK_EQ(model.model_impl().predictions.size(), capture::PlanCache::capacity);
   const Tensor x = ops::ones({1, 19, 2});
   model.weights()[1].assign(floats({1}, {5}));
   CHECK_CLOSE(model.predict(x), floats({1, 1}, {7}));

@@ -1,4 +1,4 @@
-#include "backends/cpu/runtime/parallel.hpp"
+#include "backends/support/parallel.hpp"
 
 #include <omp.h>
 #include <tarn/device.hpp>
@@ -6,11 +6,10 @@
 #include <exception>
 #include <thread>
 
-#include "backends/cpu/runtime/allocator.hpp"
 #include "backends/support/arithmetic.hpp"
 #include "backends/support/float_mode.hpp"
 
-namespace tarn::cpu {
+namespace tarn {
 namespace {
 
 /// Waking a thread costs about as much as touching this many floats.
@@ -28,7 +27,7 @@ int part_count(int64_t count, int64_t cost) {
   return static_cast<int>(std::min({worthwhile, static_cast<double>(count), static_cast<double>(thread_count())}));
 }
 
-void parallel_parts(int parts, int64_t count, Callback<Share> work) {
+void parallel_parts(int parts, int64_t count, FunctionRef<Share> work) {
   if (parts == 1) return work({0, count, 0});
   std::vector<std::exception_ptr> errors(parts);
   const uint64_t callers_mode = FloatMode::current();
@@ -55,21 +54,4 @@ void parallel_parts(int parts, int64_t count, Callback<Share> work) {
   }
 }
 
-void parallel_sum(int64_t count, int64_t cost, float* total, int64_t size, Callback<Share, float*> work) {
-  const int parts = part_count(count, cost);
-  const int64_t pitch = round_up(size, 16) + 16;  // Whole cache lines, and room for a last vector to be read.
-  const Scratch<float> partial((parts - 1) * pitch);
-  parallel_parts(parts, count, [&](Share share) {
-    float* sums = share.part == 0 ? total : &partial[(share.part - 1) * pitch];
-    std::fill_n(sums, size, 0.0F);
-    work(share, sums);
-  });
-  parallel_for(size, parts - 1, [&](Share share) {
-    for (int part = 1; part < parts; ++part) {
-      const float* sums = &partial[(part - 1) * pitch];
-      for (int64_t i = share.begin; i < share.end; ++i) total[i] += sums[i];
-    }
-  });
-}
-
-}  // namespace tarn::cpu
+}  // namespace tarn

@@ -4,14 +4,14 @@
 
 #include <tarn/dtype.hpp>
 
-namespace tarn::cpu {
+namespace tarn {
 
 /// A borrowed callable.
 template <class... Args>
-class Callback {
+class FunctionRef {
  public:
   template <class Function>
-  Callback(const Function& function)
+  FunctionRef(const Function& function)
       : object_(&function),
         call_([](const void* object, Args... args) { (*static_cast<const Function*>(object))(args...); }) {}
   void operator()(Args... args) const { call_(object_, args...); }
@@ -43,13 +43,10 @@ class SerialScope {
 /// The parts worth making of `count` items that each cost as much as touching `cost` floats. 1 inside a part.
 int part_count(int64_t count, int64_t cost);
 /// An exception in a part is thrown again here.
-void parallel_parts(int parts, int64_t count, Callback<Share> work);
+void parallel_parts(int parts, int64_t count, FunctionRef<Share> work);
 
-inline void parallel_for(int64_t count, int64_t cost, Callback<Share> work) {
+inline void parallel_for(int64_t count, int64_t cost, FunctionRef<Share> work) {
   parallel_parts(part_count(count, cost), count, work);
 }
 
-/// Sets `total` to the sum of what the parts add to their own zeroed array of `size` floats.
-void parallel_sum(int64_t count, int64_t cost, float* total, int64_t size, Callback<Share, float*> work);
-
-}  // namespace tarn::cpu
+}  // namespace tarn

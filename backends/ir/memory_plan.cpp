@@ -1,14 +1,14 @@
-#include "autograd/capture/memory_plan.hpp"
+#include "backends/ir/memory_plan.hpp"
 
 #include <map>
 #include <set>
 
 #include "backends/support/arithmetic.hpp"
 
-namespace tarn::capture {
+namespace tarn::ir {
 namespace {
 
-/// Hands out the smallest gap that fits, and else grows at the end.
+/// A best-fit allocator of offsets: it hands out the smallest gap that fits, and otherwise grows at the end.
 class Gaps {
  public:
   int64_t take(int64_t size) {
@@ -19,24 +19,31 @@ class Gaps {
       if (room > size) add(offset + size, room - size);
       return offset;
     }
-    int64_t offset = end;
-    if (!by_offset_.empty() && by_offset_.rbegin()->first + by_offset_.rbegin()->second == end)
-      remove(offset = by_offset_.rbegin()->first);
+    const int64_t offset = absorb_gap_before(end);
     end = checked_add(offset, size);
     return offset;
   }
 
   void give(int64_t offset, int64_t size) {
-    if (by_offset_.contains(offset + size)) size += remove(offset + size);
-    auto before = by_offset_.lower_bound(offset);
-    if (before != by_offset_.begin() && (--before, before->first + before->second == offset))
-      size += remove(offset = before->first);
-    add(offset, size);
+    int64_t stop = offset + size;
+    if (by_offset_.contains(stop)) stop += remove(stop);
+    const int64_t start = absorb_gap_before(offset);
+    add(start, stop - start);
   }
 
   int64_t end = 0;
 
  private:
+  /// Removes the gap that ends at `offset` and gives its start, or gives `offset` if none ends there.
+  int64_t absorb_gap_before(int64_t offset) {
+    const auto next = by_offset_.lower_bound(offset);
+    if (next == by_offset_.begin()) return offset;
+    const auto [start, size] = *std::prev(next);
+    if (start + size != offset) return offset;
+    remove(start);
+    return start;
+  }
+
   void add(int64_t offset, int64_t size) {
     by_offset_.emplace(offset, size);
     by_size_.emplace(size, offset);
@@ -52,8 +59,15 @@ class Gaps {
   std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
-/// GPU libraries want this alignment. The extra keeps tensors of equal size from meeting in the same cache sets.
-int64_t padded(int64_t bytes) { return round_up(bytes, 256) + (bytes % 4096 == 0 ? 256 : 0); }
+/// GPU libraries want this alignment.
+constexpr int64_t value_alignment = 256;
+/// Addresses this far apart meet in the same cache set.
+constexpr int64_t aliasing_distance = 4096;
+
+int64_t padded(int64_t bytes) {
+  const int64_t stagger = bytes % aliasing_distance == 0 ? value_alignment : 0;
+  return round_up(bytes, value_alignment) + stagger;
+}
 
 }  // namespace
 
@@ -61,8 +75,11 @@ MemoryPlan plan_memory(const Nodes& nodes, const std::vector<int64_t>& sizes, co
   constexpr size_t forever = SIZE_MAX;
   std::vector<size_t> last_use(sizes.size(), forever);
   for (size_t n = 0; n < nodes.size(); ++n) {
-    for (const Ref& input : nodes[n].inputs) last_use[input.value] = last_use[input.value] == forever ? forever : n;
-    for (const Ref& output : nodes[n].outputs) last_use[output.value] = sizes[output.value] > 0 ? n : forever;
+    for (const Refs* refs : {&nodes[n].inputs, &nodes[n].outputs}) {
+      for (const Ref& ref : *refs) {
+        if (sizes[ref.value] > 0) last_use[ref.value] = n;
+      }
+    }
   }
   for (const size_t value : kept) last_use[value] = forever;
 
@@ -84,4 +101,4 @@ MemoryPlan plan_memory(const Nodes& nodes, const std::vector<int64_t>& sizes, co
   return plan;
 }
 
-}  // namespace tarn::capture
+}  // namespace tarn::ir

@@ -1,17 +1,10 @@
 #pragma once
 
-#include <tarn/op.hpp>
+#include <tarn/ir/program.hpp>
 
 #include <map>
 
 namespace tarn {
-
-/// An op that knows the arithmetic it stands for.
-class Costed {
- public:
-  virtual ~Costed() = default;
-  virtual double flops(std::span<const In> inputs) const = 0;
-};
 
 /// While it lives, the ops that this thread runs are timed, whether captured or not.
 class Profile {
@@ -29,8 +22,8 @@ class Profile {
 
   static Profile* current();
 
-  /// Runs `work`, and books its time, less that of the ops inside it, on `op`.
-  void time(const Op& op, Backend& backend, std::span<const In> inputs, std::span<const Out> outputs,
+  /// Runs `work`, and books its time, less that of the ops inside it, on `kernel`.
+  void time(const ir::Kernel& kernel, Backend& backend, std::span<const In> inputs, std::span<const Out> outputs,
             const std::function<void()>& work);
 
   /// By the op's name and the shapes of one row of its first input and output.
@@ -43,9 +36,13 @@ class Profile {
   double booked_ = 0;
 };
 
-inline void run_op(const Op& op, Backend& backend, std::span<const In> inputs, std::span<const Out> outputs) {
-  if (Profile::current() == nullptr) return op.run(backend, inputs, outputs);
-  Profile::current()->time(op, backend, inputs, outputs, [&] { op.run(backend, inputs, outputs); });
+inline void run_kernel(const ir::Kernel& kernel, Backend& backend, std::span<const In> inputs,
+                       std::span<const Out> outputs) {
+  if (Profile::current() == nullptr) {
+    kernel.run(backend, inputs, outputs);
+  } else {
+    Profile::current()->time(kernel, backend, inputs, outputs, [&] { kernel.run(backend, inputs, outputs); });
+  }
 }
 
 }  // namespace tarn

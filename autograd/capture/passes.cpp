@@ -1,0 +1,38 @@
+#include "autograd/capture/passes.hpp"
+
+#include "autograd/capture/op_rewriter.hpp"
+#include "autograd/ops/fused_op.hpp"
+#include "backends/support/fail.hpp"
+
+namespace tarn::capture {
+
+void expand_fused_ops(Recording& recording) {
+  OpRewriter rewriter(recording);
+  rewriter.run([&](const ir::Node& node) -> ir::Refs {
+    const auto* fused = dynamic_cast<const FusedOp*>(OpKernel::of(node).get());
+    if (fused == nullptr) return {};
+    return rewriter.emit_ops([&](const Tensors& inputs) { return fused->unfused(inputs); }, node.inputs);
+  });
+}
+
+void optimise(Recording& recording) {
+  ir::Program& program = recording.program;
+  const auto run = [&](std::string_view name, void (*pass)(Recording&)) {
+    ir::run_pass(program, name, [&](ir::Program& /*same*/) { pass(recording); });
+  };
+  ir::run_pass(program, "remove dead nodes", ir::remove_dead_nodes);
+  run("propagate layouts", propagate_layouts);
+  run("fold batch normalization", fold_batch_norm);
+  run("fuse", fuse);
+  run("update in place", update_in_place);
+  run("start all-reduces early", start_all_reduces_early);
+  at_place([&] { return fmt::format("lowering for device '{}'", recording.device.name()); },
+           [&] {
+             recording.device.backend().lower(program);
+             // In any mode, since the backend may be a user's, and a wrong program would write outside its memory.
+             ir::verify(program);
+           });
+  ir::run_pass(program, "hoist constants", ir::hoist_constants);
+}
+
+}  // namespace tarn::capture

@@ -1,0 +1,386 @@
+// The kinds of op in a recorded step. Each is a struct of attributes, with an enum that names its operands in order.
+// A kind and the shapes and types of a node's inputs and outputs together settle what the node computes.
+#pragma once
+
+#include <tarn/backend.hpp>
+#include <tarn/ir/windows.hpp>
+
+#include <optional>
+#include <variant>
+
+namespace tarn::ir {
+
+// Elementwise kinds. Their inputs broadcast.
+
+struct UnaryFunction {
+  enum Operand { x };
+  Unary code;
+
+  bool operator==(const UnaryFunction&) const = default;
+};
+
+struct BinaryFunction {
+  enum Operand { a, b };
+  Binary code;
+
+  bool operator==(const BinaryFunction&) const = default;
+};
+
+struct Select {
+  enum Operand { condition, if_true, if_false };
+  static constexpr std::array operand_names{"condition", "if_true", "if_false"};
+
+  bool operator==(const Select&) const = default;
+};
+
+/// To the output's type.
+struct Cast {
+  enum Operand { x };
+
+  bool operator==(const Cast&) const = default;
+};
+
+/// To the output's shape.
+struct Broadcast {
+  enum Operand { x };
+
+  bool operator==(const Broadcast&) const = default;
+};
+
+// Kinds that move elements.
+
+struct Copy {
+  enum Operand { x };
+
+  bool operator==(const Copy&) const = default;
+};
+
+/// Output axis i is input axis axes[i].
+struct Transpose {
+  enum Operand { x };
+  std::vector<int64_t> axes;
+
+  void describe(auto& attribute) const { attribute("axes", axes); }
+  bool operator==(const Transpose&) const = default;
+};
+
+/// Element i of `block` lies at starts + i * steps in `whole`.
+struct Placement {
+  Shape whole;
+  Shape block;
+  std::vector<int64_t> starts;
+  std::vector<int64_t> steps;
+
+  void describe(auto& attribute) const {
+    attribute("starts", starts);
+    attribute("steps", steps);
+  }
+  bool operator==(const Placement&) const = default;
+};
+
+/// Takes the block out of the whole.
+struct StridedSlice {
+  enum Operand { x };
+  Placement placement;
+
+  void describe(auto& attribute) const { placement.describe(attribute); }
+  bool operator==(const StridedSlice&) const = default;
+};
+
+/// Puts the block into a whole that is `background` elsewhere.
+struct Pad {
+  enum Operand { x };
+  Placement placement;
+  double background = 0;
+
+  void describe(auto& attribute) const {
+    placement.describe(attribute);
+    attribute("background", background);
+  }
+  bool operator==(const Pad&) const = default;
+};
+
+/// Of any number of inputs.
+struct Concatenate {
+  int axis;  ///< Negative: it counts from the end.
+
+  void describe(auto& attribute) const { attribute("axis", axis); }
+  bool operator==(const Concatenate&) const = default;
+};
+
+/// y[o, j, i] = x[o, indices[o, j, i], i].
+struct Gather {
+  enum Operand { x, indices };
+  static constexpr std::array operand_names{"x", "indices"};
+
+  bool operator==(const Gather&) const = default;
+};
+
+/// The transpose of Gather.
+struct ScatterAdd {
+  enum Operand { x, indices };
+  static constexpr std::array operand_names{"x", "indices"};
+
+  bool operator==(const ScatterAdd&) const = default;
+};
+
+// Reductions and products.
+
+/// Over the adjacent axes from `first` up to `last`, which stay as axes of size 1.
+struct Reduce {
+  enum Operand { x };
+  Reduction code;
+  bool gives_position;  ///< For argmax and argmin.
+  int first;
+  int last;
+
+  void describe(auto& attribute) const {
+    attribute("first", first);
+    attribute("last", last);
+  }
+  bool operator==(const Reduce&) const = default;
+};
+
+/// n inputs give (n, 2): the least and the greatest element of each.
+struct Extremes {
+  bool operator==(const Extremes&) const = default;
+};
+
+/// Along the last axis.
+struct Softmax {
+  enum Operand { x };
+  bool take_log;
+
+  bool operator==(const Softmax&) const = default;
+};
+
+/// Both inputs have the same leading axes.
+struct Matmul {
+  enum Operand { a, b };
+  bool transpose_a;
+  bool transpose_b;
+
+  void describe(auto& attribute) const {
+    attribute("transpose_a", transpose_a);
+    attribute("transpose_b", transpose_b);
+  }
+  bool operator==(const Matmul&) const = default;
+};
+
+// Convolution, always channels-last, and pooling.
+
+struct Conv {
+  enum Operand { x, kernel, bias };  ///< The bias is optional.
+  static constexpr std::array operand_names{"x", "kernel", "bias"};
+  ConvSpec spec;
+  bool relu = false;
+
+  void describe(auto& attribute) const {
+    attribute("windows", spec);
+    attribute("relu", relu);
+  }
+  bool operator==(const Conv&) const = default;
+};
+
+struct ConvInputGradient {
+  enum Operand { upstream, kernel };
+  static constexpr std::array operand_names{"upstream", "kernel"};
+  ConvSpec spec;
+
+  void describe(auto& attribute) const { attribute("windows", spec); }
+  bool operator==(const ConvInputGradient&) const = default;
+};
+
+struct ConvFilterGradient {
+  enum Operand { x, upstream };
+  static constexpr std::array operand_names{"x", "upstream"};
+  ConvSpec spec;
+
+  void describe(auto& attribute) const { attribute("windows", spec); }
+  bool operator==(const ConvFilterGradient&) const = default;
+};
+
+enum class PoolMode { max, average, lp };
+
+struct Pool {
+  enum Operand { x };
+  enum Output { values, indices };  ///< Only max pooling may have indices.
+  PoolMode mode;
+  PoolSpec spec;
+  double power = 0;  ///< The p of LP pooling.
+
+  void describe(auto& attribute) const {
+    attribute("windows", spec);
+    if (mode == PoolMode::lp) attribute("power", power);
+  }
+  bool operator==(const Pool&) const = default;
+};
+
+struct PoolGradient {
+  /// `saved` is the indices of max pooling, or the input of LP pooling. An average needs none.
+  enum Operand { upstream, saved };
+  static constexpr std::array operand_names{"upstream", "saved"};
+  Pool pool;
+
+  void describe(auto& attribute) const { pool.describe(attribute); }
+  bool operator==(const PoolGradient&) const = default;
+};
+
+// Batch normalization. The data are (outer, channels, inner), and all else is (channels).
+
+/// Gives the mean and the biased variance.
+struct ChannelMoments {
+  enum Operand { x };
+
+  bool operator==(const ChannelMoments&) const = default;
+};
+
+/// (x - mean) * inverse_deviation * gamma + beta, plus the optional residual, and then perhaps ReLU.
+struct BatchNorm {
+  enum Operand { x, mean, inverse_deviation, gamma, beta, residual };
+  static constexpr std::array operand_names{"x", "mean", "inverse_deviation", "gamma", "beta", "residual"};
+  bool relu = false;
+
+  void describe(auto& attribute) const { attribute("relu", relu); }
+  bool operator==(const BatchNorm&) const = default;
+};
+
+/// Gives the sums of upstream and of upstream * (x - mean).
+struct BatchNormSums {
+  enum Operand { upstream, x, mean };
+  static constexpr std::array operand_names{"upstream", "x", "mean"};
+
+  bool operator==(const BatchNormSums&) const = default;
+};
+
+/// a * upstream + b * (x - mean) + c.
+struct BatchNormGradient {
+  enum Operand { upstream, x, mean, a, b, c };
+  static constexpr std::array operand_names{"upstream", "x", "mean", "a", "b", "c"};
+
+  bool operator==(const BatchNormGradient&) const = default;
+};
+
+// Fused kinds. Each is defined by other ops, which run in its place unless `Backend::has_fused_kernel` says yes.
+
+/// softmax(scale * query . key + bias) . value, on (batch, length, heads, size). The bias and the mask broadcast to
+/// (batch, query heads, queries, keys); one that is absent is a single element that nothing reads.
+struct Attention {
+  static constexpr bool is_fused = true;
+  enum Operand { query, key, value, bias, mask };
+  static constexpr std::array operand_names{"query", "key", "value", "bias", "mask"};
+  /// `log_totals` is (batch, queries, heads, 1): the log of each softmax's divisor, or infinity if it has no terms.
+  enum Output { attended, log_totals };
+  double scale = 1;
+  bool is_causal = false;
+  std::optional<double> soft_cap{};
+  bool has_bias = false;
+  bool has_mask = false;
+
+  void describe(auto& attribute) const {
+    attribute("scale", scale);
+    attribute("is_causal", is_causal);
+    if (soft_cap) attribute("soft_cap", *soft_cap);
+  }
+  bool operator==(const Attention&) const = default;
+};
+
+/// Gives the gradients of query, key, value and perhaps bias.
+struct AttentionGradient {
+  static constexpr bool is_fused = true;
+  enum Operand { query, key, value, bias, mask, attended, log_totals, upstream };
+  static constexpr std::array operand_names{"query", "key",      "value",      "bias",
+                                            "mask",  "attended", "log_totals", "upstream"};
+  Attention attention;
+
+  void describe(auto& attribute) const { attention.describe(attribute); }
+  bool operator==(const AttentionGradient&) const = default;
+};
+
+// Training.
+
+/// One tensor of random numbers for each key in (..., 3).
+struct Random {
+  enum Operand { key };
+  Distribution distribution;
+
+  bool operator==(const Random&) const = default;
+};
+
+/// The inputs are each weight followed by its slots, then the gradients, and last the rates. The outputs are the next
+/// weights and slots. Among a program's updates, a guard may follow the rates.
+struct OptimizerStep {
+  UpdateRule rule;
+  size_t weight_count;
+
+  void describe(auto& attribute) const { attribute("weights", weight_count); }
+  bool operator==(const OptimizerStep&) const = default;
+};
+
+/// A sum over the ranks of a job. It runs at each step even if nothing reads it, since other ranks wait for it.
+struct AllReduce {
+  enum class Phase {
+    blocking,
+    start,  ///< Goes on in the background. Starts keep their order among themselves, as do the other two phases.
+    finish  ///< Waits for the starts that are its inputs.
+  };
+  Phase phase = Phase::blocking;
+  /// If set, the inputs are a mean and a variance, which count by this share.
+  std::optional<double> moments_share{};
+
+  bool operator==(const AllReduce&) const = default;
+};
+
+// Kinds that only the node's kernel understands.
+
+/// An Op of the user's own.
+struct Custom {
+  /// Whether a later call may bring another op for this node, which therefore runs at each step.
+  bool is_replaceable = false;
+
+  bool operator==(const Custom&) const = default;
+};
+
+/// What a backend has put in the place of other nodes.
+struct Lowered {
+  /// If not empty, any node with this identity computes the same from the same inputs. The plans for different shapes
+  /// then keep one copy of a hoisted result, such as packed weights.
+  std::string identity{};
+
+  bool operator==(const Lowered&) const = default;
+};
+
+/// `std::visit` with one overload for each kind fails to compile when a kind is added.
+struct Kind
+    : std::variant<Lowered, Custom, UnaryFunction, BinaryFunction, Select, Cast, Broadcast, Copy, Transpose,
+                   StridedSlice, Pad, Concatenate, Gather, ScatterAdd, Reduce, Extremes, Softmax, Matmul, Conv,
+                   ConvInputGradient, ConvFilterGradient, Pool, PoolGradient, ChannelMoments, BatchNorm, BatchNormSums,
+                   BatchNormGradient, Attention, AttentionGradient, Random, OptimizerStep, AllReduce> {
+  using variant::variant;
+
+  /// The attributes, or null for another kind.
+  template <class Attributes>
+  const Attributes* as() const {
+    return std::get_if<Attributes>(this);
+  }
+
+  /// Whether it is any of these kinds.
+  template <class... Kinds>
+  bool is() const {
+    return (std::holds_alternative<Kinds>(*this) || ...);
+  }
+
+  /// Whether each output element depends only on the input elements at its place, after broadcasting.
+  bool is_elementwise() const { return is<UnaryFunction, BinaryFunction, Select, Cast, Broadcast>(); }
+
+  // Defined out of line, since each takes long to compile.
+  Kind();
+  Kind(const Kind& other);
+  Kind(Kind&& other) noexcept;
+  Kind& operator=(const Kind& other);
+  Kind& operator=(Kind&& other) noexcept;
+  ~Kind();
+  bool operator==(const Kind& other) const;
+};
+
+}  // namespace tarn::ir
