@@ -163,7 +163,8 @@ Tensor ops::dot_product_attention(const Tensor& query, const Tensor& key, const 
                                   const AttentionOptions& options) {
   return at_place("dot_product_attention", [&] {
     check_arguments(query.shape(), key.shape(), value.shape(), options);
-    const DType dtype = std::max({query.dtype(), key.dtype(), value.dtype(), DType::float32});
+    DType dtype = DType::float32;
+    for (const Tensor& input : {query, key, value}) dtype = promote_types(dtype, input.dtype());
     const Device device = query.device();
     const ir::Attention attention{.scale = scale_of(options, query.shape()),
                                   .is_causal = options.is_causal,

@@ -6,11 +6,12 @@
 
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
+#include "backends/core/communicator.hpp"
 
 namespace tarn {
 namespace {
 
-thread_local std::optional<Shard> statistics_shard;
+thread_local BatchShard inherited_shard;
 
 class Collective : public BuiltinOp {
  public:
@@ -34,6 +35,11 @@ class AllReduce final : public Collective {
 
   std::string_view name() const override { return "all_reduce"; }
   Specs infer(const Specs& in) const override { return in; }
+  /// Each rank's input reaches every rank's loss.
+  Tensors vjp(const Pullback& call) const override {
+    return tarn::apply(std::make_shared<AllReduce>(*ranks(), std::nullopt), call.upstream);
+  }
+  Tensors batch(const Batch& call) const override { return tarn::apply(call.op, call.all_stacked()); }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     std::vector<double> values;
@@ -80,8 +86,10 @@ class StartAllReduce final : public Collective {
   void run(Backend& backend, std::span<const In> in, std::span<const Out> /*out*/) const override {
     const int64_t element = size_of(in[0].dtype);
     char* next = bucket_->data();
-    for (const In& part : in)
-      backend.download(part.data, std::exchange(next, next + part.size() * element), part.size() * element);
+    for (const In& part : in) {
+      backend.download(part.data, next, part.size() * element);
+      next += part.size() * element;
+    }
     ranks()->start_sum(bucket_->data(), std::ssize(*bucket_) / element, in[0].dtype == DType::float64);
   }
 
@@ -103,7 +111,8 @@ class FinishAllReduce final : public Collective {
     for (const Bucket& bucket : buckets_) {
       for (int64_t done = 0; done < std::ssize(*bucket); ++part) {
         const int64_t bytes = part->size() * size_of(part->dtype);
-        backend.upload(bucket->data() + std::exchange(done, done + bytes), part->data, bytes);
+        backend.upload(bucket->data() + done, part->data, bytes);
+        done += bytes;
       }
     }
   }
@@ -115,22 +124,42 @@ class FinishAllReduce final : public Collective {
 
 }  // namespace
 
-SharedStatistics::SharedStatistics(std::optional<Shard> shard) : outer_(std::exchange(statistics_shard, shard)) {}
-SharedStatistics::~SharedStatistics() { statistics_shard = outer_; }
-std::optional<Shard> SharedStatistics::current() { return statistics_shard; }
-
-Tensors Shard::all_reduce(const Tensors& parts) const {
-  const NoGradient no_gradient;
-  return tarn::apply(std::make_shared<AllReduce>(*ranks_, std::nullopt), parts);
+BatchShard::BatchShard(Communicator* ranks, int64_t batch_size)
+    : ranks_(ranks), sample_count_(batch_size), batch_size_(batch_size) {
+  if (ranks == nullptr) return;
+  const int64_t each = batch_size / ranks->size();
+  const int64_t left_over = batch_size % ranks->size();  // The first ranks take one more.
+  first_sample_ = each * ranks->rank() + std::min<int64_t>(ranks->rank(), left_over);
+  sample_count_ = each + (ranks->rank() < left_over ? 1 : 0);
 }
 
-ops::Moments Shard::pooled(const ops::Moments& own) const {
+InheritedShard::InheritedShard(const BatchShard& shard) : outer_(std::exchange(inherited_shard, shard)) {}
+InheritedShard::~InheritedShard() { inherited_shard = outer_; }
+BatchShard InheritedShard::current() { return inherited_shard; }
+
+Tensor ops::all_reduce(const Tensor& x, const BatchShard& shard) {
+  if (!shard.is_distributed()) return x;
+  // Every rank must take part in the gradient's exchange too, so the stand-in stays on the tape.
+  const Tensor counted = shard.has_samples() ? x : ops::where(ops::zeros({}, DType::boolean, x.device()), x, 0);
+  return apply_op<AllReduce>({counted}, *shard.ranks(), std::nullopt);
+}
+
+Tensors all_reduce_together(const Tensors& parts, const BatchShard& shard) {
+  if (!shard.is_distributed()) return parts;
   const NoGradient no_gradient;
-  const Tensors both = tarn::apply(std::make_shared<AllReduce>(*ranks_, share()), {own.mean, own.variance});
+  return tarn::apply(std::make_shared<AllReduce>(*shard.ranks(), std::nullopt), parts);
+}
+
+ops::Moments pool_moments(const ops::Moments& own, const BatchShard& shard) {
+  if (!shard.is_distributed()) return own;
+  const NoGradient no_gradient;
+  const Tensors both =
+      tarn::apply(std::make_shared<AllReduce>(*shard.ranks(), shard.share()), {own.mean, own.variance});
   return {both[0], both[1]};
 }
 
-Tensors Shard::all_reduce_in_buckets(const Tensors& parts) const {
+Tensors all_reduce_in_buckets(const Tensors& parts, const BatchShard& shard) {
+  if (!shard.is_distributed()) return parts;
   constexpr int64_t bucket_bytes = 256 << 10;
   const NoGradient no_gradient;
   std::vector<Bucket> buckets;
@@ -146,10 +175,10 @@ Tensors Shard::all_reduce_in_buckets(const Tensors& parts) const {
       specs.push_back(part->spec());
       bytes += part->size() * size_of(part->dtype());
     }
-    started.push_back(
-        apply_op<StartAllReduce>(members, *ranks_, buckets.emplace_back(std::make_shared<std::vector<char>>(bytes))));
+    buckets.push_back(std::make_shared<std::vector<char>>(bytes));
+    started.push_back(apply_op<StartAllReduce>(members, *shard.ranks(), buckets.back()));
   }
-  const Tensors totals = tarn::apply(std::make_shared<FinishAllReduce>(*ranks_, buckets, specs), started);
+  const Tensors totals = tarn::apply(std::make_shared<FinishAllReduce>(*shard.ranks(), buckets, specs), started);
   return {totals.rbegin(), totals.rend()};
 }
 

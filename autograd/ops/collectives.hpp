@@ -1,50 +1,31 @@
+// The exchanges that tarn's own training makes. They have no gradients, and take a stand-in sample like any other.
 #pragma once
 
-// Ops that combine values over the ranks of a job. None of them has a gradient.
-
+#include <tarn/ops/collectives.hpp>
 #include <tarn/ops/norm.hpp>
-
-#include <optional>
-
-#include "backends/core/communicator.hpp"
 
 namespace tarn {
 
-/// One rank's part of a batch, and the ranks that hold the rest. A rank without samples still runs each step, on one
-/// stand-in sample that counts for nothing.
-class Shard {
+/// The sums over the ranks, in one exchange. A process that works alone gets `parts` back.
+Tensors all_reduce_together(const Tensors& parts, const BatchShard& shard);
+/// The same for large tensors, whose exchange overlaps with the work that gives the earlier ones.
+Tensors all_reduce_in_buckets(const Tensors& parts, const BatchShard& shard);
+/// The whole batch's mean and variance, from each rank's own.
+ops::Moments pool_moments(const ops::Moments& own, const BatchShard& shard);
+
+/// Lives while a user's layer is called. Such a layer may use `ops::batch_norm_training`, or call an inner layer with
+/// options of its own making, without passing its shard on. The statistics must still be those of the whole batch.
+class InheritedShard {
  public:
-  Shard(Communicator& ranks, Portion portion) : ranks_(&ranks), portion_(portion) {}
+  explicit InheritedShard(const BatchShard& shard);
+  InheritedShard(const InheritedShard&) = delete;
+  InheritedShard& operator=(const InheritedShard&) = delete;
+  ~InheritedShard();
 
-  /// This rank's fraction of the samples.
-  double share() const { return static_cast<double>(portion_.count) / static_cast<double>(portion_.whole); }
-  bool has_samples() const { return portion_.count > 0; }
-
-  /// The sums over the ranks, in one exchange.
-  Tensors all_reduce(const Tensors& parts) const;
-  /// The same for large tensors, whose exchange overlaps with the work that gives the earlier ones.
-  Tensors all_reduce_in_buckets(const Tensors& parts) const;
-  /// The whole batch's mean and variance, from each rank's own.
-  ops::Moments pooled(const ops::Moments& own) const;
+  static BatchShard current();
 
  private:
-  Communicator* ranks_;
-  Portion portion_;
-};
-
-/// While it lives, `ops::batch_norm_training` on this thread takes its statistics from the whole batch. A user's layer
-/// calls that op without a word about ranks, so the shard cannot be an argument.
-class SharedStatistics {
- public:
-  explicit SharedStatistics(std::optional<Shard> shard);
-  SharedStatistics(const SharedStatistics&) = delete;
-  SharedStatistics& operator=(const SharedStatistics&) = delete;
-  ~SharedStatistics();
-
-  static std::optional<Shard> current();
-
- private:
-  std::optional<Shard> outer_;
+  BatchShard outer_;
 };
 
 }  // namespace tarn

@@ -97,8 +97,9 @@ Operand::Operand(Tensor tensor) : tensor_(std::move(tensor)) { tensor_.spec(); }
 Tensors Operand::unify(const Operand& a, const Operand& b, DType least, Device device) {
   DType dtype = least;
   for (const Operand* operand : {&a, &b}) {
-    if (operand->tensor_.defined())
-      dtype = std::max(dtype, operand->tensor_.dtype()), device = operand->tensor_.device();
+    if (!operand->tensor_.defined()) continue;
+    dtype = promote_types(dtype, operand->tensor_.dtype());
+    device = operand->tensor_.device();
   }
   for (const Operand* operand : {&a, &b}) {
     if (operand->tensor_.defined() || is_floating(dtype)) continue;

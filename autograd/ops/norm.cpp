@@ -102,7 +102,7 @@ class BatchNorm final : public PerChannelOp {
   /// With `own_statistics`, mean and deviation are those of x. The gradient through them is then folded into that of
   /// x, which takes two passes over the data in place of five. With `shard`, they are those of the whole batch, of
   /// which x is one rank's part.
-  BatchNorm(bool own_statistics, std::optional<Shard> shard, bool relu = false)
+  BatchNorm(bool own_statistics, const BatchShard& shard, bool relu = false)
       : own_statistics_(own_statistics), shard_(shard), relu_(relu) {}
 
   std::string_view name() const override { return "batch_norm"; }
@@ -128,10 +128,10 @@ class BatchNorm final : public PerChannelOp {
       if (call.wanted[2]) gradients[2] = totals[1] * gamma;
     } else if (call.wanted[0]) {
       // The mean of dy and of dy * (x - mean), over the samples that gave the statistics.
-      const Tensors whole = shard_ ? shard_->all_reduce(totals) : totals;
-      const double per_value = (shard_ ? shard_->share() : 1) / static_cast<double>(values_per_channel(x));
+      const Tensors whole = all_reduce_together(totals, shard_);
+      const double per_value = shard_.share() / static_cast<double>(values_per_channel(x));
       const Tensor factor = scale * -per_value;
-      const Tensor of_centered = shard_ ? whole[1] * inverse : gradients[3];
+      const Tensor of_centered = shard_.is_distributed() ? whole[1] * inverse : gradients[3];
       gradients[0] =
           apply_op<BatchNormGradient>({g, x, mean, scale, factor * inverse * of_centered, factor * whole[0]});
     }
@@ -140,7 +140,7 @@ class BatchNorm final : public PerChannelOp {
 
  private:
   bool own_statistics_;
-  std::optional<Shard> shard_;
+  BatchShard shard_;
   bool relu_;
 };
 
@@ -154,7 +154,7 @@ ops::Moments moments_of(const Tensor& data) {
 }
 
 Tensor normalize(const Tensor& data, const ops::Moments& moments, const Tensor& gamma, const Tensor& beta,
-                 double epsilon, bool own_statistics, std::optional<Shard> shard = {}) {
+                 double epsilon, bool own_statistics, const BatchShard& shard = {}) {
   return apply_op<BatchNorm>(
       {data, moments.mean, ops::rsqrt(moments.variance + epsilon),
        gamma.defined() ? gamma : ops::ones_like(moments.mean), beta.defined() ? beta : ops::zeros_like(moments.mean)},
@@ -163,7 +163,7 @@ Tensor normalize(const Tensor& data, const ops::Moments& moments, const Tensor& 
 
 }  // namespace
 
-OpPtr make_op(const ir::BatchNorm& norm) { return std::make_shared<BatchNorm>(false, std::nullopt, norm.relu); }
+OpPtr make_op(const ir::BatchNorm& norm) { return std::make_shared<BatchNorm>(false, BatchShard(), norm.relu); }
 
 namespace ops {
 
@@ -177,8 +177,8 @@ Tensor batch_norm(const Tensor& x, const Moments& moments, const Tensor& gamma, 
 BatchNormResult batch_norm_training(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                                     const BatchNormOptions& options) {
   const Tensor data = around_channels(x, options.axis);
-  const std::optional<Shard> shard = options.across_ranks ? SharedStatistics::current() : std::nullopt;
-  const Moments moments = shard ? shard->pooled(moments_of(data)) : moments_of(data);
+  const BatchShard shard = options.shard.value_or(InheritedShard::current());
+  const Moments moments = pool_moments(moments_of(data), shard);
   return {view_as(normalize(data, moments, gamma, beta, options.epsilon, true, shard), x.shape()), moments};
 }
 

@@ -177,7 +177,7 @@ Tensor concatenate(const Tensors& tensors, int64_t axis) {
   const int place = at_place("concatenate", [&] { return tensors[0].shape().resolve_axis(axis); });
   if (tensors.size() == 1) return tensors[0];
   DType dtype = DType::boolean;
-  for (const Tensor& tensor : tensors) dtype = std::max(dtype, tensor.dtype());
+  for (const Tensor& tensor : tensors) dtype = promote_types(dtype, tensor.dtype());
   Tensors parts;
   for (const Tensor& tensor : tensors) parts.push_back(tensor.to(dtype));
   return apply_op<Concatenate>(parts, place - tensors[0].rank());

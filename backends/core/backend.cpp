@@ -10,7 +10,7 @@
 namespace tarn {
 
 Backend& Backend::fallback(std::string_view kernel, DType operand, DType other_operand) const {
-  const DType widest = std::max(operand, other_operand);
+  const DType widest = promote_types(operand, other_operand);
   if (!uses_host_memory() || reference_ == nullptr || this == reference_) {
     fail("device '{}' has no {} kernel for {}", name(), kernel, widest);
   }

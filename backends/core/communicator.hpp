@@ -1,7 +1,6 @@
 // The processes of one training job. The MPI plug-in implements this.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -33,16 +32,5 @@ class Communicator {
 
 /// Loads the plug-in and joins the job, at the first call.
 Communicator& communicator();
-
-/// One rank's samples among the `whole` of a batch.
-struct Portion {
-  int64_t first = 0;
-  int64_t count = 0;
-  int64_t whole = 0;
-};
-
-inline Portion portion_of(int64_t whole, int64_t rank, int64_t ranks) {
-  return {whole / ranks * rank + std::min(rank, whole % ranks), whole / ranks + (rank < whole % ranks ? 1 : 0), whole};
-}
 
 }  // namespace tarn

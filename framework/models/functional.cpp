@@ -12,7 +12,7 @@ class FunctionalImpl final : public ModelImpl {
       : ModelImpl(name), graph(std::move(given)), uses_(graph.calls.size()) {
     for (const Layer& layer : graph.layers) {
       adopt(layer);
-      state().dtype = std::max(state().dtype, layer.dtype());
+      state().dtype = promote_types(state().dtype, layer.dtype());
     }
     for (const LayerCall* call : graph.calls) {
       for (const Symbol& input : call->inputs) ++uses_[position(input)];

@@ -27,7 +27,7 @@ class SequentialImpl final : public ModelImpl {
     } else {
       if (!stages_.empty()) stages_.push_back(layer.connect(stages_.back()));
       layers_.push_back(layer);
-      state().dtype = std::max(state().dtype, layer.dtype());
+      state().dtype = promote_types(state().dtype, layer.dtype());
     }
     adopt(layer);
   }

@@ -6,7 +6,7 @@
 
 namespace tarn {
 
-Batches::Batches(Model model, Dataset data, int64_t batch_size, const Communicator* ranks, std::vector<int64_t> order,
+Batches::Batches(Model model, Dataset data, int64_t batch_size, Communicator* ranks, std::vector<int64_t> order,
                  int64_t first)
     : model_(std::move(model)),
       data_(std::move(data)),
@@ -32,13 +32,10 @@ Batches::~Batches() {
 
 Batches::Fetched Batches::fetch(int64_t first) const {
   const int64_t whole = std::min(batch_size_, size_ - first);
-  Fetched fetched{{},
-                  {},
-                  ranks_ != nullptr ? portion_of(whole, ranks_->rank(), ranks_->size()) : Portion{0, whole, whole},
-                  nullptr};
+  Fetched fetched{{}, {}, BatchShard(ranks_, whole), nullptr};
   // A rank without a share still takes part in the step, with one sample that counts for nothing.
-  const int64_t start = first + std::min(fetched.portion.first, whole - 1);
-  for (int64_t i = start; i < start + std::max<int64_t>(fetched.portion.count, 1); ++i)
+  const int64_t start = first + std::min(fetched.shard.first_sample(), whole - 1);
+  for (int64_t i = start; i < start + std::max<int64_t>(fetched.shard.sample_count(), 1); ++i)
     fetched.rows.push_back(order_.empty() ? i : order_[i]);
   try {
     fetched.examples = data_.get(fetched.rows);
@@ -75,12 +72,12 @@ std::optional<Batches::Batch> Batches::next() {
     fetched = fetch(done_);
   }
   if (fetched.error) std::rethrow_exception(fetched.error);
-  done_ += fetched.portion.whole;
+  done_ += fetched.shard.batch_size();
   const Examples& examples = fetched.examples;
   const Samples samples = fitted_samples(model_, examples.x, examples.y, examples.sample_weight);
   if (!are_targets_checked_)
     check_targets(model_, samples.y, [&](int64_t i) { return data_.impl().source_of(fetched.rows[i]); });
-  return Batch{samples, fetched.portion, done_};
+  return Batch{samples, fetched.shard, done_};
 }
 
 void check_dataset(const Model& model, const Dataset& data) {

@@ -15,13 +15,13 @@ class Batches {
  public:
   struct Batch {
     Samples samples;
-    Portion portion;
+    BatchShard shard;
     int64_t end = 0;  ///< The samples of the pass up to and with this batch.
   };
 
   /// It starts at `first` of `order`, or of the dataset's own order if that is empty. With `ranks`, each batch is
   /// this rank's share. `data` has been through `check_dataset`.
-  Batches(Model model, Dataset data, int64_t batch_size, const Communicator* ranks, std::vector<int64_t> order = {},
+  Batches(Model model, Dataset data, int64_t batch_size, Communicator* ranks, std::vector<int64_t> order = {},
           int64_t first = 0);
   Batches(const Batches&) = delete;
   Batches& operator=(const Batches&) = delete;
@@ -34,7 +34,7 @@ class Batches {
   struct Fetched {
     Examples examples;
     std::vector<int64_t> rows;
-    Portion portion;
+    BatchShard shard;
     std::exception_ptr error;
   };
 
@@ -45,7 +45,7 @@ class Batches {
   Dataset data_;
   int64_t size_;
   int64_t batch_size_;
-  const Communicator* ranks_;
+  Communicator* ranks_;
   std::vector<int64_t> order_;
   int64_t done_;
   bool are_targets_checked_;

@@ -9,7 +9,7 @@
 #include "framework/training/batches.hpp"
 #include "framework/training/checkpoints/checkpoint_folder.hpp"
 #include "framework/training/checkpoints/fingerprint.hpp"
-#include "framework/training/losses/targets.hpp"
+#include "framework/training/distributed.hpp"
 
 namespace tarn {
 namespace {
@@ -55,7 +55,7 @@ class Fit {
 
  private:
   void begin() {
-    if (ranks_ != nullptr) check_ranks_agree();
+    if (ranks_ != nullptr) distributed::check_ranks_agree(*ranks_, state_, options_);
     if (!options_.checkpoint_dir.empty() && training_.is_chief) open_checkpoint_folder();
     for (const CallbackPtr& callback : options_.callbacks) callback->on_train_begin(training_);
     if (folder_ && options_.resume && folder_->restore(state_) && options_.verbose) {
@@ -63,25 +63,9 @@ class Fit {
           fmt::format("Resuming after {} epochs and {} samples\n", training_.epoch, state_.samples_done));
     }
     if (ranks_ == nullptr) return;
-    const std::string bytes = ranks_->broadcast(training_.is_chief ? state_bytes(state_) : "");
-    if (!training_.is_chief) restore_state(state_, bytes);
-    if (options_.sync_batch_norm && ranks_->size() > 1) warn_if_samples_mix();
-  }
-
-  /// Batch normalization synchronizes across ranks. Nothing else that looks beyond its own sample does.
-  void warn_if_samples_mix() {
-    const Dataset& data = training_.data;
-    const int64_t uneven_count = 2 * int64_t{ranks_->size()} + 1;
-    const RandomState earlier = random_state();  // One process would not draw for this trial.
-    const Examples first = data.get(0, std::min({uneven_count, options_.batch_size, data.size()}));
-    const Samples samples = fitted_samples(model_, first.x, first.y, first.sample_weight);
-    check_targets(model_, samples.y, [&](int64_t row) { return data.impl().source_of(row); });
-    const bool keeps_results = state_.stepper.sharing_keeps_results(samples);
-    set_random_state(earlier);
-    if (keeps_results) return;
-    training_.warn(
-        "the model or its loss mixes the samples of a batch, and each rank sees only its own shard, so the results "
-        "will differ from those of one process");
+    distributed::broadcast_state(*ranks_, state_);
+    if (options_.sync_batch_norm && ranks_->size() > 1)
+      distributed::warn_if_samples_mix(*ranks_, state_, options_.batch_size);
   }
 
   void open_checkpoint_folder() {
@@ -90,23 +74,6 @@ class Fit {
       fail("{} exists; resume it, or remove it to start afresh", folder_->path());
     state_.fingerprints.set("training", fingerprint_of(training_.data));
     state_.fingerprints.set("validation", training_.validation ? fingerprint_of(*training_.validation) : "none");
-  }
-
-  void check_ranks_agree() const {
-    Config own = identity_of(state_);
-    own.set("number of validation samples", training_.validation ? training_.validation->size() : 0);
-    own.set("batch size, epochs or other options",
-            Config::list(
-                {options_.batch_size, options_.epochs, options_.sync_batch_norm, options_.checkpoint_dir.empty()}));
-    const Config chiefs = Config::parse(ranks_->broadcast(own.dump()));
-    for (const auto& [key, value] : own.members()) {
-      std::vector<double> differs(ranks_->size());
-      differs[ranks_->rank()] = value == chiefs[key] ? 0 : 1;
-      ranks_->sum(differs);
-      const auto first = std::find(differs.begin(), differs.end(), 1) - differs.begin();
-      if (first < ranks_->size())
-        fail("ranks 0 and {} differ in their {}; give every rank the same model, data and options", first, key);
-    }
   }
 
   void run_epoch() {
@@ -126,7 +93,7 @@ class Fit {
     while (std::optional<Batches::Batch> batch = batches.next()) {
       if (!options_.class_weight.empty())
         batch->samples.weights = {weights_by_class(model_, batch->samples.y[0], options_.class_weight)};
-      state_.stepper.run(batch->samples, batch->portion);
+      state_.stepper.run(batch->samples, batch->shard);
       state_.samples_done = batch->end;
       // Asking a GPU would stall it, and its steps change nothing after a fault.
       if (model_.device().backend().uses_host_memory()) check_steps();
@@ -154,20 +121,20 @@ class Fit {
   bool between_steps(bool ends_epoch) {
     const bool is_due = folder_ && (ends_epoch || std::chrono::duration<double>(Clock::now() - saved_at_).count() >=
                                                       options_.checkpoint_seconds);
-    std::vector<double> wishes{training_.stop ? 1.0 : 0.0,
-                               options_.is_interrupted && options_.is_interrupted() ? 1.0 : 0.0};
-    if (ranks_ != nullptr) ranks_->sum(wishes);
-    training_.stop = wishes[0] > 0;
+    const bool is_interrupted_here = options_.is_interrupted && options_.is_interrupted();
+    const std::vector<bool> anywhere = distributed::on_any_rank(ranks_, {training_.stop, is_interrupted_here});
+    training_.stop = anywhere[0];
+    const bool is_interrupted = anywhere[1];
     // An epoch that is being cut short must first reach its end, or a resumed run would lack its logs.
     if (training_.stop && !ends_epoch) return true;
-    const bool interrupts = wishes[1] > 0 && !training_.stop && training_.epoch < options_.epochs;
+    const bool interrupts = is_interrupted && !training_.stop && training_.epoch < options_.epochs;
     if (is_due || (interrupts && folder_)) {
       check_steps();
       folder_->save(state_);
       saved_at_ = Clock::now();
     }
     if (!interrupts) return false;
-    if (ranks_ != nullptr) ranks_->sum(wishes);  // No rank may leave before the checkpoint is written.
+    distributed::barrier(ranks_);  // No rank may leave before the checkpoint is written.
     throw Interrupted(fmt::format("interrupted in epoch {}{}", training_.epoch + 1,
                                   folder_ ? "; " + folder_->path() + " holds all that was done" : ""));
   }

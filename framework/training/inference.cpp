@@ -15,8 +15,8 @@ namespace {
 
 /// `batch` is from a pass over `data` in its own order.
 void check_batch_has_no_nan(const Batches::Batch& batch, const Dataset& data) {
-  if (batch.portion.count == 0) return;
-  const int64_t first = batch.end - batch.portion.whole + batch.portion.first;
+  if (batch.shard.sample_count() == 0) return;
+  const int64_t first = batch.end - batch.shard.batch_size() + batch.shard.first_sample();
   const Samples& samples = batch.samples;
   const auto source_of = [&](int64_t row) { return data.impl().source_of(first + row); };
   if (const std::optional<std::string> found =
@@ -34,7 +34,7 @@ Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Commu
   const bool checks_batches = refuses_nan(model);
   while (const std::optional<Batches::Batch> batch = batches.next()) {
     if (checks_batches) check_batch_has_no_nan(*batch, data);
-    stepper.run(batch->samples, batch->portion);
+    stepper.run(batch->samples, batch->shard);
   }
   const Logs logs = stepper.logs();
   if (!std::isfinite(logs["loss"])) {

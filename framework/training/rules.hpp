@@ -63,10 +63,9 @@ Tensor update_bound(const Optimizer& optimizer, const Tensor& largest_gradient);
 
 bool is_loss_name(const std::string& name);
 
-/// The loss of one rank's shard as its part of the whole batch's loss, so that the parts add up over the ranks. With
-/// no `shard`, the samples are the whole batch.
+/// The loss of one rank's shard as its part of the whole batch's loss, so that the parts add up over the ranks.
 Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
-                    const std::optional<Shard>& shard);
+                    const BatchShard& shard);
 
 /// y_true in the shape and type of y_pred. It may lack a last axis of size 1.
 Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred);

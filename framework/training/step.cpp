@@ -9,8 +9,8 @@
 #include "autograd/core/tensor_data.hpp"
 #include "backends/support/fail.hpp"
 #include "framework/models/model_impl.hpp"
+#include "framework/training/distributed.hpp"
 #include "framework/training/losses/targets.hpp"
-#include "layers/base/call_scope.hpp"
 
 namespace tarn {
 namespace {
@@ -20,19 +20,6 @@ constexpr int64_t samples_place = 0;
 constexpr int64_t steps_place = 1;
 constexpr int64_t loss_place = 2;
 
-/// Moving statistics that each rank has updated from its own samples become the same on all.
-void average_changes(const Variables& statistics, const Tensors& earlier, const Shard& shard) {
-  Tensors changes;
-  for (size_t i = 0; i < statistics.size(); ++i) {
-    if (is_floating(earlier[i].dtype())) changes.push_back((statistics[i] - earlier[i]) * shard.share());
-  }
-  if (changes.empty()) return;
-  changes = shard.all_reduce(changes);
-  for (size_t i = 0, next = 0; i < statistics.size(); ++i) {
-    if (is_floating(earlier[i].dtype())) statistics[i].assign(earlier[i] + changes[next++]);
-  }
-}
-
 /// The floats among `variables` that no longer hold the tensors `earlier`.
 Variables reassigned(const Variables& variables, const Tensors& earlier) {
   Variables found;
@@ -41,14 +28,6 @@ Variables reassigned(const Variables& variables, const Tensors& earlier) {
     if (!is_same && is_floating(earlier[i].dtype())) found.push_back(variables[i]);
   }
   return found;
-}
-
-/// Whether two results differ by more than rounding, even where a deep network has magnified it.
-bool differ_clearly(const Tensor& got, const Tensor& expected) {
-  constexpr double rounding = 2e-3;
-  if (got.shape() != expected.shape()) return true;
-  const auto norm = [](const Tensor& x) { return std::sqrt(ops::sum(ops::square(x)).item<double>()); };
-  return is_floating(got.dtype()) && norm(got - expected) > rounding * norm(expected);
 }
 
 }  // namespace
@@ -69,8 +48,8 @@ Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sy
   reset();
 }
 
-capture::PlanCache& Stepper::plans_for(Portion portion) {
-  std::shared_ptr<capture::PlanCache>& plans = ranks_ != nullptr ? shared_plans_[portion.whole] : mode_->plans;
+capture::PlanCache& Stepper::plans_for(const BatchShard& shard) {
+  std::shared_ptr<capture::PlanCache>& plans = ranks_ != nullptr ? shared_plans_[shard.batch_size()] : mode_->plans;
   if (!plans) {
     plans = std::make_shared<capture::PlanCache>(model_.model_impl().plan_memory);
     model_.model_impl().report_fallbacks(*plans, is_training_ ? "training" : "evaluation");
@@ -78,18 +57,15 @@ capture::PlanCache& Stepper::plans_for(Portion portion) {
   return *plans;
 }
 
-std::optional<Shard> Stepper::shard_of(Portion portion) const {
-  return ranks_ != nullptr ? std::optional(Shard(*ranks_, portion)) : std::nullopt;
-}
-
-/// With a shard, each loss is this rank's part of the whole batch's.
-Stepper::Forward Stepper::forward(const Samples& batch, Portion portion, const std::optional<Shard>& shard) const {
-  const SharedStatistics statistics(sync_batch_norm_ ? shard : std::nullopt);
+Stepper::Forward Stepper::forward(const Samples& batch, const BatchShard& shard) const {
   Tensors terms = model_.regularization_losses();
-  const CallOptions options{
-      .training = is_training_, .losses = &terms, .first_sample = portion.first, .sample_count = batch.count()};
+  const CallOptions options{.training = is_training_,
+                            .losses = &terms,
+                            .first_sample = shard.first_sample(),
+                            .sample_count = batch.count(),
+                            .shard = sync_batch_norm_ ? shard : BatchShard()};
   Forward result{model_.call(batch.x, options), {Tensor()}};
-  for (Tensor& term : terms) term = shard ? term * shard->share() : term;
+  for (Tensor& term : terms) term = shard.is_distributed() ? term * shard.share() : term;
   for (size_t i = 0; i < losses_.size(); ++i) {
     if (!losses_[i]) continue;
     const Tensor loss = at_place(loss_names_[losses_.size() > 1 ? result.losses.size() : 0], [&] {
@@ -106,10 +82,9 @@ Stepper::Forward Stepper::forward(const Samples& batch, Portion portion, const s
 }
 
 /// What one step adds to the totals.
-Tensor Stepper::sums_of(const Samples& batch, const Forward& result, Portion portion) const {
+Tensor Stepper::sums_of(const Samples& batch, const Forward& result, const BatchShard& shard) const {
   const NoGradient no_gradient;
-  const std::optional<Shard> shard = shard_of(portion);
-  const auto count = static_cast<double>(portion.whole);
+  const auto count = static_cast<double>(shard.batch_size());
   const double once = ranks_ == nullptr || ranks_->rank() == 0 ? 1 : 0;
   Tensors parts{Tensor({2}, std::vector{once * count, once}, model_.device())};
   for (const Tensor& loss : result.losses) parts.push_back(ops::reshape(loss * count, {1}));
@@ -122,9 +97,9 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, Portion por
     const Tensor predictions = predictions_for(tracked.metric, loss, output);
     parts.push_back(ops::reshape(tracked.metric.measure(labels, predictions, weights), {-1}));
     state_->metric_sizes.push_back(parts.back().size());
-    if (shard && !shard->has_samples()) parts.back() = parts.back() * 0;
+    if (!shard.has_samples()) parts.back() = parts.back() * 0;
   }
-  return shard ? shard->all_reduce({ops::concatenate(parts)})[0] : ops::concatenate(parts);
+  return all_reduce_together({ops::concatenate(parts)}, shard)[0];
 }
 
 void Stepper::add_to_totals(const Tensor& sums) const {
@@ -135,11 +110,11 @@ void Stepper::add_to_totals(const Tensor& sums) const {
   totals.assign(totals + sums);
 }
 
-void Stepper::test(const Samples& batch, Portion portion) const {
-  add_to_totals(sums_of(batch, forward(batch, portion, shard_of(portion)), portion));
+void Stepper::test(const Samples& batch, const BatchShard& shard) const {
+  add_to_totals(sums_of(batch, forward(batch, shard), shard));
 }
 
-void Stepper::train(const Samples& batch, Portion portion) const {
+void Stepper::train(const Samples& batch, const BatchShard& shard) const {
   const Variables trainable = model_.trainable_weights();
   if (trainable.empty()) fail("model '{}' has no trainable weights", model_.name());
   const Optimizer& optimizer = model_.compile_options()->optimizer;
@@ -150,23 +125,22 @@ void Stepper::train(const Samples& batch, Portion portion) const {
   const auto undo = [&] {
     for (size_t i = 0; i < statistics.size(); ++i) statistics[i].assign(earlier[i]);
   };
-  const std::optional<Shard> shard = shard_of(portion);
   Tensors gradients;
   try {
     Tensor sums;
     Tensor loss;
     {
       GradientTape tape({.persistent = false});
-      const Forward result = forward(batch, portion, shard);
-      sums = sums_of(batch, result, portion);
+      const Forward result = forward(batch, shard);
+      sums = sums_of(batch, result, shard);
       loss = result.losses[0];
       gradients = tape.gradient(loss, trainable);
     }
-    if (shard) {
+    if (shard.is_distributed()) {
       // The whole batch's loss, so that all ranks come to one verdict.
-      loss = (ops::slice(sums, {{loss_place, loss_place + 1}}) / portion.whole).to(loss.dtype());
-      if (!sync_batch_norm_) average_changes(statistics, earlier, *shard);
-      gradients = shard->all_reduce_in_buckets(gradients);
+      loss = (ops::slice(sums, {{loss_place, loss_place + 1}}) / shard.batch_size()).to(loss.dtype());
+      if (!sync_batch_norm_) distributed::average_changes(statistics, earlier, shard);
+      gradients = all_reduce_in_buckets(gradients, shard);
     }
     if (!state_->guard.admits(loss, trainable, gradients, reassigned(statistics, earlier), optimizer)) return undo();
     add_to_totals(sums);
@@ -177,40 +151,15 @@ void Stepper::train(const Samples& batch, Portion portion) const {
   optimizer.apply(gradients, trainable);
 }
 
-bool Stepper::sharing_keeps_results(const Samples& batch) const {
-  const NoGradient no_gradient;
-  const Substitution unchanged({}, {}, model_.device(), model_.dtype());
-  const int64_t whole = batch.count();
-  const Portion portion = portion_of(whole, ranks_->rank(), ranks_->size());
-  const int64_t first = std::min(portion.first, whole - 1);
-  const int64_t last = first + std::max<int64_t>(portion.count, 1);
-  const Samples all = batch.on(model_.device());
-  const Forward alone = forward(all, {0, whole, whole}, std::nullopt);
-  const Forward shared = forward(all.rows(first, last), portion, shard_of(portion));
-
-  bool differs = differ_clearly(shard_of(portion)->all_reduce({shared.losses[0]})[0], alone.losses[0]);
-  for (size_t i = 0; i < alone.outputs.size() && portion.count > 0; ++i) {
-    const Tensor& expected = alone.outputs[i];
-    if (expected.rank() == 0 || expected.shape()[0] % whole != 0) continue;
-    const int64_t rows_per_sample = expected.shape()[0] / whole;
-    const Tensor own_rows = ops::slice(expected, {{first * rows_per_sample, last * rows_per_sample}});
-    differs = differs || differ_clearly(shared.outputs[i], own_rows);
-  }
-  std::array<double, 1> objections{differs ? 1.0 : 0.0};
-  ranks_->sum(objections);
-  return objections[0] == 0;
-}
-
-void Stepper::run(const Samples& batch, Portion portion) {
+void Stepper::run(const Samples& batch, const BatchShard& shard) {
   if (state_ != model_.model_impl().training)
     fail("the model was compiled or changed during fit or evaluate; do that between calls");
-  if (ranks_ == nullptr) portion = {0, batch.count(), batch.count()};
   const auto step = [&](const Tensors& arrays) {
     const NoGradient no_gradient;
     if (is_training_) {
-      train(batch.holding(arrays), portion);
+      train(batch.holding(arrays), shard);
     } else {
-      test(batch.holding(arrays), portion);
+      test(batch.holding(arrays), shard);
     }
     return Tensors();
   };
@@ -218,7 +167,7 @@ void Stepper::run(const Samples& batch, Portion portion) {
   if (model_.compile_options()->run_eagerly) {
     step(arrays);
   } else {
-    plans_for(portion).run(step, arrays, &round_);
+    plans_for(shard).run(step, arrays, &round_);
   }
 }
 

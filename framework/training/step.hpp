@@ -4,6 +4,7 @@
 
 #include "autograd/capture/plan_cache.hpp"
 #include "autograd/ops/collectives.hpp"
+#include "backends/core/communicator.hpp"
 #include "framework/training/log_names.hpp"
 #include "framework/training/samples.hpp"
 #include "framework/training/step_guard.hpp"
@@ -29,11 +30,16 @@ class Stepper {
   Stepper(const Model& model, bool training, Communicator* ranks = nullptr, bool sync_batch_norm = true);
 
   /// A training step that would make a weight NaN or infinite changes nothing, and neither does any after it.
-  void run(const Samples& batch, Portion portion = {});
+  void run(const Samples& batch) { run(batch, BatchShard(nullptr, batch.count())); }
+  /// `batch` is this rank's shard, or a stand-in sample.
+  void run(const Samples& batch, const BatchShard& shard);
 
-  /// On ranks: whether sharing `batch` among them gives the outputs and the loss that one process gets from it. No
-  /// variable changes. Every rank must call it with the same samples, and gets the same answer.
-  bool sharing_keeps_results(const Samples& batch) const;
+  struct Forward {
+    Tensors outputs;
+    Tensors losses;  ///< The total, and then each output's own if there are several.
+  };
+  /// On ranks, each loss is this rank's part of the whole batch's.
+  Forward forward(const Samples& batch, const BatchShard& shard) const;
 
   /// These wait for the device.
   std::optional<std::string> fault() const { return state_->guard.fault(); }
@@ -48,18 +54,11 @@ class Stepper {
   void restore(const Tensors& saved);
 
  private:
-  struct Forward {
-    Tensors outputs;
-    Tensors losses;  ///< The total, and then each output's own if there are several.
-  };
-
-  capture::PlanCache& plans_for(Portion portion);
-  std::optional<Shard> shard_of(Portion portion) const;
-  Forward forward(const Samples& batch, Portion portion, const std::optional<Shard>& shard) const;
-  Tensor sums_of(const Samples& batch, const Forward& result, Portion portion) const;
+  capture::PlanCache& plans_for(const BatchShard& shard);
+  Tensor sums_of(const Samples& batch, const Forward& result, const BatchShard& shard) const;
   void add_to_totals(const Tensor& sums) const;
-  void test(const Samples& batch, Portion portion) const;
-  void train(const Samples& batch, Portion portion) const;
+  void test(const Samples& batch, const BatchShard& shard) const;
+  void train(const Samples& batch, const BatchShard& shard) const;
   std::vector<double> totals() const;
 
   Model model_;

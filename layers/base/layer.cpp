@@ -7,6 +7,7 @@
 #include "autograd/capture/recording.hpp"
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
+#include "autograd/ops/collectives.hpp"
 #include "backends/support/arithmetic.hpp"
 #include "layers/base/call_scope.hpp"
 #include "layers/base/layer_state.hpp"
@@ -52,14 +53,17 @@ std::optional<CallOptions> counted_in_rows(const CallOptions& options, const Ten
 
 /// A recording is told of a user's layer, whose members may change without a word.
 Tensors call_impl(const std::shared_ptr<LayerImpl>& impl, const Tensors& inputs, const CallOptions& options) {
-  if (!impl->state().is_users || RecordingNotes::current() == nullptr) return impl->call(inputs, options);
+  if (!impl->state().is_users) return impl->call(inputs, options);
+  const InheritedShard inherited(options.shard.is_distributed() ? options.shard : InheritedShard::current());
+  if (RecordingNotes::current() == nullptr) return impl->call(inputs, options);
   // The layer may own the recording, which must then not own the layer.
   const auto call = [layer = std::weak_ptr(impl), options](const Tensors& given) {
     const std::shared_ptr<LayerImpl> alive = layer.lock();
     if (!alive) fail("the layer no longer exists");
     return alive->call(given, options);
   };
-  const bool stands_alone = options.losses == nullptr && CallScope::current() == nullptr;
+  const bool stands_alone =
+      options.losses == nullptr && !options.shard.is_distributed() && CallScope::current() == nullptr;
   return capture::call_users_code(call, inputs, stands_alone);
 }
 

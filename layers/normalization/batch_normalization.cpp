@@ -34,7 +34,8 @@ class BatchNormalizationImpl final : public AffineNormalization<BatchNormalizati
 
   Tensor forward(const Tensor& input, const CallOptions& call) const override {
     const Tensor x = input.to(dtype());
-    const ops::BatchNormOptions how{options_.axis, options_.epsilon};
+    ops::BatchNormOptions how{options_.axis, options_.epsilon};
+    if (call.shard.is_distributed()) how.shard = call.shard;
     if (!call.training || !trainable() || x.size() == 0) {
       return ops::batch_norm(x, {moving_mean_, moving_variance_}, gamma_, beta_, how);
     }

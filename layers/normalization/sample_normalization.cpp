@@ -9,7 +9,7 @@ namespace {
 
 /// Gives each of `rows` equal runs of x mean 0 and variance 1: batch normalization with the runs as its channels.
 Tensor standardize_runs(const Tensor& x, int64_t rows, int64_t length, double epsilon) {
-  const ops::BatchNormOptions options{.axis = 1, .epsilon = epsilon, .across_ranks = false};
+  const ops::BatchNormOptions options{.axis = 1, .epsilon = epsilon, .shard = BatchShard()};
   return view_as(ops::batch_norm_training(view_as(x, {1, rows, length}), {}, {}, options).output, x.shape());
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tarn/ops/attention.hpp>
+#include <tarn/ops/collectives.hpp>
 #include <tarn/ops/conv.hpp>
 #include <tarn/ops/elementwise.hpp>
 #include <tarn/ops/matmul.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <string_view>
@@ -9,16 +10,42 @@ namespace tarn {
 
 using std::int64_t;
 
-/// Element types, ordered so that mixing two gives the later one.
+/// The type of a tensor's elements.
 enum class DType { boolean, uint8, int32, int64, float32, float64 };
 
+/// All that tarn knows of one type.
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;  ///< As in NumPy.
+  int64_t bytes;
+  bool is_floating;
+  int promotion_rank;  ///< Mixing two types gives the one of the higher rank.
+};
+
+/// In the order of DType.
+inline constexpr std::array<DTypeInfo, 6> dtype_table{{
+    {DType::boolean, "bool", 1, false, 0},
+    {DType::uint8, "uint8", 1, false, 1},
+    {DType::int32, "int32", 4, false, 2},
+    {DType::int64, "int64", 8, false, 3},
+    {DType::float32, "float32", 4, true, 4},
+    {DType::float64, "float64", 8, true, 5},
+}};
+
+constexpr const DTypeInfo& dtype_info(DType dtype) { return dtype_table.at(static_cast<size_t>(dtype)); }
+
 /// The bytes of one element.
-int64_t size_of(DType dtype);
-std::string_view to_string(DType dtype);
+inline int64_t size_of(DType dtype) { return dtype_info(dtype).bytes; }
+inline std::string_view to_string(DType dtype) { return dtype_info(dtype).name; }
 /// The type with a NumPy name such as "float32" or "bool".
 DType dtype_named(std::string_view name);
 
-constexpr bool is_floating(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+constexpr bool is_floating(DType dtype) { return dtype_info(dtype).is_floating; }
+
+/// The type in which an op on these two computes. As in Keras, an integer with a float gives that float.
+constexpr DType promote_types(DType a, DType b) {
+  return dtype_info(a).promotion_rank >= dtype_info(b).promotion_rank ? a : b;
+}
 
 template <class T>
 concept Element = std::same_as<T, bool> || std::same_as<T, std::uint8_t> || std::same_as<T, std::int32_t> ||
@@ -41,8 +68,9 @@ decltype(auto) with_element_type(DType dtype, Function&& function) {
     case DType::int32: return function(std::int32_t{});
     case DType::int64: return function(std::int64_t{});
     case DType::float32: return function(float{});
-    default: return function(double{});
+    case DType::float64: break;
   }
+  return function(double{});
 }
 
 }  // namespace tarn

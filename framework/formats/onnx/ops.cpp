@@ -8,7 +8,7 @@ namespace tarn::onnx {
 namespace {
 
 /// Runtimes have little arithmetic on bools and bytes.
-Value widened(Graph& g, const Value& x) { return x.dtype < DType::int32 ? g.cast(x, DType::int32) : x; }
+Value widened(Graph& g, const Value& x) { return g.cast(x, promote_types(x.dtype, DType::int32)); }
 
 Value unary(Graph& g, Unary code, const Value& x) {
   const auto one = [&] { return g.number(1, x.dtype); };

@@ -224,24 +224,24 @@ const LossRule& Loss::rule() const {
 Config Loss::config() const { return rule_ ? rule_->config : Config(); }
 
 Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
-  return reduced_loss(rule(), y_true, y_pred, sample_weight, std::nullopt);
+  return reduced_loss(rule(), y_true, y_pred, sample_weight, BatchShard());
 }
 
 Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
-                    const std::optional<Shard>& shard) {
+                    const BatchShard& shard) {
   Tensor values = rule.values(y_true, y_pred);
   if (sample_weight.defined()) values = values * weights_for(values, sample_weight);
-  const bool is_stand_in = shard && !shard->has_samples();
+  const bool is_stand_in = !shard.has_samples();
   if (is_stand_in) values = values * 0;
   if (rule.reduction == LossRule::none) return values;
   if (rule.reduction == LossRule::sum) return sum(values);
   const bool is_by_weight = rule.reduction == LossRule::mean_with_sample_weight;
-  if (!is_by_weight && !rule.ignore_class) return shard ? mean(values) * shard->share() : mean(values);
+  if (!is_by_weight && !rule.ignore_class) return shard.is_distributed() ? mean(values) * shard.share() : mean(values);
   Tensor counted = weights_for(values, is_by_weight ? sample_weight : Tensor());
   if (rule.ignore_class)
     counted = counted * not_equal(class_targets(y_true, y_pred, *rule.class_axis), *rule.ignore_class);
   if (is_stand_in) counted = counted * 0;
-  const Tensor divisor = shard ? shard->all_reduce({sum(counted)})[0] : sum(counted);
+  const Tensor divisor = all_reduce_together({sum(counted)}, shard)[0];
   return sum(values) / where(equal(divisor, 0), 1, divisor);
 }
 

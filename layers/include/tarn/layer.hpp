@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tarn/config.hpp>
+#include <tarn/ops/collectives.hpp>
 #include <tarn/variable.hpp>
 
 namespace tarn {
@@ -8,6 +9,7 @@ namespace tarn {
 class LayerImpl;
 class Symbol;
 
+/// The context of a call. A layer that has inner layers passes it on to them.
 struct CallOptions {
   bool training = false;
   Config arguments{};         ///< A layer's own call keywords, as in Keras.
@@ -16,6 +18,8 @@ struct CallOptions {
   /// How many samples there are, or 0 if that is the first input's first axis. It keeps `first_sample` right for a
   /// layer behind a reshape that folds another axis, such as time, into the batch.
   int64_t sample_count = 0;
+  /// The ranks that hold the rest of the batch, for `ops::all_reduce`. Without `sync_batch_norm` there are none.
+  BatchShard shard{};
 };
 
 /// A handle to a layer. Copies refer to the same layer and weights. Weights are made at the first call or `build`.

@@ -5,6 +5,7 @@
 
 #include "autograd/capture/plan.hpp"
 #include "autograd/ops/collectives.hpp"
+#include "backends/core/communicator.hpp"
 #include "backends/cpu/compile/passes.hpp"
 #include "tests/support/support.hpp"
 
@@ -189,10 +190,10 @@ TEST_CASE("a sum over ranks starts as soon as its bucket is ready") {
     void poll() override {}
     void finish_sums() override {}
   } alone;
-  const Shard shard(alone, {0, 1, 1});
+  const BatchShard shard(&alone, 1);
   const auto step = [&](Args x) {
     const Tensor early = ops::exp(x[0]);
-    return shard.all_reduce_in_buckets({ops::sin(early), early});
+    return all_reduce_in_buckets({ops::sin(early), early}, shard);
   };
   const Nodes nodes = rewritten(step, {noise({1 << 16}, 1)}, {start_all_reduces_early}).nodes;
   REQUIRE_EQ(nodes.size(), 5);

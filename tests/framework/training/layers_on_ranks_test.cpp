@@ -73,6 +73,20 @@ class FoldedTime final : public LayerImpl {
   Layer inner_;
 };
 
+/// Uses the whole batch in the three ways that a user's layer can.
+class BatchAware final : public LayerImpl {
+ public:
+  std::string class_name() const override { return "BatchAware"; }
+  Tensors call(const Tensors& inputs, const CallOptions& options) const override {
+    const Tensor energy = ops::all_reduce(ops::mean(ops::square(inputs[0]), 0) * options.shard.share(), options.shard);
+    const Tensor by_op = ops::batch_norm_training(ops::tanh(inputs[0]), {}, {}, {.epsilon = 0.1}).output;
+    return {inputs[0] / (energy + 1) + by_op + inner_(inputs[0], {.training = options.training})};
+  }
+
+ private:
+  Layer inner_ = add_layer("inner", BatchNormalization({.epsilon = 0.1}));
+};
+
 }  // namespace
 
 TEST_CASE("every layer gives one process's numbers on several ranks") {
@@ -98,4 +112,8 @@ TEST_CASE("a dropout mask that samples share is shared among ranks too") {
   check_ranks_agree([] {
     return Sequential{Input({3, 8}), Dense({.units = 8}), Dropout({.rate = 0.5, .noise_shape = Shape{1, 3, 8}})};
   });
+}
+
+TEST_CASE("a user's layer reaches the whole batch, by an all-reduce or through batch normalization") {
+  check_ranks_agree([] { return Sequential{Input({3}), Dense({.units = 4}), Layer(std::make_shared<BatchAware>())}; });
 }

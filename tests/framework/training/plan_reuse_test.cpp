@@ -11,12 +11,12 @@ using namespace tarn::testing;
 namespace {
 
 /// A user's layer that does whatever its member says at the moment.
-class Scripted final : public LayerImpl {
+class Changeable final : public LayerImpl {
  public:
   using Body = std::function<Tensor(const Tensor&)>;
 
-  explicit Scripted(Body given) : body(std::move(given)) {}
-  std::string class_name() const override { return "Scripted"; }
+  explicit Changeable(Body given) : body(std::move(given)) {}
+  std::string class_name() const override { return "Changeable"; }
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override { return {body(inputs[0])}; }
 
   Body body;
@@ -49,7 +49,7 @@ int64_t training_compilations(const Model& model) {
 
 TEST_CASE("a user's layer keeps its plan until it does something else") {
   double factor = 2;
-  const auto layer = std::make_shared<Scripted>([&](const Tensor& x) { return x * factor; });
+  const auto layer = std::make_shared<Changeable>([&](const Tensor& x) { return x * factor; });
   const Sequential model{Input({1}), unit_dense(), Layer(layer)};
   for (int i = 0; i < 3; ++i) CHECK_EQ(predicted(model), 2);
   CHECK_EQ(prediction_compilations(model), 1);
@@ -62,13 +62,13 @@ TEST_CASE("a user's layer keeps its plan until it does something else") {
   const auto padded_sum = [](double value) {
     return [=](const Tensor& x) { return ops::sum(ops::pad(x, {{0, 0}, {0, 1}}, value), 1, true); };
   };
-  const std::vector<std::pair<Scripted::Body, float>> changes{{[](const Tensor& x) { return x + 5; }, 6},
-                                                              {padded_sum(1), 2},
-                                                              {padded_sum(2), 3},
-                                                              {[&](const Tensor& x) { return x - three; }, -2},
-                                                              {[&](const Tensor& x) { return three - x; }, 2},
-                                                              {[&](const Tensor& x) { return four - x; }, 3},
-                                                              {[](const Tensor& x) { return x; }, 1}};
+  const std::vector<std::pair<Changeable::Body, float>> changes{{[](const Tensor& x) { return x + 5; }, 6},
+                                                                {padded_sum(1), 2},
+                                                                {padded_sum(2), 3},
+                                                                {[&](const Tensor& x) { return x - three; }, -2},
+                                                                {[&](const Tensor& x) { return three - x; }, 2},
+                                                                {[&](const Tensor& x) { return four - x; }, 3},
+                                                                {[](const Tensor& x) { return x; }, 1}};
   for (const auto& [body, expected] : changes) {
     layer->body = body;
     const int64_t before = prediction_compilations(model);
@@ -83,7 +83,7 @@ TEST_CASE("the attributes of a user's op are followed without compiling, even on
   const auto body = [&](const Tensor& x) {
     return apply_op<AddConstant>({x}, amount) + apply_op<AddConstant>({weight}, amount);
   };
-  const Sequential model{Input({1}), Layer(std::make_shared<Scripted>(body))};
+  const Sequential model{Input({1}), Layer(std::make_shared<Changeable>(body))};
   CHECK_EQ(predicted(model), 13);
   amount = 2;
   CHECK_EQ(predicted(model), 15);
@@ -100,8 +100,8 @@ TEST_CASE("users' layers that assign a variable, or pass a tensor behind the mod
     return x * 0;
   };
   const auto second = [&](const Tensor& x) { return x + skipped * calls; };
-  const Sequential model{Input({1}), Layer(std::make_shared<Scripted>(first)),
-                         Layer(std::make_shared<Scripted>(second))};
+  const Sequential model{Input({1}), Layer(std::make_shared<Changeable>(first)),
+                         Layer(std::make_shared<Changeable>(second))};
   for (const float expected : {1.0F, 2.0F, 3.0F}) CHECK_EQ(predicted(model), expected);
   CHECK_EQ(prediction_compilations(model), 1);
   step = 10;
@@ -114,7 +114,7 @@ TEST_CASE("training sees a change to a user's layer, even one that only its grad
     const auto rule = [&](const Tensors&, const Tensor&, const Tensor& upstream) { return Tensors{upstream * slope}; };
     return custom_gradient([](const Tensor& y) { return y; }, rule)(x);
   };
-  const Sequential model{Input({1}), unit_dense(), Layer(std::make_shared<Scripted>(body))};
+  const Sequential model{Input({1}), unit_dense(), Layer(std::make_shared<Changeable>(body))};
   model.compile({.optimizer = SGD({.learning_rate = 0.25}), .loss = "mse"});
   // Each step multiplies the weight by 1 - slope / 2.
   for (int i = 0; i < 2; ++i) model.train_on_batch(ops::ones({1, 1}), ops::zeros({1, 1}));
@@ -182,7 +182,7 @@ TEST_CASE("a model says once why it runs op by op, even if its layer hides the e
       return x;
     }
   };
-  const Sequential model{Input({1}), Layer(std::make_shared<Scripted>(reading))};
+  const Sequential model{Input({1}), Layer(std::make_shared<Changeable>(reading))};
   for (const int64_t samples : {1, 2, 1})
     CHECK_CLOSE(model.predict(ops::full({samples, 1}, 3)), ops::full({samples, 1}, 9));
   REQUIRE_EQ(model.warnings().size(), 1);

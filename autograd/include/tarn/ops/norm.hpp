@@ -1,15 +1,18 @@
 #pragma once
 
-#include <tarn/tensor.hpp>
+#include <tarn/ops/collectives.hpp>
+
+#include <optional>
 
 namespace tarn::ops {
 
 struct BatchNormOptions {
   int64_t axis = -1;  ///< The channel axis. Statistics, gamma and beta have one entry per channel.
   double epsilon = 1e-3;
-  /// In a distributed `fit`, whether `batch_norm_training` takes its statistics from the samples of all ranks. Turn it
-  /// off when each channel holds values of one sample only, as in layer, group and instance normalization.
-  bool across_ranks = true;
+  /// `batch_norm_training` takes its statistics from the samples of all this shard's ranks. Within a user's layer, the
+  /// default is the shard of that layer's call. Give `BatchShard()` when each channel holds values of one sample only,
+  /// as in layer, group and instance normalization.
+  std::optional<BatchShard> shard{};
 };
 
 struct Moments {
