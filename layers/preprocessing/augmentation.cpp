@@ -2,8 +2,8 @@
 
 #include <numbers>
 
+#include "autograd/ops/resample.hpp"
 #include "layers/base/random_layer.hpp"
-#include "layers/preprocessing/resample.hpp"
 
 namespace tarn {
 namespace {

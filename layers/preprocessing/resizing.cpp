@@ -1,7 +1,7 @@
 #include <tarn/layers/preprocessing.hpp>
 
+#include "autograd/ops/resample.hpp"
 #include "layers/base/builtin.hpp"
-#include "layers/preprocessing/resample.hpp"
 
 namespace tarn {
 namespace {

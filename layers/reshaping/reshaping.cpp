@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "autograd/ops/resample.hpp"
 #include "layers/base/builtin.hpp"
-#include "layers/preprocessing/resample.hpp"
 
 namespace tarn {
 namespace {

@@ -1,4 +1,4 @@
-#include "layers/preprocessing/resample.hpp"
+#include "autograd/ops/resample.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,6 @@
 
 #include "autograd/ops/common.hpp"
 #include "backends/core/buffer.hpp"
-#include "layers/config/names.hpp"
 
 namespace tarn {
 namespace {
@@ -53,8 +52,10 @@ std::vector<std::pair<Tensor, Tensor>> taps_at(const Tensor& position, int64_t s
 }  // namespace
 
 Interpolation interpolation_named(const std::string& name) {
-  return static_cast<Interpolation>(
-      choice_of("interpolation", name, {"nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"}));
+  const std::vector<std::string> names{"nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"};
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) fail("interpolation is '{}'; expected one of {}", name, comma_separated(names));
+  return static_cast<Interpolation>(found - names.begin());
 }
 
 Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interpolation, bool antialias) {
