@@ -44,11 +44,16 @@ class Repack final : public FixedKernel {
   Work work_;
 };
 
+bool has_relu(const ir::Node& node) {
+  const auto* conv = node.kind.as<ir::Conv>();
+  return conv != nullptr && conv->relu;
+}
+
 /// What the three passes of a convolution share: each takes its number of samples from its first input.
 class ConvKernel : public FixedKernel {
  public:
   ConvKernel(const ir::Node& node, const ConvGeometry& geometry, std::string_view algorithm, const Shape& output)
-      : FixedKernel(fmt::format("{}, {}", node.kernel->name(), algorithm), output),
+      : FixedKernel(fmt::format("{}{}, {}", node.kernel->name(), has_relu(node) ? " + relu" : "", algorithm), output),
         geometry_(geometry),
         sample_size_(node.inputs[0].shape.size() / geometry.batch) {}
 
@@ -73,8 +78,8 @@ class ConvKernel : public FixedKernel {
 /// The forward pass or the input gradient. Its operands are those of ir::Conv, with the kernel packed.
 class ImageKernel final : public ConvKernel, public PerSampleKernel {
  public:
-  ImageKernel(const ir::Node& node, const ConvGeometry& geometry, std::shared_ptr<const ConvPlan> plan, bool relu)
-      : ConvKernel(node, geometry, plan->algorithm(), node.outputs[0].shape), plan_(std::move(plan)), relu_(relu) {}
+  ImageKernel(const ir::Node& node, const ConvGeometry& geometry, std::shared_ptr<const ConvPlan> plan)
+      : ConvKernel(node, geometry, plan->algorithm(), node.outputs[0].shape), plan_(std::move(plan)), relu_(has_relu(node)) {}
 
   void run(Backend& /*backend*/, std::span<const In> in, std::span<const Out> out) const override {
     plan_->run({.batch = samples_in(in[ir::Conv::x]),
@@ -133,11 +138,11 @@ class ConvLowering {
     if (const auto* conv = node.kind.as<ir::Conv>()) {
       const auto geometry =
           lowerable_geometry(conv->spec, node.inputs[ir::Conv::x].shape, node.inputs[ir::Conv::kernel].shape);
-      if (geometry) return image_pass(node, *geometry, plan_conv(*geometry), conv->relu);
+      if (geometry) return image_pass(node, *geometry, plan_conv(*geometry));
     } else if (const auto* of_input = node.kind.as<ir::ConvInputGradient>()) {
       const auto geometry =
           lowerable_geometry(of_input->spec, result, node.inputs[ir::ConvInputGradient::kernel].shape);
-      if (geometry) return image_pass(node, *geometry, plan_input_gradient(*geometry), false);
+      if (geometry) return image_pass(node, *geometry, plan_input_gradient(*geometry));
     } else if (const auto* of_filter = node.kind.as<ir::ConvFilterGradient>()) {
       const auto geometry = lowerable_geometry(of_filter->spec, node.inputs[ir::ConvFilterGradient::x].shape, result);
       if (geometry) return filter_pass(node, *geometry, plan_filter_gradient(*geometry));
@@ -145,14 +150,13 @@ class ConvLowering {
     return {};
   }
 
-  ir::Refs image_pass(const ir::Node& node, const ConvGeometry& geometry, const std::shared_ptr<const ConvPlan>& plan,
-                      bool relu) {
+  ir::Refs image_pass(const ir::Node& node, const ConvGeometry& geometry, const std::shared_ptr<const ConvPlan>& plan) {
     const ir::Lowered packing{fmt::format("weights for {} groups, {}", geometry.groups, plan->packing())};
     const auto pack =
         std::make_shared<Repack>("pack_weights", Shape{plan->packed_size()}, std::bind_front(&ConvPlan::pack, plan));
     ir::Refs inputs = node.inputs;
     inputs[ir::Conv::kernel] = rewriter_.emit(packing, pack, {inputs[ir::Conv::kernel]})[0];
-    return rewriter_.emit(ir::Lowered{}, std::make_shared<ImageKernel>(node, geometry, plan, relu), inputs);
+    return rewriter_.emit(ir::Lowered{}, std::make_shared<ImageKernel>(node, geometry, plan), inputs);
   }
 
   ir::Refs filter_pass(const ir::Node& node, const ConvGeometry& geometry,
