@@ -20,7 +20,8 @@ install(DIRECTORY backends/include/ autograd/include/ layers/include/ framework/
 install(FILES python/tarn_keras.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tarn)
 install(DIRECTORY examples/models DESTINATION ${CMAKE_INSTALL_DATADIR}/tarn)
 install(FILES README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+# The docs link to the examples and to the Python module.
+install(DIRECTORY docs examples python TYPE DOC PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE)
 
 if(TARGET tarn_cli)
   tarn_relocate(tarn_cli ${CMAKE_INSTALL_BINDIR})

@@ -72,7 +72,7 @@ foreach(device cuda cuda-host)
 endforeach()
 
 # Every build compiles the programs that are linked elsewhere, so that they cannot go stale.
-foreach(source fuzz/fuzzer package/main)
+foreach(source fuzz/fuzzer package/main package/release_examples/make_data)
   string(REPLACE / _ name ${source})
   add_library(${name} OBJECT ${source}.cpp)
   target_link_libraries(${name} PRIVATE tarn::tarn)

@@ -23,6 +23,8 @@ LEVELS = [
     ["framework/cli"],
     ["examples", "tests", "benchmarks"],
 ]
+# What a release shipped stays as it was.
+RELEASED = ROOT / "tests/compatibility"
 CPU = ROOT / "backends/cpu"
 # The kernels are the same source for every instruction set, so one set is enough to lint.
 TIDY_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-unknown-warning-option", "-Wno-shadow"]
@@ -32,7 +34,8 @@ OPTIONAL = [ROOT / "backends/cuda", ROOT / "backends/mpi"]
 
 def sources(*suffixes: str) -> list[Path]:
     folders = {folder.split("/")[0] for level in LEVELS for folder in level} | {"tools", "python"}
-    return sorted(path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in suffixes)
+    paths = (path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in suffixes)
+    return sorted(path for path in paths if not path.is_relative_to(RELEASED))
 
 
 def level_of(path: Path) -> int:
