@@ -9,6 +9,7 @@
 
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
+#include "autograd/numerics/sites.hpp"
 #include "autograd/ops/common.hpp"
 
 namespace tarn {
@@ -24,6 +25,7 @@ struct Node {
   OpPtr op;
   Tensors inputs;
   Tensors outputs;
+  numerics::SitePtr site = numerics::current_site();
 };
 
 /// The gradients found so far. Each key is kept alive by a node, a watch list or the caller.
@@ -44,6 +46,7 @@ class Gradients {
 };
 
 void pull_back(const Node& node, const std::vector<bool>& wanted, Gradients& gradients) {
+  const numerics::SiteScope site(node.site, *node.op);
   Tensors upstream;
   for (const Tensor& output : node.outputs)
     upstream.push_back(is_floating(output.dtype()) ? gradients.of(output) : Tensor());
@@ -205,6 +208,7 @@ class GradientTape::Recorder final : public Interpreter {
     }
     Tensors results;
     for (const Tensor& source : sources) results.push_back(gradients.of(source));
+    numerics::check_backward_pass(targets, results);
     return results;
   }
 

@@ -10,6 +10,7 @@
 #include "autograd/ops/collectives.hpp"
 #include "backends/support/arithmetic.hpp"
 #include "layers/base/call_scope.hpp"
+#include "layers/base/checked_call.hpp"
 #include "layers/base/layer_state.hpp"
 #include "layers/config/names.hpp"
 
@@ -160,6 +161,7 @@ Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {
 Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
   const auto run = [&] {
     if (inputs.empty()) fail("it was given no input");
+    const CheckedCall checked(*this, inputs);
     Tensors converted = inputs;
     for (Tensor& input : converted) input = is_floating(input.dtype()) ? input.to(compute_type(impl_->state())) : input;
     const CallScope* scope = CallScope::current();
@@ -168,6 +170,7 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
     impl_->state().revision.depend();
     const std::optional<CallOptions> in_rows = counted_in_rows(options, converted[0]);
     Tensors outputs = call_impl(impl_, converted, in_rows ? *in_rows : options);
+    checked.check_outputs(outputs);
     const Regularizer& regularizer = impl_->state().activity_regularizer;
     for (size_t i = 0; regularizer && options.losses != nullptr && i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];

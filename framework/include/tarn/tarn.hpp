@@ -11,6 +11,7 @@
 #include <tarn/layer_impl.hpp>
 #include <tarn/layers.hpp>
 #include <tarn/model.hpp>
+#include <tarn/numerics.hpp>
 #include <tarn/ops.hpp>
 #include <tarn/tape.hpp>
 #include <tarn/vmap.hpp>

@@ -1,3 +1,4 @@
+#include "autograd/numerics/sites.hpp"
 #include "autograd/ops/indices.hpp"
 #include "framework/training/keras3_settings.hpp"
 #include "framework/training/rules.hpp"
@@ -229,7 +230,7 @@ Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor
 
 Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
                     const BatchShard& shard) {
-  Tensor values = rule.values(y_true, y_pred);
+  Tensor values = numerics::checked("the loss", [&] { return rule.values(y_true, y_pred); });
   if (sample_weight.defined()) values = values * weights_for(values, sample_weight);
   const bool is_stand_in = !shard.has_samples();
   if (is_stand_in) values = values * 0;
