@@ -5,7 +5,7 @@
 
 namespace tarn {
 
-/// In bytes.
+/// The host's physical memory, in bytes.
 int64_t machine_memory();
 /// The bytes that a tensor needs. More than the machine's memory is an error.
 int64_t checked_bytes(const TensorSpec& spec);

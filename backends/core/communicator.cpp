@@ -13,8 +13,9 @@ namespace tarn {
 Communicator& communicator() {
   static Communicator* const joined = at_place("distributed training", [] {
     const std::string path = SharedLibrary::find("libtarn_mpi.so");
-    if (path.empty())
+    if (path.empty()) {
       fail("libtarn_mpi.so was not found; build tarn where MPI is installed, or add its folder to TARN_PLUGIN_PATH");
+    }
     Communicator* made = SharedLibrary(path).function<Communicator*()>("tarn_make_communicator")();
     if (!is_thread_count_chosen() && std::getenv("OMP_NUM_THREADS") == nullptr) set_thread_count(made->cores());
     return made;

@@ -19,11 +19,13 @@ class Communicator {
 
   /// Rank 0's bytes.
   virtual std::string broadcast(std::string bytes) = 0;
+  /// A blocking all-reduce, in place: every rank gets the sum over all ranks.
   virtual void sum(std::span<double> values) = 0;
 
-  /// A sum in place that goes on while the caller works. Those not yet finished only advance in `poll` and `sum`.
+  /// Starts a non-blocking all-reduce, in place. Unfinished ones only advance in `poll` and `sum`.
   virtual void start_sum(void* values, int64_t count, bool is_double) = 0;
   virtual void poll() = 0;
+  /// Waits for every all-reduce that was started.
   virtual void finish_sums() = 0;
 
   /// Others may be waiting for this rank, so its exit must end the whole job.

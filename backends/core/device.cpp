@@ -3,6 +3,7 @@
 #include <atomic>
 #include <charconv>
 #include <mutex>
+#include <optional>
 
 #include "backends/core/host_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
@@ -10,6 +11,24 @@
 #include "backends/support/shared_library.hpp"
 
 namespace tarn {
+namespace {
+
+/// The N of "cuda:N".
+std::optional<int> gpu_number(std::string_view name) {
+  constexpr std::string_view prefix = "cuda:";
+  if (!name.starts_with(prefix)) return std::nullopt;
+  int number = 0;
+  const char* end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data() + prefix.size(), end, number);
+  if (stop != end || error != std::errc()) return std::nullopt;
+  return number;
+}
+
+std::string gpu_name(int number) { return number == 0 ? "cuda" : fmt::format("cuda:{}", number); }
+
+}  // namespace
+
+/// Owns every backend of the process.
 class BackendRegistry {
  public:
   /// Never destroyed, so that a user's static tensors can outlive main.
@@ -40,33 +59,33 @@ class BackendRegistry {
 
   Backend* named(const std::string& name) {
     const std::lock_guard lock(mutex_);
-    int index = 0;
-    const char* end = name.data() + name.size();
-    const bool is_numbered = name.starts_with("cuda:") &&
-                             std::from_chars(name.data() + 5, end, index) == std::from_chars_result{end, std::errc()};
-    if (Backend* known = find(!is_numbered ? name : index == 0 ? "cuda" : fmt::format("cuda:{}", index))) return known;
-    if (name != "cuda" && name != "cuda-host" && !is_numbered)
+    const std::optional<int> number = gpu_number(name);
+    if (Backend* known = find(number ? gpu_name(*number) : name)) return known;
+    if (name != "cuda" && name != "cuda-host" && !number) {
       fail("unknown device '{}'; available: {}", name, comma_separated(names()));
+    }
     return at_place(fmt::format("device '{}'", name), [&] {
       const char* file = name == "cuda-host" ? "libtarn_cuda_host.so" : "libtarn_cuda.so";
       const std::string path = SharedLibrary::find(file);
-      if (path.empty())
+      if (path.empty()) {
         fail(
             "{} was not found; build tarn where the CUDA toolkit and cuDNN are installed, or add its folder to "
             "TARN_PLUGIN_PATH",
             file);
-      return load(path, index);
+      }
+      return load(path, number.value_or(0));
     });
   }
 
   Backend* host;
-  std::atomic<Backend*> chosen;
+  std::atomic<Backend*> default_backend;
 
  private:
   BackendRegistry() {
     add(std::make_unique<reference::ReferenceBackend>());
     host = add(make_host_backend());
-    chosen = host;
+    default_backend = host;
+    // The reference comes first so that the host can fall back to it, but `devices()` lists the host first.
     std::swap(backends_[0], backends_[1]);
   }
 
@@ -87,7 +106,7 @@ BackendRegistry& registry() { return BackendRegistry::instance(); }
 
 }  // namespace
 
-Device::Device() : backend_(registry().chosen) {}
+Device::Device() : backend_(registry().default_backend) {}
 
 Device::Device(const std::string& name) : backend_(registry().named(name)) {}
 
@@ -101,7 +120,7 @@ std::vector<Device> devices() {
   return {names.begin(), names.end()};
 }
 
-void set_default_device(Device device) { registry().chosen = &device.backend(); }
+void set_default_device(Device device) { registry().default_backend = &device.backend(); }
 
 void register_backend(std::unique_ptr<Backend> backend) { registry().add(std::move(backend)); }
 

@@ -1,3 +1,6 @@
+// Where the windows of pooling and convolution lie along one axis. Throughout, n is the input size, m the number of
+// windows, and i the number of one window.
+
 #include <algorithm>
 
 #include <tarn/ir/windows.hpp>
@@ -8,7 +11,10 @@ namespace {
 
 __extension__ using Wide = __int128;
 
-/// Has a count below 1 if it touches no input.
+/// Window i, clipped to the input. Its count is 0 if it touches no input.
+///
+/// With size 3, dilation 2 and padding 1, window 0 has its taps at -1, 1 and 3. The first is skipped, which leaves
+/// start 1 and count 2. The divisor is 2, or 3 with `count_include_pad`.
 Window sliding_window(const WindowAxis& window_axis, Margins margins, bool count_include_pad, int64_t n, int64_t i) {
   const int64_t origin = i * window_axis.stride - margins.before;
   const auto taps_before = [&](int64_t limit) {
@@ -20,12 +26,14 @@ Window sliding_window(const WindowAxis& window_axis, Margins margins, bool count
   return {origin + skipped * window_axis.dilation, count, count_include_pad ? taps_before(n + margins.after) : count};
 }
 
+/// From floor(i * n / m) up to ceil((i + 1) * n / m). Pooling 5 inputs to 3 gives [0, 2), [1, 4) and [3, 5).
 Window adaptive_window(int64_t n, int64_t m, int64_t i) {
   const auto start = static_cast<int64_t>(Wide{i} * n / m);
   const auto end = static_cast<int64_t>((Wide{i + 1} * n + m - 1) / m);
   return {start, end - start, end - start};
 }
 
+/// Windows of one size, spread evenly. The first starts at 0 and the last ends with the input.
 Window fractional_window(int64_t n, int64_t m, int64_t size, int64_t i) {
   const int64_t room = n - size;
   if (i == m - 1) return {room, size, size};
@@ -93,6 +101,7 @@ int64_t WindowAxis::output_size(int64_t input_size) const {
   }
   const int64_t room = padded - extent();
   if (!ceil_mode || mode == Padding::Mode::same) return room / stride + 1;
+  // Rounding up must not add a window that starts beyond the input.
   const int64_t last = ceil_divide(room, stride);
   return Wide{last} * stride >= input_size + added.before ? last : last + 1;
 }

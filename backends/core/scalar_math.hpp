@@ -4,6 +4,7 @@
 // them for arguments outside the range of its vector approximations.
 
 #include <tarn/backend.hpp>
+#include <tarn/error.hpp>
 
 #include <cmath>
 #include <limits>
@@ -12,12 +13,25 @@
 
 namespace tarn {
 
+/// Ends a switch for a code that T does not have, such as `exp` for integers. Ops cast such operands first. This
+/// stands in for fail_for_enumerator, which a GPU cannot call.
+template <class T>
+TARN_HOST_DEVICE T fail_for_code() {
+#ifdef __CUDA_ARCH__
+  __trap();
+  return T{};
+#else
+  throw Error("an elementwise kernel was given a function that its operands' type does not have");
+#endif
+}
+
 template <class T>
 TARN_HOST_DEVICE bool is_not_a_number(T value) {
   if constexpr (std::is_floating_point_v<T>) return std::isnan(value);
   return false;
 }
 
+/// A float becomes an integer by truncation, clamped to the range, with 0 for NaN.
 template <class To, class From>
 TARN_HOST_DEVICE To convert_element(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
@@ -50,7 +64,7 @@ TARN_HOST_DEVICE T evaluate(Unary code, T x) {
     case Unary::sin: return std::sin(x);
     case Unary::cos: return std::cos(x);
   }
-  return x;
+  return fail_for_code<T>();
 }
 
 /// The codes that mean the same for floats and integers.
@@ -63,8 +77,16 @@ TARN_HOST_DEVICE T evaluate_ordering(Binary code, T a, T b) {
     case Binary::equal: return a == b;
     case Binary::not_equal: return a != b;
     case Binary::less: return a < b;
-    default: return a <= b;
+    case Binary::less_equal: return a <= b;
+    case Binary::add:
+    case Binary::subtract:
+    case Binary::multiply:
+    case Binary::divide:
+    case Binary::floor_divide:
+    case Binary::mod:
+    case Binary::power: break;
   }
+  return fail_for_code<T>();
 }
 
 /// The remainder with the sign of the divisor, from the one with the sign of the dividend.
@@ -87,8 +109,15 @@ TARN_HOST_DEVICE T evaluate(Binary code, T a, T b) {
                  : std::floor(a / b);
     case Binary::mod: return floored_remainder(std::fmod(a, b), b);
     case Binary::power: return std::pow(a, b);
-    default: return evaluate_ordering(code, a, b);
+    case Binary::maximum:
+    case Binary::minimum:
+    case Binary::keep_where_positive:
+    case Binary::equal:
+    case Binary::not_equal:
+    case Binary::less:
+    case Binary::less_equal: return evaluate_ordering(code, a, b);
   }
+  return fail_for_code<T>();
 }
 
 constexpr bool divides_by_zero(Binary code, int64_t b) {
@@ -105,10 +134,20 @@ TARN_HOST_DEVICE inline int64_t evaluate(Binary code, int64_t a, int64_t b) {
     case Binary::subtract: return static_cast<int64_t>(left - right);
     case Binary::multiply: return static_cast<int64_t>(left * right);
     case Binary::floor_divide:
-      return b == -1 ? static_cast<int64_t>(0 - left) : a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+      if (b == -1) return static_cast<int64_t>(0 - left);  // Dividing the lowest integer would trap.
+      return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
     case Binary::mod: return b == -1 ? 0 : floored_remainder(a % b, b);
-    default: return evaluate_ordering(code, a, b);
+    case Binary::maximum:
+    case Binary::minimum:
+    case Binary::keep_where_positive:
+    case Binary::equal:
+    case Binary::not_equal:
+    case Binary::less:
+    case Binary::less_equal: return evaluate_ordering(code, a, b);
+    case Binary::divide:
+    case Binary::power: break;
   }
+  return fail_for_code<int64_t>();
 }
 
 TARN_HOST_DEVICE inline int64_t evaluate(Unary code, int64_t x) {
@@ -117,8 +156,22 @@ TARN_HOST_DEVICE inline int64_t evaluate(Unary code, int64_t x) {
     case Unary::abs: return x < 0 ? evaluate(Unary::negative, x) : x;
     case Unary::sign: return x > 0 ? 1 : x < 0 ? -1 : 0;
     case Unary::relu: return x < 0 ? 0 : x;
-    default: return x;
+    case Unary::floor:
+    case Unary::round: return x;
+    case Unary::sqrt:
+    case Unary::rsqrt:
+    case Unary::exp:
+    case Unary::expm1:
+    case Unary::log:
+    case Unary::log1p:
+    case Unary::tanh:
+    case Unary::sigmoid:
+    case Unary::softplus:
+    case Unary::erf:
+    case Unary::sin:
+    case Unary::cos: break;
   }
+  return fail_for_code<int64_t>();
 }
 
 /// Whether `candidate` replaces `best` in a search for the first max or min, where NaN beats any number.

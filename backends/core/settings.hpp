@@ -8,6 +8,7 @@ namespace tarn {
 int64_t backend_settings_version();
 
 bool is_winograd_enabled();
+/// Whether `set_thread_count` has been called.
 bool is_thread_count_chosen();
 
 }  // namespace tarn

@@ -27,7 +27,8 @@ int64_t Shape::size() const {
       fail("a tensor of shape {} is too large to exist: its size overflows 64 bits", *this);
     }
   }
-  return is_free ? unknown : is_empty ? 0 : product;
+  if (is_free) return unknown;
+  return is_empty ? 0 : product;
 }
 
 Shape Shape::slice(int first, int last) const {

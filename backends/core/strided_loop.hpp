@@ -7,6 +7,9 @@
 namespace tarn {
 
 /// Walks N layouts of one block in step, with neighbouring axes merged wherever all layouts allow it.
+///
+/// Adding a bias of (8) to images of (2, 5, 5, 8) reads strides {200, 40, 8, 1} and {0, 0, 0, 1}. The first three axes
+/// merge, which leaves 50 runs of 8 elements.
 template <size_t N>
 struct StridedLoop {
   using Offsets = std::array<int64_t, N>;
@@ -39,7 +42,7 @@ struct StridedLoop {
 
   const Offsets& inner_strides() const { return axes.back().strides; }
 
-  /// Calls run(offsets, length) for stretches of the innermost axis, in parallel.
+  /// Calls run(offsets, length) for runs along the innermost axis, in parallel.
   template <class Run>
   void for_each_run(int64_t cost, const Run& run) const {
     int64_t total = 1;
@@ -53,12 +56,16 @@ struct StridedLoop {
       };
       const size_t inner = axes.size() - 1;
       int64_t rest = share.begin;
-      for (size_t axis = axes.size(); axis-- > 0; rest /= axes[axis].size) move(axis, rest % axes[axis].size);
+      for (size_t axis = axes.size(); axis-- > 0;) {
+        move(axis, rest % axes[axis].size);
+        rest /= axes[axis].size;
+      }
       for (int64_t left = share.end - share.begin; left > 0;) {
         const int64_t length = std::min(left, axes[inner].size - position[inner]);
         run(at, length);
         left -= length;
         move(inner, length);
+        // An axis that has reached its end carries into the next, as the digits of a counter do.
         for (size_t axis = inner; axis > 0 && position[axis] == axes[axis].size; --axis) {
           move(axis, -axes[axis].size);
           move(axis - 1, 1);

@@ -25,7 +25,8 @@ constexpr uint64_t join_words(WordPair words) { return static_cast<uint64_t>(wor
 
 [[gnu::always_inline]] constexpr WordPair threefry(WordPair key, WordPair counter) {
   constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
-  const uint32_t schedule[3] = {key.low, key.high, key.low ^ key.high ^ 0x1BD11BDAU};
+  constexpr uint32_t key_parity = 0x1BD11BDAU;
+  const uint32_t schedule[3] = {key.low, key.high, key.low ^ key.high ^ key_parity};
   uint32_t low = counter.low + key.low;
   uint32_t high = counter.high + key.high;
 #ifndef __CUDACC__

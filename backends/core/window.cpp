@@ -29,8 +29,8 @@ Padding::Padding(const std::string& name) {
   }
 }
 
-Padding::Padding(std::initializer_list<int64_t> cells) : mode_(Mode::listed), per_axis_(true) {
-  for (const int64_t count : cells) margins_.push_back({count, count});
+Padding::Padding(std::initializer_list<int64_t> elements) : mode_(Mode::listed), per_axis_(true) {
+  for (const int64_t count : elements) margins_.push_back({count, count});
 }
 
 std::vector<Margins> Padding::expanded(int rank, std::string_view key) const {

@@ -2,8 +2,6 @@
 
 #include <tarn/ir/windows.hpp>
 
-#include <utility>
-
 #include "backends/support/arithmetic.hpp"
 
 namespace tarn {
@@ -38,7 +36,10 @@ Shape PoolSpec::output_shape(const Shape& input) const {
 
 PoolGeometry PoolSpec::geometry(const Shape& input) const {
   PoolGeometry result{axes.batch_sizes(input).size(), input[axes.channel()]};
-  if (axes.channels_first) result.batch *= std::exchange(result.channels, 1);
+  if (axes.channels_first) {  // Each channel is then a sample of its own.
+    result.batch *= result.channels;
+    result.channels = 1;
+  }
   for (int axis = 0; axis < axes.rank; ++axis) {
     result.axes[3 - axes.rank + axis] = rules[axis].table(input[axes.spatial(axis)]);
   }

@@ -7,6 +7,14 @@
 #include "backends/support/arithmetic.hpp"
 
 namespace tarn::cuda {
+namespace {
+
+/// What cudaMalloc guarantees, and cuBLAS and cuDNN expect.
+constexpr int64_t device_alignment = 256;
+/// sm_75, the oldest architecture that the kernels are compiled for.
+constexpr int least_capability = 75;
+
+}  // namespace
 
 void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
@@ -38,18 +46,21 @@ Context::Context(int index) : index_(index) {
     fail("no NVIDIA driver for CUDA {} was found; install or update the driver, or use the device 'cpu'",
          CUDART_VERSION / 1000);
   }
-  if (status == cudaErrorNoDevice)
+  if (status == cudaErrorNoDevice) {
     fail("the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use the device 'cpu'");
+  }
   check(status, "cudaGetDeviceCount");
   if (index < 0 || index >= count) fail("there is no GPU number {}; use a number from 0 to {}", index, count - 1);
 
   const Session session(*this);
-  cudaDeviceProp facts{};
-  check(cudaGetDeviceProperties(&facts, index), "cudaGetDeviceProperties");
-  const int capability = 10 * facts.major + facts.minor;
-  if (capability < 75) fail("{} is sm_{}, and tarn needs sm_75 or later; use the device 'cpu'", facts.name, capability);
-  description_ = fmt::format("{}, sm_{}, {:.0f} GB, TF32 {}", facts.name, capability,
-                             1e-9 * static_cast<double>(facts.totalGlobalMem), allows_tf32_ ? "on" : "off");
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
+  const int capability = 10 * properties.major + properties.minor;
+  if (capability < least_capability) {
+    fail("{} is sm_{}, and tarn needs sm_75 or later; use the device 'cpu'", properties.name, capability);
+  }
+  description_ = fmt::format("{}, sm_{}, {:.0f} GB, TF32 {}", properties.name, capability,
+                             1e-9 * static_cast<double>(properties.totalGlobalMem), allows_tf32_ ? "on" : "off");
 
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
   // A pool of its own, which keeps freed memory, leaves the settings of the host program's pool alone.
@@ -97,26 +108,26 @@ void Context::switch_staging() {
 
 void Context::upload(const void* host, void* data, int64_t bytes) {
   for (int64_t done = 0; done < bytes;) {
-    const int64_t piece = std::min(bytes - done, staging_bytes);
-    if (staged_ + piece > staging_bytes) switch_staging();
+    const int64_t chunk = std::min(bytes - done, staging_bytes);
+    if (staged_ + chunk > staging_bytes) switch_staging();
     char* pinned = staging_[0].bytes + staged_;
-    std::memcpy(pinned, static_cast<const char*>(host) + done, piece);
-    check(cudaMemcpyAsync(static_cast<char*>(data) + done, pinned, piece, cudaMemcpyHostToDevice, stream_),
+    std::memcpy(pinned, static_cast<const char*>(host) + done, chunk);
+    check(cudaMemcpyAsync(static_cast<char*>(data) + done, pinned, chunk, cudaMemcpyHostToDevice, stream_),
           "cudaMemcpyAsync");
-    staged_ += round_up(piece, 256);
-    done += piece;
+    staged_ += round_up(chunk, device_alignment);
+    done += chunk;
   }
 }
 
 void Context::download(const void* data, void* host, int64_t bytes) {
   // The stream orders this copy after the uploads that still read the same buffer.
   for (int64_t done = 0; done < bytes; done += staging_bytes) {
-    const int64_t piece = std::min(bytes - done, staging_bytes);
-    check(cudaMemcpyAsync(staging_[0].bytes, static_cast<const char*>(data) + done, piece, cudaMemcpyDeviceToHost,
+    const int64_t chunk = std::min(bytes - done, staging_bytes);
+    check(cudaMemcpyAsync(staging_[0].bytes, static_cast<const char*>(data) + done, chunk, cudaMemcpyDeviceToHost,
                           stream_),
           "cudaMemcpyAsync");
     synchronize();
-    std::memcpy(static_cast<char*>(host) + done, staging_[0].bytes, piece);
+    std::memcpy(static_cast<char*>(host) + done, staging_[0].bytes, chunk);
   }
 }
 
@@ -138,27 +149,35 @@ Context::Block Context::block(int64_t bytes) {
 
 std::vector<void*> Context::workspace(const std::vector<int64_t>& sizes) {
   int64_t total = 0;
-  for (const int64_t size : sizes) total += round_up(size, 256);
+  for (const int64_t size : sizes) total += round_up(size, device_alignment);
   if (total > workspace_bytes_) {
     workspace_.reset();
     workspace_bytes_ = 0;
-    workspace_ = block(total + total / 4);
-    workspace_bytes_ = total + total / 4;
+    const int64_t with_headroom = total + total / 4;
+    workspace_ = block(with_headroom);
+    workspace_bytes_ = with_headroom;
   }
   std::vector<void*> parts;
   char* next = static_cast<char*>(workspace_.get());
-  for (const int64_t size : sizes) parts.push_back(std::exchange(next, next + round_up(size, 256)));
+  for (const int64_t size : sizes) {
+    parts.push_back(next);
+    next += round_up(size, device_alignment);
+  }
   return parts;
 }
 
 const int32_t* Context::table(const std::vector<int32_t>& entries) {
   constexpr int64_t most_bytes = int64_t{64} << 20;
+  constexpr int64_t least_counted_bytes = 4096;  // So that the number of small tables is bounded too.
   auto known = tables_.find(entries);
   if (known == tables_.end()) {
     if (recorded_blocks_ != nullptr) throw MissingTable();
-    if (table_bytes_ > most_bytes) tables_.clear(), table_bytes_ = 0;
+    if (table_bytes_ > most_bytes) {
+      tables_.clear();
+      table_bytes_ = 0;
+    }
     const int64_t bytes = std::ssize(entries) * static_cast<int64_t>(sizeof(int32_t));
-    table_bytes_ += round_up(bytes, 4096);
+    table_bytes_ += round_up(bytes, least_counted_bytes);
     Block fresh = block(bytes);
     upload(entries.data(), fresh.get(), bytes);
     known = tables_.emplace(entries, std::move(fresh)).first;
@@ -185,7 +204,10 @@ std::function<void()> Context::record(const std::function<void()>& work) {
   cudaGraph_t graph = nullptr;
   const cudaError_t status = cudaStreamEndCapture(stream_, &graph);
   const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
-  if (error) cudaGetLastError(), std::rethrow_exception(error);
+  if (error) {
+    cudaGetLastError();
+    std::rethrow_exception(error);
+  }
   check(status, "cudaStreamEndCapture");
   if (!is_whole) return nullptr;
 

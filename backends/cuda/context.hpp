@@ -66,6 +66,7 @@ class Context {
   /// These numbers on the device. Equal tables are uploaded once.
   const int32_t* table(const std::vector<int32_t>& entries);
 
+  /// Captures the kernels that `work` starts as a CUDA graph. See Backend::record.
   std::function<void()> record(const std::function<void()>& work);
 
  private:

@@ -29,38 +29,44 @@ struct Geometry {
         kernel_size(g.kernel_size()) {
     for (int number = 0; number < 3; ++number) {
       const ConvAxis& a = g.axes[number];
-      for (const int64_t size : {a.input, a.pad, a.output, a.stride, a.kernel, a.dilation})
+      for (const int64_t size : {a.input, a.pad, a.output, a.stride, a.kernel, a.dilation}) {
         narrow(size, "a size of a convolution's axis");
+      }
       narrow(a.input + a.pad + a.output * a.stride + a.kernel * a.dilation, "the reach of a convolution's axis");
       const auto small = [](int64_t size) { return static_cast<int>(size); };
       axes[number] = {small(a.input),  small(a.output),   small(a.kernel),
                       small(a.stride), small(a.dilation), small(a.pad)};
-      inputs[number] = a.input, outputs[number] = a.output, taps[number] = a.kernel, strides[number] = a.stride;
+      inputs[number] = a.input;
+      outputs[number] = a.output;
+      taps[number] = a.kernel;
+      strides[number] = a.stride;
     }
   }
 
   TARN_HOST_DEVICE static Position position(const std::array<Divisor, 3>& sizes, int64_t flat) {
-    const auto x = static_cast<int>(sizes[2].take_from(flat));
-    const auto y = static_cast<int>(sizes[1].take_from(flat));
-    const auto z = static_cast<int>(sizes[0].take_from(flat));
+    const auto x = static_cast<int>(sizes[2].divmod(flat));
+    const auto y = static_cast<int>(sizes[1].divmod(flat));
+    const auto z = static_cast<int>(sizes[0].divmod(flat));
     return {flat, z, y, x};
   }
   TARN_HOST_DEVICE static int64_t flat(const std::array<Divisor, 3>& sizes, const Position& at) {
     return ((at.sample * sizes[0].value() + at.z) * sizes[1].value() + at.y) * sizes[2].value() + at.x;
   }
-  TARN_HOST_DEVICE static int64_t quotient(int64_t n, const Divisor& divisor) { return divisor.take_from(n), n; }
+  TARN_HOST_DEVICE static int64_t quotient(int64_t n, const Divisor& divisor) {
+    divisor.divmod(n);
+    return n;
+  }
 
   /// The input that a tap of an output reads, and the reverse; -1 if there is none.
-  TARN_HOST_DEVICE int input_under(int number, int output, int tap) const {
+  TARN_HOST_DEVICE int input_read_by(int number, int output, int tap) const {
     const Axis& axis = axes[number];
     const int input = output * axis.stride + tap * axis.dilation - axis.pad;
     return input < axis.input && input >= 0 ? input : -1;
   }
-  TARN_HOST_DEVICE int output_over(int number, int input, int tap) const {
+  TARN_HOST_DEVICE int output_reading(int number, int input, int tap) const {
     const Axis& axis = axes[number];
     int64_t output = input + axis.pad - tap * axis.dilation;
-    return output >= 0 && strides[number].take_from(output) == 0 && output < axis.output ? static_cast<int>(output)
-                                                                                         : -1;
+    return output >= 0 && strides[number].divmod(output) == 0 && output < axis.output ? static_cast<int>(output) : -1;
   }
 };
 
@@ -73,15 +79,15 @@ struct Correlate {
   float* target;
 
   TARN_HOST_DEVICE int other(int axis, int own, int tap) const {
-    return IsForward ? g.input_under(axis, own, tap) : g.output_over(axis, own, tap);
+    return IsForward ? g.input_read_by(axis, own, tap) : g.output_reading(axis, own, tap);
   }
 
   TARN_HOST_DEVICE void operator()(int64_t element) const {
-    int64_t cell = element;
-    const int64_t own = (IsForward ? g.filters : g.channels).take_from(cell);
-    const Position at = Geometry::position(IsForward ? g.outputs : g.inputs, cell);
+    int64_t position = element;
+    const int64_t own = (IsForward ? g.filters : g.channels).divmod(position);
+    const Position at = Geometry::position(IsForward ? g.outputs : g.inputs, position);
     int64_t group = own;
-    const int64_t member = (IsForward ? g.group_filters : g.group_channels).take_from(group);
+    const int64_t member = (IsForward ? g.group_filters : g.group_channels).divmod(group);
     const int64_t set = Geometry::quotient(at.sample, g.batch);
     const int64_t filters = g.filters.value();
     const int64_t depth = (IsForward ? g.group_channels : g.group_filters).value();
@@ -125,16 +131,16 @@ struct FilterSums : FloatSum {
 
     TARN_HOST_DEVICE float operator()(int64_t row) const {
       const Geometry& g = sums.g;
-      const auto y = static_cast<int>(g.outputs[1].take_from(row));
-      const auto z = static_cast<int>(g.outputs[0].take_from(row));
-      const Position from{tap.sample * g.batch.value() + row, g.input_under(0, z, tap.z), g.input_under(1, y, tap.y),
-                          0};
+      const auto y = static_cast<int>(g.outputs[1].divmod(row));
+      const auto z = static_cast<int>(g.outputs[0].divmod(row));
+      const Position from{tap.sample * g.batch.value() + row, g.input_read_by(0, z, tap.z),
+                          g.input_read_by(1, y, tap.y), 0};
       if (from.z < 0 || from.y < 0) return 0;
       const float* inputs = sums.x + Geometry::flat(g.inputs, from) * g.channels.value() + channel;
       const float* upstream = sums.dy + Geometry::flat(g.outputs, {from.sample, z, y, 0}) * g.filters.value() + filter;
       float total = 0;
       for (int output = 0; output < g.axes[2].output; ++output) {
-        const int input = g.input_under(2, output, tap.x);
+        const int input = g.input_read_by(2, output, tap.x);
         total += input < 0 ? 0 : inputs[input * g.channels.value()] * upstream[output * g.filters.value()];
       }
       return total;
@@ -142,8 +148,8 @@ struct FilterSums : FloatSum {
   };
 
   TARN_HOST_DEVICE Terms terms(int64_t weight) const {
-    const int64_t filter = g.filters.take_from(weight);
-    const int64_t member = g.group_channels.take_from(weight);
+    const int64_t filter = g.filters.divmod(weight);
+    const int64_t member = g.group_channels.divmod(weight);
     return {*this, Geometry::position(g.taps, weight),
             Geometry::quotient(filter, g.group_filters) * g.group_channels.value() + member, filter};
   }
@@ -158,7 +164,7 @@ struct AddBias {
 
   TARN_HOST_DEVICE void operator()(int64_t i) const {
     int64_t pixel = i;
-    const float value = y[i] + (bias != nullptr ? bias[filters.take_from(pixel)] : 0);
+    const float value = y[i] + (bias != nullptr ? bias[filters.divmod(pixel)] : 0);
     y[i] = relu && value < 0 ? 0 : value;
   }
 };

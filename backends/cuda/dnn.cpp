@@ -6,8 +6,9 @@ namespace tarn::cuda {
 namespace {
 
 void check(cudnnStatus_t status, const char* call) {
-  if (status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED)
+  if (status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED) {
     fail("{} could not load a part of cuDNN; add the folder of libcudnn_*.so to LD_LIBRARY_PATH", call);
+  }
   if (status != CUDNN_STATUS_SUCCESS) fail("{} failed: {}", call, cudnnGetErrorString(status));
 }
 
@@ -23,8 +24,9 @@ std::vector<int> listed(const ConvGeometry& g, int64_t ConvAxis::*member, std::i
   const bool is_flat = g.axes[0].input == 1 && g.axes[0].output == 1 && g.axes[0].kernel == 1 && g.axes[0].pad == 0;
   std::vector<int> numbers;
   for (const int64_t size : leading) numbers.push_back(narrow(size, "a convolution's size"));
-  for (int axis = is_flat ? 1 : 0; axis < 3; ++axis)
+  for (int axis = is_flat ? 1 : 0; axis < 3; ++axis) {
     numbers.push_back(narrow(g.axes[axis].*member, "a convolution's size"));
+  }
   return numbers;
 }
 
@@ -45,16 +47,18 @@ void DnnConv::choose(const Rank& rank, const Measure& measure, bool allows_tf32)
   std::array<Choice, 16> choices{};
   int count = 0;
   const cudnnStatus_t status = rank(static_cast<int>(choices.size()), &count, choices.data());
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED && status != CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED)
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED && status != CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED) {
     return;
+  }
   check(status, "asking cuDNN for a convolution algorithm");
   for (int i = 0; i < count && !algorithm_; ++i) {
     if (choices[i].status != CUDNN_STATUS_SUCCESS || choices[i].determinism != CUDNN_DETERMINISTIC) continue;
     // cuDNN's default would allow TF32.
     check(cudnnSetConvolutionMathType(conv_.get(), allows_tf32 ? choices[i].mathType : CUDNN_FMA_MATH),
           "cudnnSetConvolutionMathType");
-    if (measure(choices[i].algo, &workspace_bytes_) == CUDNN_STATUS_SUCCESS && workspace_bytes_ <= most_workspace)
+    if (measure(choices[i].algo, &workspace_bytes_) == CUDNN_STATUS_SUCCESS && workspace_bytes_ <= most_workspace) {
       algorithm_ = choices[i].algo;
+    }
   }
 }
 
@@ -126,8 +130,9 @@ Dnn::Dnn(Context& context) : allows_tf32_(context.allows_tf32()) {
 const DnnConv& Dnn::conv(const ConvGeometry& g, Pass pass) {
   constexpr size_t most_known = 4096;
   std::vector<int64_t> key{static_cast<int64_t>(pass), g.batch, g.channels, g.filters, g.groups};
-  for (const ConvAxis& axis : g.axes)
+  for (const ConvAxis& axis : g.axes) {
     key.insert(key.end(), {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad});
+  }
   if (known_.size() == most_known) known_.clear();
   return known_.try_emplace(key, handle_, g, pass, allows_tf32_).first->second;
 }

@@ -26,8 +26,9 @@ struct Elements {
       case DType::int32: return static_cast<const int32_t*>(data)[i];
       case DType::int64: return static_cast<T>(static_cast<const int64_t*>(data)[i]);
       case DType::float32: return static_cast<T>(static_cast<const float*>(data)[i]);
-      default: return static_cast<T>(static_cast<const double*>(data)[i]);
+      case DType::float64: break;
     }
+    return static_cast<T>(static_cast<const double*>(data)[i]);
   }
 
   TARN_HOST_DEVICE void set(int64_t i, T value) const {
@@ -37,7 +38,7 @@ struct Elements {
       case DType::uint8: static_cast<uint8_t*>(data)[i] = convert_element<uint8_t>(value); break;
       case DType::int32: static_cast<int32_t*>(data)[i] = convert_element<int32_t>(value); break;
       case DType::int64: static_cast<int64_t*>(data)[i] = convert_element<int64_t>(value); break;
-      default: static_cast<double*>(data)[i] = static_cast<double>(value);
+      case DType::float64: static_cast<double*>(data)[i] = static_cast<double>(value); break;
     }
   }
 };
@@ -45,13 +46,25 @@ struct Elements {
 /// Calls `function` with a zero of the type that `dtype` is computed in.
 template <class Function>
 void with_computed_type(DType dtype, const Function& function) {
-  dtype == DType::float32 ? function(float{}) : dtype == DType::float64 ? function(double{}) : function(int64_t{});
+  if (dtype == DType::float32) {
+    function(float{});
+  } else if (dtype == DType::float64) {
+    function(double{});
+  } else {
+    function(int64_t{});
+  }
 }
 
 /// The same for kernels that only move elements.
 template <class Function>
 void with_word(DType dtype, const Function& function) {
-  size_of(dtype) == 4 ? function(uint32_t{}) : size_of(dtype) == 8 ? function(uint64_t{}) : function(uint8_t{});
+  if (size_of(dtype) == sizeof(uint32_t)) {
+    function(uint32_t{});
+  } else if (size_of(dtype) == sizeof(uint64_t)) {
+    function(uint64_t{});
+  } else {
+    function(uint8_t{});
+  }
 }
 
 /// From an element's number in a block to its place in each of N layouts.
@@ -61,17 +74,20 @@ class Offsets {
   Offsets(const Shape& block, const std::array<Layout, N>& layouts) {
     const StridedLoop<N> loop(block, layouts);
     rank_ = static_cast<int>(loop.axes.size());
-    if (rank_ > most_axes)
+    if (rank_ > most_axes) {
       throw Error("the CUDA backend takes at most 10 axes that cannot be merged, got shape " + to_string(block));
+    }
     origin_ = loop.origin;
-    for (int axis = 0; axis < rank_; ++axis)
-      sizes_[axis] = loop.axes[axis].size, strides_[axis] = loop.axes[axis].strides;
+    for (int axis = 0; axis < rank_; ++axis) {
+      sizes_[axis] = loop.axes[axis].size;
+      strides_[axis] = loop.axes[axis].strides;
+    }
   }
 
   TARN_HOST_DEVICE std::array<int64_t, N> operator()(int64_t element) const {
     std::array<int64_t, N> at = origin_;
     for (int axis = rank_ - 1; axis >= 0; --axis) {
-      const int64_t position = axis > 0 ? sizes_[axis].take_from(element) : element;
+      const int64_t position = axis > 0 ? sizes_[axis].divmod(element) : element;
       for (size_t n = 0; n < N; ++n) at[n] += position * strides_[axis][n];
     }
     return at;

@@ -106,7 +106,10 @@ void CudaBackend::select(In condition, In a, In b, Out y) {
 }
 
 void CudaBackend::random(Distribution distribution, int64_t sample_size, In key, Out y) {
-  if (y.dtype != DType::float32) return Backend::random(distribution, sample_size, key, y);
+  if (y.dtype != DType::float32) {
+    Backend::random(distribution, sample_size, key, y);
+    return;
+  }
   launch(context_, y.size(), Draw{distribution, sample_size, key.as<int64_t>(), y.as<float>()});
 }
 

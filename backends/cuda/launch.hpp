@@ -16,19 +16,23 @@ namespace tarn::cuda {
 
 inline constexpr int block_threads = 256;
 
-/// Division by a number that the host knows, as a multiplication wherever 31 bits suffice.
+/// Division by a number that the host knows, as a multiplication and a shift wherever 31 bits suffice (Granlund and
+/// Montgomery's method). Kernels use it to take a flat index apart:
+///
+///     const int64_t column = columns.divmod(index);  // Now `index` is the row.
 class Divisor {
  public:
   Divisor(int64_t value = 1) : value_(value) {
     while (value <= INT32_MAX && int64_t{1} << shift_ < value) ++shift_;
-    if (value <= INT32_MAX)
+    if (value <= INT32_MAX) {
       magic_ = static_cast<uint32_t>((uint64_t{1} << 32) * ((uint64_t{1} << shift_) - value) / value + 1);
+    }
   }
 
   TARN_HOST_DEVICE int64_t value() const { return value_; }
 
   /// Gives the remainder, and leaves the quotient in n, which must not be negative.
-  TARN_HOST_DEVICE int64_t take_from(int64_t& n) const {
+  TARN_HOST_DEVICE int64_t divmod(int64_t& n) const {
     if ((n | value_) > INT32_MAX) {
       const int64_t remainder = n % value_;
       n /= value_;

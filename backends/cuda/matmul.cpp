@@ -7,8 +7,9 @@ namespace tarn::cuda {
 namespace {
 
 void check(cublasStatus_t status, const char* call) {
-  if (status == CUBLAS_STATUS_ALLOC_FAILED)
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) {
     fail("the GPU is out of memory in {}; use a smaller batch, or end other programs that use it", call);
+  }
   if (status != CUBLAS_STATUS_SUCCESS) fail("{} failed: {}", call, cublasGetStatusString(status));
 }
 
@@ -31,7 +32,10 @@ class Blas {
 
 /// cuBLAS is column-major, so it sees every matrix transposed, and is asked for y^T = b^T a^T.
 void CudaBackend::matmul(const MatmulGeometry& g, In a, In b, Out y) {
-  if (a.dtype != DType::float32) return Backend::matmul(g, a, b, y);
+  if (a.dtype != DType::float32) {
+    Backend::matmul(g, a, b, y);
+    return;
+  }
   const Context::Session session(context_);
   if (!blas_) blas_ = std::make_shared<Blas>(context_);
   const auto how = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };

@@ -30,12 +30,12 @@ struct Transposition {
   TARN_HOST_DEVICE void operator()(int64_t block, int thread, int phase, Shared* tile) const {
     const int i = phase == 0 ? thread / side : thread % side;
     const int j = phase == 0 ? thread % side : thread / side;
-    const int64_t column = column_tiles.take_from(block) * side + j;
-    const int64_t row = row_tiles.take_from(block) * side + i;
+    const int64_t column = column_tiles.divmod(block) * side + j;
+    const int64_t row = row_tiles.divmod(block) * side + i;
     if (row >= rows || column >= columns) return;
-    Shared& cell = tile[i * side + (i ^ j)];  // Spreads a column over the banks.
-    if (phase == 0) cell = x[(block * rows + row) * columns + column];
-    if (phase == 1) y[(block * columns + column) * rows + row] = cell;
+    Shared& element = tile[i * side + (i ^ j)];  // Spreads a column over the banks.
+    if (phase == 0) element = x[(block * rows + row) * columns + column];
+    if (phase == 1) y[(block * columns + column) * rows + row] = element;
   }
 };
 
@@ -88,8 +88,8 @@ struct Gather {
 
   TARN_HOST_DEVICE void operator()(int64_t element) const {
     int64_t outer = element;
-    const int64_t i = inner.take_from(outer);
-    const int64_t row = rows.take_from(outer);
+    const int64_t i = inner.divmod(outer);
+    const int64_t row = rows.divmod(outer);
     const int64_t index = indices.at(outer, row, i);
     y[element] = index < 0 ? 0 : x[(outer * indices.limit + index) * inner.value() + i];
   }
@@ -105,14 +105,15 @@ struct Scatter {
   float* y;
 
   TARN_HOST_DEVICE void operator()(int64_t outer) const {
-    const int64_t i = inner.take_from(outer);
-    const int64_t bucket = buckets.take_from(outer);
+    const int64_t i = inner.divmod(outer);
+    const int64_t bucket = buckets.divmod(outer);
     float* line = y + outer * indices.limit * inner.value() + i;
     for (int64_t index = bucket; index < indices.limit; index += buckets.value()) line[index * inner.value()] = 0;
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t index = indices.at(outer, row, i);
-      if (index >= 0 && (index & (buckets.value() - 1)) == bucket)
+      if (index >= 0 && (index & (buckets.value() - 1)) == bucket) {
         line[index * inner.value()] += x[(outer * rows + row) * inner.value() + i];
+      }
     }
   }
 };
@@ -122,13 +123,14 @@ struct Scatter {
 void CudaBackend::copy(const Shape& block, const Layout& from, const Layout& to, In x, Out y) {
   const Context::Session session(context_);
   const StridedLoop<2> loop(block, {from, to});
-  if (size_of(x.dtype) == 4 && is_transposition(loop)) {
+  if (size_of(x.dtype) == sizeof(uint32_t) && is_transposition(loop)) {
     const int64_t rows = loop.axes.back().size;
     const int64_t columns = loop.axes[loop.axes.size() - 2].size;
     const auto tiles = [](int64_t size) { return (size + Transposition::side - 1) / Transposition::side; };
-    return launch_blocks(context_, block.size() / (rows * columns) * tiles(rows) * tiles(columns),
-                         Transposition{tiles(rows), tiles(columns), rows, columns, x.as<uint32_t>() + from.offset,
-                                       y.as<uint32_t>() + to.offset});
+    launch_blocks(context_, block.size() / (rows * columns) * tiles(rows) * tiles(columns),
+                  Transposition{tiles(rows), tiles(columns), rows, columns, x.as<uint32_t>() + from.offset,
+                                y.as<uint32_t>() + to.offset});
+    return;
   }
   with_word(x.dtype, [&](auto zero) {
     using Word = decltype(zero);
@@ -148,7 +150,10 @@ void CudaBackend::gather(In x, In indices, Out y) {
 }
 
 void CudaBackend::scatter_add(In x, In indices, Out y) {
-  if (x.dtype != DType::float32) return Backend::scatter_add(x, indices, y);
+  if (x.dtype != DType::float32) {
+    Backend::scatter_add(x, indices, y);
+    return;
+  }
   const Context::Session session(context_);
   constexpr int64_t busy_threads = 1 << 16;
   const int64_t lines = y.shape()[0] * y.shape()[2];

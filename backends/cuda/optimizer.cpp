@@ -8,11 +8,12 @@ namespace {
 /// As many weights as fit a kernel's arguments, laid end to end.
 struct Update {
   static constexpr size_t most_weights = 40;
+  static constexpr int most_parts = 4;  ///< A weight and three slots.
   struct Weight {
     int64_t end;
     const float* gradient;
-    std::array<const float*, 4> state;
-    std::array<float*, 4> next;
+    std::array<const float*, most_parts> state;
+    std::array<float*, most_parts> next;
   };
 
   UpdateRule::Kind kind;
@@ -44,8 +45,10 @@ struct Update {
         second = momentum > 0 ? momentum * second + step : mean;
         return momentum > 0 ? second : step;
       }
-      default: first += g * g; return rate * g / std::sqrt(first + epsilon);
+      case UpdateRule::Kind::adagrad: break;
     }
+    first += g * g;
+    return rate * g / std::sqrt(first + epsilon);
   }
 
   TARN_HOST_DEVICE void operator()(int64_t element) const {
@@ -54,11 +57,11 @@ struct Update {
     while (element >= weights[number].end) ++number;
     const Weight& weight = weights[number];
     const int64_t i = element - (number > 0 ? weights[number - 1].end : 0);
-    std::array<float, 4> values{};
-    for (int k = 0; k < 4; ++k) values[k] = k < parts ? weight.state[k][i] : 0;
+    std::array<float, most_parts> values{};
+    for (int k = 0; k < most_parts; ++k) values[k] = k < parts ? weight.state[k][i] : 0;
     if (weight_decay != 0) values[0] -= rates[0] * weight_decay * values[0];
     values[0] -= change(weight.gradient[i], rates[1], values[1], values[2], values[3]);
-    for (int k = 0; k < 4; ++k) {
+    for (int k = 0; k < most_parts; ++k) {
       if (k < parts) weight.next[k][i] = values[k];
     }
   }
@@ -68,7 +71,10 @@ struct Update {
 
 void CudaBackend::optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
                                  std::span<const In> state, std::span<const Out> next) {
-  if (rates.dtype != DType::float32) return Backend::optimizer_step(rule, rates, enabled, gradients, state, next);
+  if (rates.dtype != DType::float32) {
+    Backend::optimizer_step(rule, rates, enabled, gradients, state, next);
+    return;
+  }
   const auto single = [](double value) { return static_cast<float>(value); };
   const size_t parts = state.size() / gradients.size();
   Update update{rule.kind,
@@ -87,9 +93,12 @@ void CudaBackend::optimizer_step(const UpdateRule& rule, In rates, In enabled, s
     int64_t end = 0;
     for (size_t i = first; i < std::min(gradients.size(), first + Update::most_weights); ++i) {
       Update::Weight& weight = update.weights[i - first];
-      weight = {end += gradients[i].size(), gradients[i].as<float>(), {}, {}};
-      for (size_t k = 0; k < parts; ++k)
-        weight.state[k] = state[i * parts + k].as<float>(), weight.next[k] = next[i * parts + k].as<float>();
+      end += gradients[i].size();
+      weight = {end, gradients[i].as<float>(), {}, {}};
+      for (size_t k = 0; k < parts; ++k) {
+        weight.state[k] = state[i * parts + k].as<float>();
+        weight.next[k] = next[i * parts + k].as<float>();
+      }
     }
     launch(context_, end, update);
   }

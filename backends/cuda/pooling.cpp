@@ -1,5 +1,5 @@
 // A small window belongs to one thread, and a large one to many. A gradient is gathered by the thread of each input
-// cell from the windows that hold it, so it needs no atomics and is the same in every run.
+// position from the windows that hold it, so it needs no atomics and is the same in every run.
 
 #include "backends/core/scalar_math.hpp"
 #include "backends/cuda/fold.hpp"
@@ -11,7 +11,7 @@ namespace {
 struct Maximum {
   struct Total {
     float value;
-    int32_t cell;  ///< -1 for none. Cells past 31 bits occur only without indices, where any will do.
+    int32_t cell;  ///< -1 for none. Positions past 31 bits occur only without indices, where any will do.
   };
   float* y;
   int32_t* indices;
@@ -22,8 +22,9 @@ struct Maximum {
   }
   TARN_HOST_DEVICE static Total join(const Total& a, const Total& b) {
     if (a.cell < 0 || b.cell < 0) return a.cell < 0 ? b : a;
-    return beats(Reduction::max, b.value, a.value) || (b.cell < a.cell && !beats(Reduction::max, a.value, b.value)) ? b
-                                                                                                                    : a;
+    if (beats(Reduction::max, b.value, a.value)) return b;
+    const bool wins_tie = b.cell < a.cell && !beats(Reduction::max, a.value, b.value);
+    return wins_tie ? b : a;
   }
   TARN_HOST_DEVICE void finish(int64_t output, const Box& /*window*/, const Total& total) const {
     y[output] = total.value;
@@ -95,8 +96,8 @@ struct Pooling {
     Box window;
 
     TARN_HOST_DEVICE Total operator()(int64_t z) const {
-      const auto column = static_cast<int>(pooling.tables.longest[2].take_from(z));
-      const auto y = static_cast<int>(pooling.tables.longest[1].take_from(z));
+      const auto column = static_cast<int>(pooling.tables.longest[2].divmod(z));
+      const auto y = static_cast<int>(pooling.tables.longest[1].divmod(z));
       const bool is_inside = z < window.z.count && y < window.y.count && column < window.x.count;
       return is_inside ? pooling.tap(window, static_cast<int>(z), y, column) : pooling.none();
     }
@@ -115,11 +116,16 @@ void pool(Context& context, const PoolGeometry& g, In x, const Rule& rule, bool 
   const Pooling<Rule> pooling{{context, g}, x.as<float>(), rule};
   const int64_t outputs = g.batch * g.output_cells() * g.channels;
   const int64_t taps = pooling.tables.most_taps();
-  taps <= 48 ? launch(context, outputs, pooling)
-             : launch_fold(context, {outputs, taps, g.channels}, pooling, may_split);
+  constexpr int64_t most_taps_per_thread = 48;
+  if (taps <= most_taps_per_thread) {
+    launch(context, outputs, pooling);
+  } else {
+    launch_fold(context, {outputs, taps, g.channels}, pooling, may_split);
+  }
 }
 
-struct ChosenCell {
+/// These three give one window's term in the gradient of one input.
+struct MaxGradient {
   const int32_t* indices;
   TARN_HOST_DEVICE float operator()(const float* dy, int64_t output, int64_t /*input*/, int64_t cell,
                                     float /*divisor*/) const {
@@ -127,14 +133,14 @@ struct ChosenCell {
   }
 };
 
-struct EvenShare {
+struct AverageGradient {
   TARN_HOST_DEVICE float operator()(const float* dy, int64_t output, int64_t /*input*/, int64_t /*cell*/,
                                     float divisor) const {
     return dy[output] / divisor;
   }
 };
 
-struct NormSlope {
+struct NormGradient {
   float power;
   const float* x;
   const float* norms;
@@ -146,11 +152,11 @@ struct NormSlope {
   }
 };
 
-template <class Share>
-struct Unpooling {
+template <class Term>
+struct PoolingGradient {
   PoolTables tables;
   const float* dy;
-  Share share;
+  Term term;
   float* dx;
 
   TARN_HOST_DEVICE void operator()(int64_t input) const {
@@ -163,8 +169,8 @@ struct Unpooling {
         const float vertical = outputs.spans[0][z].divisor * outputs.spans[1][y].divisor;
         float row = 0;
         for (int x = cover.x.first; x < cover.x.first + cover.x.count; ++x) {
-          row += share(dy, cover.origin + outputs.cell(z, y, x) * outputs.channels.value(), input, cell,
-                       vertical * outputs.spans[2][x].divisor);
+          row += term(dy, cover.origin + outputs.cell(z, y, x) * outputs.channels.value(), input, cell,
+                      vertical * outputs.spans[2][x].divisor);
         }
         total += row;
       }
@@ -173,45 +179,63 @@ struct Unpooling {
   }
 };
 
-template <class Share>
-void unpool(Context& context, const PoolGeometry& g, In dy, const Share& share, Out dx) {
+template <class Term>
+void pool_gradient(Context& context, const PoolGeometry& g, In dy, const Term& term, Out dx) {
   const Context::Session session(context);
-  launch(context, dx.size(), Unpooling<Share>{{context, g}, dy.as<float>(), share, dx.as<float>()});
+  launch(context, dx.size(), PoolingGradient<Term>{{context, g}, dy.as<float>(), term, dx.as<float>()});
 }
 
 }  // namespace
 
 void CudaBackend::max_pool(const PoolGeometry& geometry, In x, Out y, Out indices) {
-  if (x.dtype != DType::float32) return Backend::max_pool(geometry, x, y, indices);
+  if (x.dtype != DType::float32) {
+    Backend::max_pool(geometry, x, y, indices);
+    return;
+  }
   pool(context_, geometry, x, Maximum{y.as<float>(), indices.as<int32_t>()});
 }
 
 void CudaBackend::max_pool_gradient(const PoolGeometry& geometry, In dy, In indices, Out dx) {
-  if (dy.dtype != DType::float32) return Backend::max_pool_gradient(geometry, dy, indices, dx);
-  unpool(context_, geometry, dy, ChosenCell{indices.as<int32_t>()}, dx);
+  if (dy.dtype != DType::float32) {
+    Backend::max_pool_gradient(geometry, dy, indices, dx);
+    return;
+  }
+  pool_gradient(context_, geometry, dy, MaxGradient{indices.as<int32_t>()}, dx);
 }
 
 void CudaBackend::average_pool(const PoolGeometry& geometry, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::average_pool(geometry, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::average_pool(geometry, x, y);
+    return;
+  }
   pool(context_, geometry, x, Average{{}, y.as<float>()});
 }
 
 void CudaBackend::average_pool_gradient(const PoolGeometry& geometry, In dy, Out dx) {
-  if (dy.dtype != DType::float32) return Backend::average_pool_gradient(geometry, dy, dx);
-  unpool(context_, geometry, dy, EvenShare{}, dx);
+  if (dy.dtype != DType::float32) {
+    Backend::average_pool_gradient(geometry, dy, dx);
+    return;
+  }
+  pool_gradient(context_, geometry, dy, AverageGradient{}, dx);
 }
 
 void CudaBackend::lp_pool(const PoolGeometry& geometry, double power, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::lp_pool(geometry, power, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::lp_pool(geometry, power, x, y);
+    return;
+  }
   pool(context_, geometry, x, Norm{static_cast<float>(power), y.as<float>()});
 }
 
 void CudaBackend::lp_pool_gradient(const PoolGeometry& geometry, double power, In x, In dy, Out dx) {
-  if (x.dtype != DType::float32) return Backend::lp_pool_gradient(geometry, power, x, dy, dx);
+  if (x.dtype != DType::float32) {
+    Backend::lp_pool_gradient(geometry, power, x, dy, dx);
+    return;
+  }
   const Context::Session session(context_);
   auto* norms = static_cast<float*>(context_.workspace({dy.size() * size_of(dy.dtype)})[0]);
   pool(context_, geometry, x, Norm{static_cast<float>(power), norms}, false);
-  unpool(context_, geometry, dy, NormSlope{static_cast<float>(power), x.as<float>(), norms}, dx);
+  pool_gradient(context_, geometry, dy, NormGradient{static_cast<float>(power), x.as<float>(), norms}, dx);
 }
 
 }  // namespace tarn::cuda

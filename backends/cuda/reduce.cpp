@@ -19,7 +19,7 @@ struct Lines {
   };
 
   TARN_HOST_DEVICE Line line(int64_t outer) const {
-    const int64_t i = inner.take_from(outer);
+    const int64_t i = inner.divmod(outer);
     return {x, outer * size * inner.value() + i, inner.value()};
   }
 };
@@ -49,7 +49,7 @@ template <class T>
 struct FindExtreme {
   struct Total {
     T value;
-    int64_t place;
+    int64_t index;
   };
   struct Terms {
     typename Lines<T>::Line line;
@@ -61,11 +61,11 @@ struct FindExtreme {
 
   TARN_HOST_DEVICE static Total none() { return {0, -1}; }
   TARN_HOST_DEVICE Total join(const Total& a, const Total& b) const {
-    if (a.place < 0 || b.place < 0) return a.place < 0 ? b : a;
-    return beats(code, b.value, a.value) || (!beats(code, a.value, b.value) && b.place < a.place) ? b : a;
+    if (a.index < 0 || b.index < 0) return a.index < 0 ? b : a;
+    return beats(code, b.value, a.value) || (!beats(code, a.value, b.value) && b.index < a.index) ? b : a;
   }
   TARN_HOST_DEVICE Terms terms(int64_t result) const { return {lines.line(result)}; }
-  TARN_HOST_DEVICE void finish(int64_t result, const Total& total) const { y[result] = total.place; }
+  TARN_HOST_DEVICE void finish(int64_t result, const Total& total) const { y[result] = total.index; }
 };
 
 /// A row's largest logit, and the sum of exp(logit - largest).
@@ -101,7 +101,7 @@ struct DivideByTotal {
 
   TARN_HOST_DEVICE void operator()(int64_t i) const {
     int64_t row = i;
-    size.take_from(row);
+    size.divmod(row);
     const float shifted = x[i] - totals[row].largest;
     y[i] = take_log ? shifted - std::log(totals[row].sum) : std::exp(shifted) / totals[row].sum;
   }
@@ -125,7 +125,10 @@ void CudaBackend::arg_reduce(Reduction code, AxisSplit split, In x, Out y) {
 }
 
 void CudaBackend::softmax(bool take_log, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::softmax(take_log, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::softmax(take_log, x, y);
+    return;
+  }
   const Context::Session session(context_);
   const int64_t size = x.shape()[-1];
   const int64_t rows = x.size() / size;

@@ -64,7 +64,7 @@ class MpiCommunicator final : public Communicator {
       int provided = 0;
       check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
     }
-    // Copies keep these messages apart from a host program's, and the two kinds of sum from each other.
+    // Copies keep these messages apart from a host program's, and the two kinds of all-reduce from each other.
     for (MPI_Comm* group : {&blocking_, &background_}) {
       check(MPI_Comm_dup(MPI_COMM_WORLD, group), "MPI_Comm_dup");
       check(MPI_Comm_set_errhandler(*group, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
@@ -100,25 +100,29 @@ class MpiCommunicator final : public Communicator {
   }
 
   void start_sum(void* values, int64_t count, bool is_double) override {
+    const int64_t element_bytes = is_double ? sizeof(double) : sizeof(float);
     for (int64_t done = 0; done < count; done += longest_message) {
-      check(MPI_Iallreduce(MPI_IN_PLACE, static_cast<char*>(values) + done * (is_double ? 8 : 4),
-                           static_cast<int>(std::min(longest_message, count - done)),
-                           is_double ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, background_, &pending_.emplace_back()),
+      const auto length = static_cast<int>(std::min(longest_message, count - done));
+      MPI_Request& request = pending_.emplace_back();
+      check(MPI_Iallreduce(MPI_IN_PLACE, static_cast<char*>(values) + done * element_bytes, length,
+                           is_double ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, background_, &request),
             "MPI_Iallreduce");
     }
   }
 
   void poll() override {
     int is_done = 0;
-    if (!pending_.empty())
+    if (!pending_.empty()) {
       check(MPI_Testall(static_cast<int>(pending_.size()), pending_.data(), &is_done, MPI_STATUSES_IGNORE),
             "MPI_Testall");
+    }
     if (is_done != 0) pending_.clear();
   }
 
   void finish_sums() override {
-    if (!pending_.empty())
+    if (!pending_.empty()) {
       check(MPI_Waitall(static_cast<int>(pending_.size()), pending_.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
+    }
     pending_.clear();
   }
 

@@ -16,6 +16,7 @@
 
 namespace tarn::reference {
 
+/// Fills `array` with the view's elements, converted to its type.
 template <class Array>
 Array widened(In view, Array array) {
   with_element_type(view.dtype, [&](auto zero) {
@@ -60,7 +61,11 @@ void store(const Expression& expression, Out view) {
 /// Calls `function` with a zero of the type that `dtype` is computed in.
 template <class Function>
 void with_wide_type(DType dtype, Function function) {
-  is_floating(dtype) ? function(double{}) : function(int64_t{});
+  if (is_floating(dtype)) {
+    function(double{});
+  } else {
+    function(int64_t{});
+  }
 }
 
 }  // namespace tarn::reference

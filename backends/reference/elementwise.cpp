@@ -38,6 +38,7 @@ void ReferenceBackend::random(Distribution distribution, int64_t sample_size, In
 
 namespace {
 
+/// `state` is the weight and then its slots, in the order that UpdateRule gives.
 void update_weight(const UpdateRule& rule, In rates, In gradient, std::span<const In> state,
                    std::span<const Out> next) {
   const auto rate = load_as(rates, 2);
@@ -66,14 +67,18 @@ void update_weight(const UpdateRule& rule, In rates, In gradient, std::span<cons
         weight -= rate(1) * slot(0) / (std::sqrt(slot(rule.amsgrad ? 2 : 1)) + rule.epsilon);
         break;
       case UpdateRule::Kind::rmsprop: {
-        double spread = slot(0) = rule.square_decay * slot(0) + (1 - rule.square_decay) * g * g;
+        slot(0) = rule.square_decay * slot(0) + (1 - rule.square_decay) * g * g;
+        double variance = slot(0);
         if (rule.centered) {
           double& mean = values.back()(i);
           mean = rule.square_decay * mean + (1 - rule.square_decay) * g;
-          spread -= mean * mean;
+          variance -= mean * mean;
         }
-        double step = rate(1) * g / std::sqrt(spread + rule.epsilon);
-        if (rule.momentum > 0) step = slot(1) = rule.momentum * slot(1) + step;
+        double step = rate(1) * g / std::sqrt(variance + rule.epsilon);
+        if (rule.momentum > 0) {
+          slot(1) = rule.momentum * slot(1) + step;
+          step = slot(1);
+        }
         weight -= step;
         break;
       }
@@ -91,9 +96,11 @@ void update_weight(const UpdateRule& rule, In rates, In gradient, std::span<cons
 void ReferenceBackend::optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
                                       std::span<const In> state, std::span<const Out> next) {
   if (enabled && !*enabled.as<bool>()) return;
-  const size_t each = state.size() / gradients.size();
-  for (size_t i = 0; i < gradients.size(); ++i)
-    update_weight(rule, rates, gradients[i], state.subspan(i * each, each), next.subspan(i * each, each));
+  const size_t per_weight = state.size() / gradients.size();
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    update_weight(rule, rates, gradients[i], state.subspan(i * per_weight, per_weight),
+                  next.subspan(i * per_weight, per_weight));
+  }
 }
 
 }  // namespace tarn::reference

@@ -1,4 +1,4 @@
-// Matrix products, and convolution as a product with the matrix of patches.
+// Matrix products, and convolution as a product with the matrix of patches (im2col).
 
 #include <xtensor-blas/xblas.hpp>
 
@@ -20,31 +20,31 @@ Matrix product(const Matrix& a, const Matrix& b, bool transpose_a, bool transpos
 }
 
 /// Where each entry of a matrix lies in a flat array; -1 stands for padding.
-using Places = xt::xtensor<int64_t, 2>;
+using IndexMatrix = xt::xtensor<int64_t, 2>;
 
-template <class Place>
-Places make_places(int64_t rows, int64_t columns, Place place) {
-  auto places = Places::from_shape({static_cast<size_t>(rows), static_cast<size_t>(columns)});
+template <class Index>
+IndexMatrix make_indices(int64_t rows, int64_t columns, Index index) {
+  auto indices = IndexMatrix::from_shape({static_cast<size_t>(rows), static_cast<size_t>(columns)});
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) places(row, column) = place(row, column);
+    for (int64_t column = 0; column < columns; ++column) indices(row, column) = index(row, column);
   }
-  return places;
+  return indices;
 }
 
-Matrix read(const double* flat, const Places& places) {
-  auto matrix = Matrix::from_shape(places.shape());
-  for (size_t i = 0; i < places.size(); ++i) matrix.flat(i) = places.flat(i) < 0 ? 0 : flat[places.flat(i)];
+Matrix read(const double* flat, const IndexMatrix& indices) {
+  auto matrix = Matrix::from_shape(indices.shape());
+  for (size_t i = 0; i < indices.size(); ++i) matrix.flat(i) = indices.flat(i) < 0 ? 0 : flat[indices.flat(i)];
   return matrix;
 }
 
-void add_to(double* flat, const Places& places, const Matrix& matrix) {
-  for (size_t i = 0; i < places.size(); ++i) {
-    if (places.flat(i) >= 0) flat[places.flat(i)] += matrix.flat(i);
+void add_to(double* flat, const IndexMatrix& indices, const Matrix& matrix) {
+  for (size_t i = 0; i < indices.size(); ++i) {
+    if (indices.flat(i) >= 0) flat[indices.flat(i)] += matrix.flat(i);
   }
 }
 
-/// The input cell that a tap of an output reads, or -1.
-int64_t cell_under(const ConvGeometry& geometry, int64_t output, int64_t tap) {
+/// The input position that a tap of an output reads, or -1.
+int64_t input_position(const ConvGeometry& geometry, int64_t output, int64_t tap) {
   int64_t cell = 0;
   int64_t stride = 1;
   for (int number = 2; number >= 0; --number) {
@@ -61,28 +61,28 @@ int64_t cell_under(const ConvGeometry& geometry, int64_t output, int64_t tap) {
 
 /// For one sample and group, outputs = patches x weights.
 struct GroupProduct {
-  Places patches;
-  Places weights;
-  Places outputs;
+  IndexMatrix patches;
+  IndexMatrix weights;
+  IndexMatrix outputs;
 };
 
-/// Calls visit(places, offset in the input, offset in the kernel, offset in the output) for each sample and group.
+/// Calls visit(indices, offset in the input, offset in the kernel, offset in the output) for each sample and group.
 template <class Visit>
 void for_each_product(const ConvGeometry& g, Visit visit) {
   const int64_t depth = g.taps() * g.group_channels();
-  const Places cells =
-      make_places(g.output_cells(), g.taps(), [&](int64_t o, int64_t t) { return cell_under(g, o, t); });
+  const IndexMatrix positions =
+      make_indices(g.output_cells(), g.taps(), [&](int64_t o, int64_t t) { return input_position(g, o, t); });
   const auto by_filter = [&](int64_t row, int64_t filter) { return row * g.filters + filter; };
   const auto by_patch = [&](int64_t output, int64_t entry) {
-    const int64_t cell = cells(output, entry / g.group_channels());
+    const int64_t cell = positions(output, entry / g.group_channels());
     return cell < 0 ? -1 : cell * g.channels + entry % g.group_channels();
   };
-  const GroupProduct places{make_places(g.output_cells(), depth, by_patch),
-                            make_places(depth, g.group_filters(), by_filter),
-                            make_places(g.output_cells(), g.group_filters(), by_filter)};
+  const GroupProduct indices{make_indices(g.output_cells(), depth, by_patch),
+                             make_indices(depth, g.group_filters(), by_filter),
+                             make_indices(g.output_cells(), g.group_filters(), by_filter)};
   for (int64_t sample = 0; sample < g.sets * g.batch; ++sample) {
     for (int64_t group = 0; group < g.groups; ++group) {
-      visit(places, sample * g.input_cells() * g.channels + group * g.group_channels(),
+      visit(indices, sample * g.input_cells() * g.channels + group * g.group_channels(),
             sample / g.batch * g.kernel_size() + group * g.group_filters(),
             sample * g.output_cells() * g.filters + group * g.group_filters());
     }
@@ -107,9 +107,9 @@ void ReferenceBackend::conv(const ConvGeometry& geometry, bool relu, In x, In ke
   const auto input = load_as(x, x.size());
   const auto weights = load_as(kernel, kernel.size());
   auto output = zeros(geometry.sets, geometry.batch * geometry.output_cells(), geometry.filters);
-  for_each_product(geometry, [&](const GroupProduct& places, int64_t in, int64_t at, int64_t out) {
-    add_to(output.data() + out, places.outputs,
-           product(read(input.data() + in, places.patches), read(weights.data() + at, places.weights), false, false));
+  for_each_product(geometry, [&](const GroupProduct& indices, int64_t in, int64_t at, int64_t out) {
+    add_to(output.data() + out, indices.outputs,
+           product(read(input.data() + in, indices.patches), read(weights.data() + at, indices.weights), false, false));
   });
   if (bias) output += load_as(bias, geometry.sets, 1, geometry.filters);
   if (relu) {
@@ -122,10 +122,10 @@ void ReferenceBackend::conv_input_gradient(const ConvGeometry& geometry, In dy, 
   const auto upstream = load_as(dy, dy.size());
   const auto weights = load_as(kernel, kernel.size());
   auto sums = zeros(dx.size());
-  for_each_product(geometry, [&](const GroupProduct& places, int64_t in, int64_t at, int64_t out) {
+  for_each_product(geometry, [&](const GroupProduct& indices, int64_t in, int64_t at, int64_t out) {
     add_to(
-        sums.data() + in, places.patches,
-        product(read(upstream.data() + out, places.outputs), read(weights.data() + at, places.weights), false, true));
+        sums.data() + in, indices.patches,
+        product(read(upstream.data() + out, indices.outputs), read(weights.data() + at, indices.weights), false, true));
   });
   store(sums, dx);
 }
@@ -134,9 +134,10 @@ void ReferenceBackend::conv_filter_gradient(const ConvGeometry& geometry, In x, 
   const auto input = load_as(x, x.size());
   const auto upstream = load_as(dy, dy.size());
   auto sums = zeros(dkernel.size());
-  for_each_product(geometry, [&](const GroupProduct& places, int64_t in, int64_t at, int64_t out) {
-    add_to(sums.data() + at, places.weights,
-           product(read(input.data() + in, places.patches), read(upstream.data() + out, places.outputs), true, false));
+  for_each_product(geometry, [&](const GroupProduct& indices, int64_t in, int64_t at, int64_t out) {
+    add_to(
+        sums.data() + at, indices.weights,
+        product(read(input.data() + in, indices.patches), read(upstream.data() + out, indices.outputs), true, false));
   });
   store(sums, dkernel);
 }

@@ -19,11 +19,12 @@ Binary step_of(Reduction code) {
     case Reduction::sum: return Binary::add;
     case Reduction::product: return Binary::multiply;
     case Reduction::max: return Binary::maximum;
-    default: return Binary::minimum;
+    case Reduction::min: return Binary::minimum;
   }
+  fail_for_enumerator(code);
 }
 
-/// Stores result(line, size) for each line along the middle axis; line(j) is its element j.
+/// Stores result(line) for each line along the middle axis; line(j) is its element j.
 template <class Result>
 void for_each_line(AxisSplit split, In x, Out y, Result result) {
   with_wide_type(x.dtype, [&]<class T>(T) {

@@ -6,6 +6,7 @@
 
 namespace tarn {
 
+/// Overflow is an error, here and in `checked_add`.
 inline int64_t checked_multiply(int64_t a, int64_t b) {
   int64_t product = 0;
   if (__builtin_mul_overflow(a, b, &product)) fail("a size is too large: {} * {} overflows 64 bits", a, b);
@@ -24,6 +25,7 @@ inline int64_t checked_add(int64_t a, int64_t b) {
   fail("index {} is out of range; expected 0 to {}", index, size - 1);
 }
 
+/// The index itself, if it is from 0 to size - 1.
 inline int64_t checked_index(int64_t index, int64_t size) {
   if (index < 0 || index >= size) fail_for_index(index, size);
   return index;

@@ -12,7 +12,7 @@ inline constexpr std::string_view utf8_byte_order_mark = "\xEF\xBB\xBF";
 /// Text that names no encoding is in the first of these that fits. Latin-1 has the five bytes that Windows-1252 lacks.
 inline constexpr std::array<const char*, 3> unmarked_encodings{"UTF-8", "WINDOWS-1252", "ISO-8859-1"};
 
-/// Converts text to UTF-8, a piece at a time.
+/// Converts text to UTF-8, a chunk at a time.
 class Decoder {
  public:
   /// Takes any name that iconv knows.

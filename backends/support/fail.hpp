@@ -18,6 +18,7 @@ struct fmt::formatter<T> {
 
 namespace tarn {
 
+/// Throws an Error with the formatted message.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
   throw Error(fmt::vformat(message, fmt::make_format_args(args...)));
@@ -29,7 +30,8 @@ template <class Enum>
   fail("{} is not a value of its enum", static_cast<int>(value));
 }
 
-/// Runs `work`, and puts `place` in front of any Error. A place that is costly to spell may be a function.
+/// Runs `work` in an error context: any Error gets "place: " in front of its message. A place that is costly to format
+/// may be a function that gives it.
 template <class Place, class Work>
 decltype(auto) at_place(const Place& place, Work&& work) {
   try {

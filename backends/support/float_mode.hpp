@@ -25,11 +25,11 @@ class FloatMode {
   static uint64_t without_denormals() { return current() | flush_bits; }
 
 #if defined(__x86_64__)
-  static uint64_t current() { return _mm_getcsr() & ~0x3FU; }  // The low bits only report exceptions.
+  static uint64_t current() { return _mm_getcsr() & ~static_cast<unsigned>(_MM_EXCEPT_MASK); }
 
  private:
   static void set(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
-  static constexpr uint64_t flush_bits = 0x8040;
+  static constexpr uint64_t flush_bits = 0x8040;  // Flush to zero, and denormals are zero.
 #elif defined(__aarch64__)
   static uint64_t current() {
     uint64_t mode = 0;
@@ -39,7 +39,7 @@ class FloatMode {
 
  private:
   static void set(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
-  static constexpr uint64_t flush_bits = 1U << 24;
+  static constexpr uint64_t flush_bits = 1U << 24;  // Flush to zero.
 #else
   static uint64_t current() { return 0; }
 

@@ -49,14 +49,16 @@ ForkState& fork_state() {
 }  // namespace
 
 ForkBarrier::ForkBarrier() {
-  if (barrier_depth++ > 0) return;
+  ++barrier_depth;
+  if (barrier_depth > 1) return;
   ForkState& state = fork_state();
   const std::lock_guard lock(state.entrance);
   ++state.barriers;
 }
 
 ForkBarrier::~ForkBarrier() {
-  if (--barrier_depth > 0) return;
+  --barrier_depth;
+  if (barrier_depth > 0) return;
   --fork_state().barriers;
   fork_state().barriers.notify_all();
 }

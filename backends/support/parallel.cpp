@@ -28,7 +28,10 @@ int part_count(int64_t count, int64_t cost) {
 }
 
 void parallel_parts(int parts, int64_t count, FunctionRef<Share> work) {
-  if (parts == 1) return work({0, count, 0});
+  if (parts == 1) {
+    work({0, count, 0});
+    return;
+  }
   std::vector<std::exception_ptr> errors(parts);
   const uint64_t callers_mode = FloatMode::current();
   const auto run_part = [&](int part) {

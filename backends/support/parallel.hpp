@@ -1,6 +1,6 @@
 #pragma once
 
-// Work is cut into parts by its size and the thread count alone, never by timing, so results repeat bit for bit.
+// Work is split into parts by its size and the thread count alone, never by timing, so results repeat bit for bit.
 
 #include <tarn/dtype.hpp>
 
@@ -21,14 +21,14 @@ class FunctionRef {
   void (*call_)(const void*, Args...);
 };
 
-/// One part's share of the items.
+/// The items from `begin` up to `end`, which one part works on. Parts are numbered from 0.
 struct Share {
   int64_t begin = 0;
   int64_t end = 0;
   int part = 0;
 };
 
-/// While it lives, this thread's work is not shared out.
+/// While it lives, this thread's parallel loops run serially.
 class SerialScope {
  public:
   SerialScope();
@@ -42,9 +42,14 @@ class SerialScope {
 
 /// The parts worth making of `count` items that each cost as much as touching `cost` floats. 1 inside a part.
 int part_count(int64_t count, int64_t cost);
-/// An exception in a part is thrown again here.
+/// Calls `work` on `parts` threads, each with an even share of `count` items. An exception in a part is rethrown here.
 void parallel_parts(int parts, int64_t count, FunctionRef<Share> work);
 
+/// A parallel loop on as many threads as its cost repays:
+///
+///     parallel_for(rows, columns, [&](Share share) {
+///       for (int64_t row = share.begin; row < share.end; ++row) scale(row);
+///     });
 inline void parallel_for(int64_t count, int64_t cost, FunctionRef<Share> work) {
   parallel_parts(part_count(count, cost), count, work);
 }

@@ -37,9 +37,10 @@ std::vector<fs::path> loader_folders() {
 
 SharedLibrary::SharedLibrary(const std::string& path)
     : path_(path), handle_(dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL)) {
-  if (handle_ == nullptr)
+  if (handle_ == nullptr) {
     fail("cannot load {}: {}. If it needs a library that is installed, add that library's folder to LD_LIBRARY_PATH",
          path, dlerror());
+  }
   const int version = function<int()>("tarn_plugin_version")();
   if (version != plugin_interface_version) {
     fail("{} was built for plug-in interface {}, and this tarn has {}; rebuild it against this tarn", path, version,

@@ -12,6 +12,7 @@
 
 namespace tarn::cpu {
 
+/// The operands of one run of a plan. `packed` is what its `pack` wrote.
 struct ConvCall {
   int64_t batch = 0;
   const float* x = nullptr;
@@ -30,6 +31,7 @@ class ConvPlan {
   virtual std::string packing() const { return std::string(algorithm()); }
   /// In floats.
   virtual int64_t packed_size() const = 0;
+  /// Rearranges a kernel of (taps..., channels / groups, filters) into the layout that `run` reads.
   virtual void pack(const float* kernel, float* packed) const = 0;
   virtual void run(const ConvCall& call) const = 0;
 };
@@ -47,8 +49,10 @@ class FilterPlan {
   virtual void add(Share items, const float* x, const float* dy, float* sums) const = 0;
   /// Whether the sums are the gradient already.
   virtual bool sums_are_final() const { return true; }
+  /// From the sums to the gradient, in the layout of the kernel.
   virtual void finish(const float* sums, float* dkernel) const { std::copy_n(sums, sums_size(), dkernel); }
 
+  /// Sets `sums` to those of a whole batch, in parallel.
   void sum(int64_t batch, const float* x, const float* dy, float* sums) const {
     parallel_sum(batch * items(), item_cost(), sums, sums_size(),
                  [&](Share share, float* own) { add(share, x, dy, own); });

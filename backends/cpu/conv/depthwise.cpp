@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::HWY_NAMESPACE {
 
 /// For each row r and channel c: result[targets[r] + c] (+)= the sum over k of a[rows[r] + depth[k] + c] *
-/// b[b_depth[k] + c]. The gradient of the weights is the same with cells and taps swapped.
+/// b[b_depth[k] + c]. The gradient of the weights is the same with pixels and taps swapped.
 struct ChannelProduct {
   const float* a;
   std::span<const int64_t> rows;
@@ -27,6 +27,7 @@ struct ChannelProduct {
   bool relu = false;
 };
 
+/// A register tile of `Rows` rows from `first`, and `Vectors` vectors of channels from c.
 template <int Rows, int Vectors, bool Adds>
 HWY_INLINE void channel_tile(const ChannelProduct& p, int64_t first, int64_t c) {
   const float* starts[Rows];
@@ -69,8 +70,12 @@ template <bool Adds>
 HWY_NOINLINE void channel_products(const ChannelProduct p) {  // NOLINT(performance-unnecessary-value-param)
   const int64_t count = std::ssize(p.rows);
   int64_t row = 0;
+  // Tiles of five rows, but a rest of six goes as 3 + 3, since a tile of one row would wait on its own sums.
   for (; row + 5 <= count && count - row != 6; row += 5) channel_rows<5, Adds>(p, row);
-  if (count - row == 4) return channel_rows<4, Adds>(p, row);
+  if (count - row == 4) {
+    channel_rows<4, Adds>(p, row);
+    return;
+  }
   for (; row + 3 <= count; row += 3) channel_rows<3, Adds>(p, row);
   for (; row < count; ++row) channel_rows<1, Adds>(p, row);
 }
@@ -87,9 +92,9 @@ class DepthwiseConv final : public ConvPlan {
     parallel_for(call.batch * stencils_.rows(), g_.axes[2].output * packed_size() / 2, [&](Share rows) {
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         stencils_.for_each_class(
-            row, [&](int64_t source, int64_t target, const Stencils::Cells& cells, const Stencils::Taps& taps) {
-              channel_products<false>({call.x + source, cells.sources, taps.shifts, call.packed, taps.weights.data(),
-                                       call.y + target, cells.targets.data(), g_.channels, call.bias, call.relu});
+            row, [&](int64_t source, int64_t target, const Stencils::Pixels& pixels, const Stencils::Taps& taps) {
+              channel_products<false>({call.x + source, pixels.sources, taps.shifts, call.packed, taps.weights.data(),
+                                       call.y + target, pixels.targets.data(), g_.channels, call.bias, call.relu});
             });
       }
     });
@@ -112,8 +117,8 @@ class DepthwiseFilterGradient final : public FilterPlan {
   void add(Share rows, const float* x, const float* dy, float* sums) const override {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       stencils_.for_each_class(
-          row, [&](int64_t source, int64_t target, const Stencils::Cells& cells, const Stencils::Taps& taps) {
-            channel_products<true>({x + source, taps.shifts, cells.sources, dy + target, cells.targets.data(), sums,
+          row, [&](int64_t source, int64_t target, const Stencils::Pixels& pixels, const Stencils::Taps& taps) {
+            channel_products<true>({x + source, taps.shifts, pixels.sources, dy + target, pixels.targets.data(), sums,
                                     taps.weights.data(), g_.channels});
           });
     }

@@ -1,4 +1,5 @@
-// Direct convolution: each pass is a panel product that reads the image through offset tables.
+// Direct convolution: each pass is a panel product that reads the image through offset tables. It is im2col
+// without the copy: entry k of the patch of output pixel i is input[outputs[i] + patch[k]].
 
 #include "backends/cpu/conv/conv_plan.hpp"
 #include "backends/cpu/conv/padded_sample.hpp"
@@ -99,7 +100,10 @@ class DirectInputGradient final : public ConvPlan, DirectTables {
   template <class Visit>
   void for_each_run(const Visit& visit) const {
     for (int64_t group = 0, at = 0; group < g.groups; ++group) {
-      for (int64_t tap = 0; tap < g.taps(); tap += taps_per_run_, at += panels_.size()) visit(group, tap, at);
+      for (int64_t tap = 0; tap < g.taps(); tap += taps_per_run_) {
+        visit(group, tap, at);
+        at += panels_.size();
+      }
     }
   }
 
@@ -131,7 +135,10 @@ class DirectFilterGradient final : public FilterPlan, DirectTables {
   int64_t items() const override { return g.output_cells(); }
 
   void add(Share items, const float* x, const float* dy, float* sums) const override {
-    const int64_t block = std::clamp<int64_t>(4096 / g.filters, 64, 256);  // Pixels whose upstream stays in L1.
+    constexpr int64_t upstream_floats = 4096;  // So many stay in L1.
+    constexpr int64_t fewest_pixels = 64;
+    constexpr int64_t most_pixels = 256;
+    const int64_t block = std::clamp(upstream_floats / g.filters, fewest_pixels, most_pixels);
     for_each_block(items, x, block, [&](const float* input, std::span<const int64_t> pixels, int64_t output) {
       for (int64_t group = 0; group < g.groups; ++group) {
         multiply_panel({.a = input + group * g.group_channels(),

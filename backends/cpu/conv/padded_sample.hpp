@@ -2,9 +2,8 @@
 
 #include <tarn/geometry.hpp>
 
-#include <span>
-
 #include <algorithm>
+#include <span>
 
 #include "backends/cpu/runtime/allocator.hpp"
 #include "backends/support/arithmetic.hpp"
@@ -14,6 +13,9 @@ namespace tarn::cpu {
 
 /// One input sample of a convolution inside its zero padding, where no tap needs a bounds check.
 /// Output o and tap t read the pixel at output_offsets()[o] + tap_offsets()[t].
+///
+/// A 2x2 image of one channel with padding 1 becomes 4x4. A 3x3 kernel then has output offsets {0, 1, 4, 5} and tap
+/// offsets {0, 1, 2, 4, 5, 6, 8, 9, 10}.
 class PaddedLayout {
  public:
   explicit PaddedLayout(const ConvGeometry& geometry) : axes_(geometry.axes), channels_(geometry.channels) {
@@ -72,7 +74,8 @@ class PaddedSample {
   explicit PaddedSample(const PaddedLayout& layout)
       : layout_(layout), values_(layout.is_padded() ? layout.size() : 0) {}
 
-  const float* holding(const float* sample) {
+  /// The sample inside its padding. It lasts until the next call.
+  const float* load(const float* sample) {
     if (!layout_.is_padded()) return sample;
     float* next = values_.data();
     layout_.for_each_row([&](int64_t from, int64_t to, int64_t count) {
@@ -99,7 +102,7 @@ class PaddedSample {
   Scratch<float> values_;
 };
 
-/// What the direct and depthwise algorithms know of a convolution.
+/// The offset tables of direct convolution.
 struct ConvTables {
   ConvGeometry g;
   PaddedLayout layout;
@@ -116,7 +119,7 @@ struct ConvTables {
     const int64_t pixels = g.output_cells();
     PaddedSample padded(layout);
     for (int64_t sample = share.begin / pixels; sample * pixels < share.end; ++sample) {
-      const float* input = padded.holding(x + sample * g.input_cells() * g.channels);
+      const float* input = padded.load(x + sample * g.input_cells() * g.channels);
       const int64_t last = std::min(pixels, share.end - sample * pixels);
       for (int64_t first = std::max<int64_t>(0, share.begin - sample * pixels); first < last; first += block) {
         visit(input, std::span(outputs).subspan(first, std::min(block, last - first)),

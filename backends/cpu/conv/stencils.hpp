@@ -1,5 +1,14 @@
-// Which taps reach each cell of a convolution's result. Cells that are reached alike form a class, so a kernel needs
+// Which taps reach each pixel of a convolution's result. Pixels that are reached alike form a class, so a kernel needs
 // neither a padded copy of its input nor a bounds check, and the input gradient of a stride becomes a plain gather.
+//
+// One axis of 5 pixels, with 3 taps and padding 1, has three classes:
+//
+//   pixels    taps      shifts to their sources
+//   0         1, 2      0, +1
+//   1, 2, 3   0, 1, 2   -1, 0, +1
+//   4         0, 1      -1, 0
+//
+// The classes of several axes are the products of each axis's: an image has its inside, four edges and four corners.
 #pragma once
 
 #include <tarn/geometry.hpp>
@@ -8,11 +17,11 @@
 
 namespace tarn::cpu {
 
-/// Offsets count floats, and every cell has `channels` of them on both sides.
+/// Offsets count floats, and every pixel has `channels` of them on both sides.
 class Stencils {
  public:
-  /// Target cell `targets[i]` is the sum over t of source cell `sources[i] + shifts[t]` times weight `weights[t]`.
-  struct Cells {
+  /// Target pixel `targets[i]` is the sum over t of source pixel `sources[i] + shifts[t]` times weight `weights[t]`.
+  struct Pixels {
     std::vector<int64_t> sources;
     std::vector<int64_t> targets;
   };
@@ -32,18 +41,14 @@ class Stencils {
         const int64_t base = is_backward ? i / axis.stride : i * axis.stride;
         Taps taps{{}, {}};
         for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-          const int64_t reach =
-              is_backward ? i + axis.pad - tap * axis.dilation : base + tap * axis.dilation - axis.pad;
-          const int64_t source = is_backward ? reach / axis.stride : reach;
-          if (reach < 0 || source >= (is_backward ? axis.output : axis.input) ||
-              (is_backward && reach % axis.stride != 0))
-            continue;
+          const int64_t source = is_backward ? output_reading(axis, i, tap) : input_read_by(axis, i, tap);
+          if (source < 0) continue;
           taps.shifts.push_back((source - base) * source_size_);
           taps.weights.push_back(tap * weight_size);
         }
         const auto [entry, is_new] = known.try_emplace(taps.weights, classes[number].size());
         if (is_new) classes[number].push_back(taps);
-        places_[number].push_back({base * source_size_, i * target_size_, entry->second});
+        positions_[number].push_back({base * source_size_, i * target_size_, entry->second});
       }
       source_size_ *= is_backward ? axis.output : axis.input;
       target_size_ *= is_backward ? axis.input : axis.output;
@@ -51,9 +56,9 @@ class Stencils {
     }
     row_classes_ = classes[1].size();
     columns_.resize(classes[2].size());
-    for (const Place& place : places_[2]) {
-      columns_[place.kind].sources.push_back(place.source);
-      columns_[place.kind].targets.push_back(place.target);
+    for (const Position& position : positions_[2]) {
+      columns_[position.class_index].sources.push_back(position.source);
+      columns_[position.class_index].targets.push_back(position.target);
     }
     for (const Taps& z : classes[0]) {
       for (const Taps& y : classes[1]) {
@@ -63,25 +68,40 @@ class Stencils {
   }
 
   /// The rows of one sample's target.
-  int64_t rows() const { return std::ssize(places_[0]) * std::ssize(places_[1]); }
+  int64_t rows() const { return std::ssize(positions_[0]) * std::ssize(positions_[1]); }
 
-  /// Calls visit(source offset, target offset, cells, taps) for each class of cells in a row of the whole batch.
+  /// Calls visit(source offset, target offset, pixels, taps) for each class of pixels in a row of the whole batch.
   template <class Visit>
   void for_each_class(int64_t row, const Visit& visit) const {
     const int64_t sample = row / rows();
-    const Place& z = places_[0][row % rows() / std::ssize(places_[1])];
-    const Place& y = places_[1][row % std::ssize(places_[1])];
-    const Taps* taps = &taps_[(z.kind * row_classes_ + y.kind) * columns_.size()];
-    for (const Cells& cells : columns_)
-      visit(sample * source_size_ + z.source + y.source, sample * target_size_ + z.target + y.target, cells, *taps++);
+    const Position& z = positions_[0][row % rows() / std::ssize(positions_[1])];
+    const Position& y = positions_[1][row % std::ssize(positions_[1])];
+    const Taps* taps = &taps_[(z.class_index * row_classes_ + y.class_index) * columns_.size()];
+    for (const Pixels& pixels : columns_) {
+      visit(sample * source_size_ + z.source + y.source, sample * target_size_ + z.target + y.target, pixels, *taps);
+      ++taps;
+    }
   }
 
  private:
-  struct Place {
+  struct Position {
     int64_t source;
     int64_t target;
-    size_t kind;
+    size_t class_index;
   };
+
+  /// The input that a tap of an output reads. Negative if that is padding.
+  static int64_t input_read_by(const ConvAxis& axis, int64_t output, int64_t tap) {
+    const int64_t input = output * axis.stride + tap * axis.dilation - axis.pad;
+    return input < axis.input ? input : -1;
+  }
+
+  /// The output whose tap reads an input. Negative if there is none.
+  static int64_t output_reading(const ConvAxis& axis, int64_t input, int64_t tap) {
+    const int64_t start = input + axis.pad - tap * axis.dilation;
+    const bool exists = start >= 0 && start % axis.stride == 0 && start / axis.stride < axis.output;
+    return exists ? start / axis.stride : -1;
+  }
 
   static Taps product(const Taps& outer, const Taps& inner) {
     Taps both{{}, {}};
@@ -97,8 +117,8 @@ class Stencils {
   int64_t source_size_;
   int64_t target_size_;
   size_t row_classes_ = 0;
-  std::array<std::vector<Place>, 3> places_;
-  std::vector<Cells> columns_;
+  std::array<std::vector<Position>, 3> positions_;
+  std::vector<Pixels> columns_;
   std::vector<Taps> taps_;
 };
 

@@ -1,5 +1,16 @@
-// Winograd's minimal filtering for 3 taps, along one axis: outputs = output(kernel(taps) * input(cells)).
-// `upstream` is the transpose of `output`, and `gradient` that of `kernel`.
+// Winograd's minimal filtering for 3 taps, along one axis. F(m, 3) makes m outputs with m + 2 multiplications:
+//
+//   outputs = output(kernel(taps) * input(pixels))
+//
+// F(2, 3) on pixels (1, 2, 3, 4) with taps (1, 2, 3):
+//
+//   input(pixels)  = (-2,  5, 1, 2)
+//   kernel(taps)   = ( 1,  3, 1, 3)
+//   their product  = (-2, 15, 1, 6)              4 multiplications in place of 6
+//   output         = (-2 + 15 + 1, 15 - 1 + 6)   which is (14, 20)
+//
+// On both axes, a 2x2 tile takes 16 multiplications in place of 36, and a 4x4 tile 36 in place of 144.
+// For the filter gradient, `upstream` is the transpose of `output`, and `gradient` that of `kernel`.
 
 #if defined(TARN_CPU_WINOGRAD_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TARN_CPU_WINOGRAD_INL
@@ -17,9 +28,9 @@ template <size_t Count>
 using Line = std::array<Vec, Count>;
 
 /// x * factor + y.
-HWY_INLINE Vec fused(Vec x, float factor, Vec y) { return hn::MulAdd(x, splat(factor), y); }
+HWY_INLINE Vec mul_add(Vec x, float factor, Vec y) { return hn::MulAdd(x, splat(factor), y); }
 /// y - x * factor.
-HWY_INLINE Vec less(Vec y, Vec x, float factor) { return hn::NegMulAdd(x, splat(factor), y); }
+HWY_INLINE Vec sub_mul(Vec y, Vec x, float factor) { return hn::NegMulAdd(x, splat(factor), y); }
 
 template <int Tile>
 struct Winograd;
@@ -34,7 +45,7 @@ struct Winograd<2> {
     return {g[0], (g[0] + g[2] + g[1]) * splat(0.5F), (g[0] + g[2] - g[1]) * splat(0.5F), g[2]};
   }
   static HWY_INLINE Line<3> gradient(const Line<4>& u) {
-    return {fused(u[1] + u[2], 0.5F, u[0]), (u[1] - u[2]) * splat(0.5F), fused(u[1] + u[2], 0.5F, u[3])};
+    return {mul_add(u[1] + u[2], 0.5F, u[0]), (u[1] - u[2]) * splat(0.5F), mul_add(u[1] + u[2], 0.5F, u[3])};
   }
 };
 
@@ -49,12 +60,12 @@ struct Winograd<4> {
   static constexpr float at_b = 1 / 6.0F;
 
   static HWY_INLINE Line<6> input(const Line<6>& d) {
-    const Vec even_a = less(d[4], d[2], 2);
-    const Vec odd_a = less(d[3], d[1], 2);
-    const Vec even_b = less(d[4], d[2], 0.5F);
-    const Vec odd_b = less(d[3], d[1], 0.5F);
-    return {less(d[0] + d[4], d[2], 2.5F), fused(odd_a, a, even_a), less(even_a, odd_a, a),
-            fused(odd_b, b, even_b),       less(even_b, odd_b, b),  less(d[1] + d[5], d[3], 2.5F)};
+    const Vec even_a = sub_mul(d[4], d[2], 2);
+    const Vec odd_a = sub_mul(d[3], d[1], 2);
+    const Vec even_b = sub_mul(d[4], d[2], 0.5F);
+    const Vec odd_b = sub_mul(d[3], d[1], 0.5F);
+    return {sub_mul(d[0] + d[4], d[2], 2.5F), mul_add(odd_a, a, even_a), sub_mul(even_a, odd_a, a),
+            mul_add(odd_b, b, even_b),        sub_mul(even_b, odd_b, b), sub_mul(d[1] + d[5], d[3], 2.5F)};
   }
 
   static HWY_INLINE Line<4> output(const Line<6>& m) {
@@ -62,35 +73,39 @@ struct Winograd<4> {
     const Vec odd_a = m[1] - m[2];
     const Vec even_b = m[3] + m[4];
     const Vec odd_b = m[3] - m[4];
-    return {m[0] + even_a + even_b, fused(odd_a, a, odd_b * splat(b)), fused(even_a, 0.5F, even_b + even_b),
-            fused(odd_a, a / 2, fused(odd_b, 2 * b, m[5]))};
+    return {m[0] + even_a + even_b, mul_add(odd_a, a, odd_b * splat(b)), mul_add(even_a, 0.5F, even_b + even_b),
+            mul_add(odd_a, a / 2, mul_add(odd_b, 2 * b, m[5]))};
   }
 
   static HWY_INLINE Line<6> upstream(const Line<4>& e) {
-    const Vec even_a = fused(e[2], 0.5F, e[0]);
-    const Vec odd_a = fused(e[3], 0.5F, e[1]);
-    const Vec even_b = fused(e[2], 2, e[0]);
-    const Vec odd_b = fused(e[3], 2, e[1]);
-    return {e[0], fused(odd_a, a, even_a), less(even_a, odd_a, a), fused(odd_b, b, even_b), less(even_b, odd_b, b),
+    const Vec even_a = mul_add(e[2], 0.5F, e[0]);
+    const Vec odd_a = mul_add(e[3], 0.5F, e[1]);
+    const Vec even_b = mul_add(e[2], 2, e[0]);
+    const Vec odd_b = mul_add(e[3], 2, e[1]);
+    return {e[0],
+            mul_add(odd_a, a, even_a),
+            sub_mul(even_a, odd_a, a),
+            mul_add(odd_b, b, even_b),
+            sub_mul(even_b, odd_b, b),
             e[3]};
   }
 
   static HWY_INLINE Line<6> kernel(const Line<3>& g) {
-    const Vec even_a = fused(g[2], 0.5F, g[0]) * splat(at_a);
-    const Vec even_b = fused(g[2], 2, g[0]) * splat(at_b);
+    const Vec even_a = mul_add(g[2], 0.5F, g[0]) * splat(at_a);
+    const Vec even_b = mul_add(g[2], 2, g[0]) * splat(at_b);
     return {g[0],
-            fused(g[1], a * at_a, even_a),
-            less(even_a, g[1], a * at_a),
-            fused(g[1], b * at_b, even_b),
-            less(even_b, g[1], b * at_b),
+            mul_add(g[1], a * at_a, even_a),
+            sub_mul(even_a, g[1], a * at_a),
+            mul_add(g[1], b * at_b, even_b),
+            sub_mul(even_b, g[1], b * at_b),
             g[2]};
   }
 
   static HWY_INLINE Line<3> gradient(const Line<6>& u) {
     const Vec even_a = (u[1] + u[2]) * splat(at_a);
     const Vec even_b = (u[3] + u[4]) * splat(at_b);
-    return {u[0] + even_a + even_b, fused(u[1] - u[2], a * at_a, (u[3] - u[4]) * splat(b * at_b)),
-            fused(even_a, 0.5F, fused(even_b, 2, u[5]))};
+    return {u[0] + even_a + even_b, mul_add(u[1] - u[2], a * at_a, (u[3] - u[4]) * splat(b * at_b)),
+            mul_add(even_a, 0.5F, mul_add(even_b, 2, u[5]))};
   }
 };
 
@@ -126,6 +141,7 @@ struct StridedProduct {
   float* c;
 };
 
+/// A register tile of `Rows` rows from `first`.
 template <int Rows, int Vectors, bool Adds>
 HWY_INLINE void strided_tile(const StridedProduct& p, int64_t first) {
   constexpr int64_t width = Vectors * lanes;
@@ -158,14 +174,18 @@ template <bool Adds, int Vectors = widest_tile>
 HWY_NOINLINE void strided_products(StridedProduct p, int64_t rows, int64_t width, int64_t count, int64_t a_pitch,
                                    int64_t b_pitch, int64_t c_pitch) {
   if constexpr (Vectors > 1) {
-    if (width < Vectors * lanes)
-      return strided_products<Adds, Vectors - 1>(p, rows, width, count, a_pitch, b_pitch, c_pitch);
+    if (width < Vectors * lanes) {
+      strided_products<Adds, Vectors - 1>(p, rows, width, count, a_pitch, b_pitch, c_pitch);
+      return;
+    }
   }
   constexpr int tallest = Vectors == 1 ? 8 : 6;
   for (; count > 0; --count, p.a += a_pitch, p.b += b_pitch, p.c += c_pitch) {
+    // A last tile of two rows would wait on its own sums, so 8 rows go as 4 + 4 and not as 6 + 2.
     int64_t row = 0;
-    for (; rows - row >= tallest && rows - row != tallest + 2; row += tallest)
+    for (; rows - row >= tallest && rows - row != tallest + 2; row += tallest) {
       strided_tile<tallest, Vectors, Adds>(p, row);
+    }
     for (; rows - row >= 4; row += 4) strided_tile<4, Vectors, Adds>(p, row);
     if (row < rows) strided_tile<2, Vectors, Adds>(p, row);
   }

@@ -1,6 +1,10 @@
 // 3x3 convolution as one matrix product for each point of a transformed tile. A thread takes a block of tiles through
 // transform, products and inverse transform while they are in cache.
 //
+// A 4x4 tile of outputs reads 6x6 inputs, which become 36 points. The sum over channels can be taken before the inverse
+// transform, so at each point it is a product of (tiles, channels) by (channels, filters). winograd-inl.hpp has the
+// transforms.
+//
 // Weights and their gradients are stored as (panel of filters, point, channel, filter of the panel).
 
 #include "backends/cpu/conv/conv_plan.hpp"
@@ -15,15 +19,26 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::HWY_NAMESPACE {
 
+/// The filters that one register tile spans.
 constexpr int64_t panel = widest_tile * lanes;
 
-/// The output cell at a tile's top left corner.
+/// The tiles of a block. Weights that outgrow L2 need more tiles to repay their loading.
+constexpr int64_t small_block_tiles = 12;
+constexpr int64_t large_block_tiles = 36;
+constexpr int64_t most_weights_in_l2 = 40'000;
+/// The rows of the register tile, of which a block is a multiple.
+constexpr int64_t register_tile_rows = 6;
+/// Up to this many tiles, threads divide the filters instead, so that each reads only its part of the weights.
+constexpr int64_t few_tiles = 24;
+
+/// The output pixel at a tile's top left corner.
 struct Corner {
   int64_t image;
   int64_t y;
   int64_t x;
 };
 
+/// What the forward pass and the filter gradient share: the sizes, the walk over tiles, and the input transform.
 template <int Tile>
 class Tiling {
  protected:
@@ -35,63 +50,74 @@ class Tiling {
       : g(geometry),
         height(g.axes[1]),
         width(g.axes[2]),
-        across(ceil_divide(width.output, Tile)),
-        per_image(across * ceil_divide(height.output, Tile)),
+        tiles_across(ceil_divide(width.output, Tile)),
+        tiles_per_image(tiles_across * ceil_divide(height.output, Tile)),
         even_channels(round_up(g.channels, 2)),
         padded_filters(round_up(g.filters, lanes)),
-        // Rows a power of two apart would compete for the same few places in the cache.
-        channel_pitch(round_up(even_channels, lanes) + (g.channels % 64 == 0 ? 16 : 0)),
+        // Rows a power of two apart would compete for the same few cache sets.
+        channel_pitch(round_up(even_channels, lanes) + (g.channels % 64 == 0 ? cache_line_floats : 0)),
         zeros_(std::max(g.channels, g.filters) + lanes) {}
 
   int64_t weights_size() const { return points * weight_rows * padded_filters; }
   int64_t panel_width(int64_t filter) const { return std::min(panel, padded_filters - filter); }
   /// Between the points of a block of `tiles` rows: an odd number of cache lines.
-  static int64_t point_pitch(int64_t tiles, int64_t row_pitch) { return round_up((tiles + 1) * row_pitch, 32) + 16; }
+  static int64_t point_pitch(int64_t tiles, int64_t row_pitch) {
+    return round_up((tiles + 1) * row_pitch, 2 * cache_line_floats) + cache_line_floats;
+  }
 
+  /// Calls visit(number from 0, corner) for `count` tiles from `first`, which counts row by row over the whole batch.
   template <class Visit>
   HWY_INLINE void for_each_tile(int64_t first, int64_t count, const Visit& visit) const {
-    Corner at{first / per_image, first % per_image / across * Tile, first % across * Tile};
+    Corner at{first / tiles_per_image, first % tiles_per_image / tiles_across * Tile, first % tiles_across * Tile};
     for (int64_t t = 0; t < count; ++t) {
       visit(t, at);
-      if ((at.x += Tile) < width.output) continue;
+      at.x += Tile;
+      if (at.x < width.output) continue;
       at.x = 0;
-      if ((at.y += Tile) >= height.output) at.y = 0, ++at.image;
+      at.y += Tile;
+      if (at.y >= height.output) {
+        at.y = 0;
+        ++at.image;
+      }
     }
   }
 
   /// Transforms the square at (y, x) of an image, with zeros outside it, for `count` channels from the first at
   /// `image`.
   template <size_t From, Line<side> (*Transform)(const Line<From>&)>
-  HWY_INLINE void transform_cells(const float* image, int64_t rows, int64_t columns, int64_t pixel, int64_t y,
-                                  int64_t x, int64_t count, float* to, int64_t pitch) const {
+  HWY_INLINE void transform_tile(const float* image, int64_t rows, int64_t columns, int64_t pixel, int64_t y, int64_t x,
+                                 int64_t count, float* to, int64_t pitch) const {
     constexpr int64_t size = From;
-    const float* cells[From][From];
+    const float* sources[From][From];
 #pragma GCC unroll 6
     for (int64_t i = 0; i < size; ++i) {
       const bool has_row = y + i >= 0 && y + i < rows;
       const int64_t start = ((y + i) * columns + x) * pixel;
       if (has_row && x >= 0 && x + size <= columns) {
 #pragma GCC unroll 6
-        for (int64_t j = 0; j < size; ++j) cells[i][j] = image + start + j * pixel;
+        for (int64_t j = 0; j < size; ++j) sources[i][j] = image + start + j * pixel;
       } else {
 #pragma GCC unroll 6
-        for (int64_t j = 0; j < size; ++j)
-          cells[i][j] = has_row && x + j >= 0 && x + j < columns ? image + (start + j * pixel) : zeros_.data();
+        for (int64_t j = 0; j < size; ++j) {
+          sources[i][j] = has_row && x + j >= 0 && x + j < columns ? image + (start + j * pixel) : zeros_.data();
+        }
       }
     }
     for (int64_t c = 0; c < count; c += lanes) {
       float* next = to + c;
-      transform_square<From, side, Transform>(
-          [&](size_t i, size_t j) { return load(cells[i][j] + c); },
-          [&](size_t /*i*/, size_t /*j*/, Vec value) { store(value, next), next += pitch; });
+      transform_square<From, side, Transform>([&](size_t i, size_t j) { return load(sources[i][j] + c); },
+                                              [&](size_t /*i*/, size_t /*j*/, Vec value) {
+                                                store(value, next);
+                                                next += pitch;
+                                              });
     }
   }
 
   HWY_NOINLINE void transform_inputs(const float* x, int64_t first, int64_t count, float* inputs, int64_t pitch) const {
     for_each_tile(first, count, [&](int64_t t, const Corner& at) {
-      transform_cells<side, Transforms::input>(x + at.image * height.input * width.input * g.channels, height.input,
-                                               width.input, g.channels, at.y - height.pad, at.x - width.pad, g.channels,
-                                               inputs + t * channel_pitch, pitch);
+      transform_tile<side, Transforms::input>(x + at.image * height.input * width.input * g.channels, height.input,
+                                              width.input, g.channels, at.y - height.pad, at.x - width.pad, g.channels,
+                                              inputs + t * channel_pitch, pitch);
     });
   }
 
@@ -114,8 +140,8 @@ class Tiling {
   const ConvGeometry g;
   const ConvAxis height;
   const ConvAxis width;
-  const int64_t across;
-  const int64_t per_image;
+  const int64_t tiles_across;
+  const int64_t tiles_per_image;
   const int64_t even_channels;
   const int64_t padded_filters;
   const int64_t channel_pitch;
@@ -149,23 +175,22 @@ class WinogradConv final : public ConvPlan, Tiling<Tile> {
   }
 
   void run(const ConvCall& call) const override {
-    const int64_t tiles = call.batch * g.axes[0].output * this->per_image;
+    const int64_t tiles = call.batch * g.axes[0].output * this->tiles_per_image;
     const int64_t panels = ceil_divide(g.filters, panel);
-    // With few tiles, threads share out the filters, so that each reads only its part of the weights.
-    if (tiles <= 24 && panels > 1) {
-      return parallel_for(panels, tiles * points * g.channels * panel / 8, [&](Share share) {
+    if (tiles <= few_tiles && panels > 1) {
+      parallel_for(panels, tiles * points * g.channels * panel / 8, [&](Share share) {
         run_part(call, {0, tiles}, share);
       });
+      return;
     }
     parallel_for(tiles, packed_size() / 8, [&](Share share) { run_part(call, share, {0, panels}); });
   }
 
  private:
   void run_part(const ConvCall& call, Share tiles, Share panels) const {
-    // Weights that outgrow the second cache need more tiles to repay their loading.
-    const int64_t most = packed_size() <= 40'000 ? 12 : 36;
+    const int64_t most = packed_size() <= most_weights_in_l2 ? small_block_tiles : large_block_tiles;
     const int64_t count = tiles.end - tiles.begin;
-    const int64_t block = std::min(count, round_up(ceil_divide(count, ceil_divide(count, most)), 6));
+    const int64_t block = std::min(count, round_up(ceil_divide(count, ceil_divide(count, most)), register_tile_rows));
     const int64_t input_pitch = this->point_pitch(block, this->channel_pitch);
     const int64_t product_pitch = this->point_pitch(block, panel);
     const Scratch<float> inputs(points * input_pitch);
@@ -184,6 +209,7 @@ class WinogradConv final : public ConvPlan, Tiling<Tile> {
     }
   }
 
+  /// The inverse transform of one panel of filters, with bias and ReLU. Tiles may reach past the edges of the image.
   HWY_NOINLINE void write_outputs(const ConvCall& call, int64_t first, int64_t count, int64_t filter,
                                   const float* products, int64_t pitch) const {
     const int64_t columns = this->panel_width(filter);
@@ -193,7 +219,7 @@ class WinogradConv final : public ConvPlan, Tiling<Tile> {
     this->for_each_tile(first, count, [&](int64_t t, const Corner& at) {
       float* const corner = call.y + (at.image * height.output + at.y) * row + at.x * pixel + filter;
       const int64_t rows_left = height.output - at.y;
-      const int64_t cells_left = width.output - at.x;
+      const int64_t columns_left = width.output - at.x;
       for (int64_t f = 0; f < columns; f += lanes) {
         const float* const sums = products + t * columns + f;
         const Vec bias = call.bias != nullptr ? load(call.bias + filter + f) : zero();
@@ -202,13 +228,14 @@ class WinogradConv final : public ConvPlan, Tiling<Tile> {
           transform_square<side, Tile, Winograd<Tile>::output>(
               [&](size_t i, size_t j) { return load(sums + (i * side + j) * pitch); }, write);
         };
-        if (rows_left >= Tile && cells_left >= Tile && filters_left >= lanes && !with_relu) {
+        if (rows_left >= Tile && columns_left >= Tile && filters_left >= lanes && !with_relu) {
           finish([&](int64_t i, int64_t j, Vec y) { store(y + bias, corner + i * row + j * pixel + f); });
           continue;
         }
         finish([&](int64_t i, int64_t j, Vec y) {
-          if (i < rows_left && j < cells_left)
+          if (i < rows_left && j < columns_left) {
             store(with_relu ? relu(y + bias) : y + bias, corner + i * row + j * pixel + f, filters_left);
+          }
         });
       }
     });
@@ -226,12 +253,12 @@ class WinogradFilterGradient final : public FilterPlan, Tiling<Tile> {
 
   std::string_view algorithm() const override { return Tile == 2 ? "Winograd 2x2" : "Winograd 4x4"; }
   int64_t sums_size() const override { return this->weights_size(); }
-  int64_t items() const override { return g.axes[0].output * this->per_image; }
+  int64_t items() const override { return g.axes[0].output * this->tiles_per_image; }
   bool sums_are_final() const override { return false; }
 
   void add(Share tiles, const float* x, const float* dy, float* sums) const override {
     const int64_t count = tiles.end - tiles.begin;
-    const int64_t block = ceil_divide(count, ceil_divide(count, 36));
+    const int64_t block = ceil_divide(count, ceil_divide(count, large_block_tiles));
     const int64_t input_pitch = this->point_pitch(block, this->channel_pitch);
     const int64_t upstream_pitch = this->point_pitch(block, panel);
     const Scratch<float> inputs(points * input_pitch);
@@ -262,7 +289,7 @@ class WinogradFilterGradient final : public FilterPlan, Tiling<Tile> {
   HWY_NOINLINE void transform_upstream(const float* dy, int64_t first, int64_t count, int64_t columns, float* to,
                                        int64_t pitch) const {
     this->for_each_tile(first, count, [&](int64_t t, const Corner& at) {
-      this->template transform_cells<Tile, Winograd<Tile>::upstream>(
+      this->template transform_tile<Tile, Winograd<Tile>::upstream>(
           dy + at.image * height.output * width.output * g.filters, height.output, width.output, g.filters, at.y, at.x,
           columns, to + t * columns, pitch);
     });

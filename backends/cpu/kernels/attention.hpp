@@ -16,7 +16,7 @@ struct AttentionProblem {
   bool is_causal = false;
 };
 
-/// `log_totals` is (batch, queries, heads, 1): the log of each softmax's divisor, or infinity for a query that sees
+/// `log_totals` is (batch, queries, heads, 1): the logsumexp of each query's logits, or infinity for a query that sees
 /// nothing.
 void attention(const AttentionProblem& problem, Out y, Out log_totals);
 

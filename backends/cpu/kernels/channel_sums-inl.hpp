@@ -24,8 +24,10 @@ struct WithinChannel {
   HWY_INLINE Vec operator()(const float* values) const { return splat(values[channel]); }
 };
 
+/// The length of a run that is added in float32.
 inline constexpr int64_t vectors_per_float_sum = 32;
 
+/// For channels-last data: a vector holds neighbouring channels.
 template <int Count, class Terms>
 HWY_INLINE void sum_across_channels(Share rows, int64_t channels, double* totals, int64_t pitch, const Terms& terms) {
   for (int64_t first = rows.begin; first < rows.end; first += vectors_per_float_sum) {
@@ -46,6 +48,7 @@ HWY_INLINE void sum_across_channels(Share rows, int64_t channels, double* totals
   }
 }
 
+/// For channels-first data: a vector holds values of one channel.
 template <int Count, class Terms>
 HWY_INLINE void sum_within_channels(Share lines, AxisSplit split, double* totals, int64_t pitch, const Terms& terms) {
   for (int64_t line = lines.begin; line < lines.end; ++line) {
@@ -69,12 +72,15 @@ void channel_sums(AxisSplit split, const Terms& terms, const Finish& finish) {
   const bool across = split.inner == 1;
   const int64_t items = across ? split.outer : split.outer * split.size;
   const int parts = part_count(items, Count * (across ? split.size : split.inner));
-  const int64_t pitch = round_up(split.size, 16);
+  const int64_t pitch = round_up(split.size, cache_line_floats);
   const Scratch<double> totals(parts * Count * pitch, 0.0);
   parallel_parts(parts, items, [&](Share share) {
     double* own = &totals[share.part * Count * pitch];
-    across ? sum_across_channels<Count>(share, split.size, own, pitch, terms)
-           : sum_within_channels<Count>(share, split, own, pitch, terms);
+    if (across) {
+      sum_across_channels<Count>(share, split.size, own, pitch, terms);
+    } else {
+      sum_within_channels<Count>(share, split, own, pitch, terms);
+    }
   });
   for (int64_t channel = 0; channel < split.size; ++channel) {
     std::array<double, Count> sums{};

@@ -15,13 +15,19 @@ namespace tarn::cpu::HWY_NAMESPACE {
 /// Calls work(element) with element(i) reading a dense run or a broadcast value, so that each case gets its own loop.
 template <class T, class Work>
 HWY_INLINE void with_elements(const T* x, int64_t stride, const Work& work) {
-  if (stride != 0) return work([x](int64_t i) { return x[i]; });
+  if (stride != 0) {
+    work([x](int64_t i) { return x[i]; });
+    return;
+  }
   work([value = *x](int64_t /*i*/) { return value; });
 }
 
 template <class Work>
 HWY_INLINE void with_vectors(const float* x, int64_t stride, const Work& work) {
-  if (stride != 0) return work([x](int64_t i) { return load(x + i); });
+  if (stride != 0) {
+    work([x](int64_t i) { return load(x + i); });
+    return;
+  }
   work([value = *x](int64_t /*i*/) { return splat(value); });
 }
 
@@ -35,17 +41,24 @@ void binary_run(Binary code, const float* a, int64_t a_stride, const float* b, i
     });
   };
   switch (code) {
-    case Binary::add: return run([](Vec p, Vec q) { return p + q; });
-    case Binary::subtract: return run([](Vec p, Vec q) { return p - q; });
-    case Binary::multiply: return run([](Vec p, Vec q) { return p * q; });
-    case Binary::divide: return run([](Vec p, Vec q) { return p / q; });
-    case Binary::maximum: return run([](Vec p, Vec q) { return maximum(p, q); });
-    case Binary::minimum: return run([](Vec p, Vec q) { return minimum(p, q); });
-    case Binary::keep_where_positive: return run([](Vec p, Vec q) { return hn::IfThenElseZero(hn::Gt(q, zero()), p); });
-    default:
+    case Binary::add: run([](Vec p, Vec q) { return p + q; }); break;
+    case Binary::subtract: run([](Vec p, Vec q) { return p - q; }); break;
+    case Binary::multiply: run([](Vec p, Vec q) { return p * q; }); break;
+    case Binary::divide: run([](Vec p, Vec q) { return p / q; }); break;
+    case Binary::maximum: run([](Vec p, Vec q) { return maximum(p, q); }); break;
+    case Binary::minimum: run([](Vec p, Vec q) { return minimum(p, q); }); break;
+    case Binary::keep_where_positive: run([](Vec p, Vec q) { return hn::IfThenElseZero(hn::Gt(q, zero()), p); }); break;
+    case Binary::floor_divide:
+    case Binary::mod:
+    case Binary::power:
       for (int64_t i = 0; i < count; ++i) {
         y[i] = static_cast<float>(evaluate(code, double{a[i * a_stride]}, double{b[i * b_stride]}));
       }
+      break;
+    case Binary::equal:
+    case Binary::not_equal:
+    case Binary::less:
+    case Binary::less_equal: fail("binary_run was given a comparison");
   }
 }
 
@@ -61,10 +74,20 @@ void compare_run(Binary code, const float* a, int64_t a_stride, const float* b, 
     });
   };
   switch (code) {
-    case Binary::equal: return run([](float p, float q) { return p == q; });
-    case Binary::not_equal: return run([](float p, float q) { return p != q; });
-    case Binary::less: return run([](float p, float q) { return p < q; });
-    default: return run([](float p, float q) { return p <= q; });
+    case Binary::equal: run([](float p, float q) { return p == q; }); break;
+    case Binary::not_equal: run([](float p, float q) { return p != q; }); break;
+    case Binary::less: run([](float p, float q) { return p < q; }); break;
+    case Binary::less_equal: run([](float p, float q) { return p <= q; }); break;
+    case Binary::add:
+    case Binary::subtract:
+    case Binary::multiply:
+    case Binary::divide:
+    case Binary::floor_divide:
+    case Binary::mod:
+    case Binary::power:
+    case Binary::maximum:
+    case Binary::minimum:
+    case Binary::keep_where_positive: fail("compare_run was given a function that is no comparison");
   }
 }
 
@@ -116,7 +139,10 @@ const float* joined(const float* x, int64_t row_stride, int64_t stride, int64_t 
 }  // namespace
 
 void CpuBackend::binary(Binary code, In a, In b, Out y) {
-  if (a.dtype != DType::float32) return Backend::binary(code, a, b, y);
+  if (a.dtype != DType::float32) {
+    Backend::binary(code, a, b, y);
+    return;
+  }
   const auto run = [&](const float* p, int64_t p_stride, const float* q, int64_t q_stride, int64_t at, int64_t count) {
     if (is_comparison(code)) {
       HWY_DYNAMIC_DISPATCH(compare_run)(code, p, p_stride, q, q_stride, y.as<uint8_t>() + at, count);
@@ -127,9 +153,10 @@ void CpuBackend::binary(Binary code, In a, In b, Out y) {
   auto loop = broadcast_loop(y, a, b);
   const auto inner = loop.axes.back();
   if (loop.axes.size() == 1 || inner.size > widest_short_row) {
-    return loop.for_each_run(1, [&](const auto& at, int64_t count) {
+    loop.for_each_run(1, [&](const auto& at, int64_t count) {
       run(a.as<float>() + at[0], inner.strides[0], b.as<float>() + at[1], inner.strides[1], at[2], count);
     });
+    return;
   }
   loop.axes.pop_back();
   loop.for_each_run(inner.size, [&](const auto& at, int64_t count) {
@@ -147,7 +174,10 @@ void CpuBackend::binary(Binary code, In a, In b, Out y) {
 }
 
 void CpuBackend::select(In condition, In a, In b, Out y) {
-  if (a.dtype != DType::float32) return Backend::select(condition, a, b, y);
+  if (a.dtype != DType::float32) {
+    Backend::select(condition, a, b, y);
+    return;
+  }
   const auto loop = broadcast_loop(y, condition, a, b);
   loop.for_each_run(1, [&](const auto& at, int64_t count) {
     HWY_DYNAMIC_DISPATCH(select_run)

@@ -25,22 +25,30 @@ struct Strides {
         b_column(g.transpose_b ? g.depth : 1) {}
 };
 
-/// Calls work(rows, columns) for blocks of the result in parallel, cutting its longer side.
+/// Calls work(rows, columns) for blocks of the result in parallel, splitting its longer side.
 template <class Work>
 void for_each_block(const MatmulGeometry& g, const Work& work) {
   const bool by_rows = g.rows >= g.columns;
-  const int64_t unit = by_rows ? 1 : 16;
+  const int64_t unit = by_rows ? 1 : cache_line_floats;
   const int64_t length = by_rows ? g.rows : g.columns;
   parallel_for((length + unit - 1) / unit, unit * g.depth * (8 + std::min(g.rows, g.columns)) / 8, [&](Share share) {
-    const Share cut{share.begin * unit, std::min(length, share.end * unit)};
-    by_rows ? work(cut, Share{0, g.columns}) : work(Share{0, g.rows}, cut);
+    const Share block{share.begin * unit, std::min(length, share.end * unit)};
+    if (by_rows) {
+      work(block, Share{0, g.columns});
+    } else {
+      work(Share{0, g.rows}, block);
+    }
   });
 }
 
 /// BLAS wins on large products, and where too few rows would share the cost of transposing b.
 bool suits_blas(const MatmulGeometry& g) {
-  return (std::min({g.rows, g.columns, g.depth}) >= 512 || (g.transpose_b && g.rows < 16)) &&
-         std::max({g.rows, g.columns, g.depth}) <= std::numeric_limits<xt::blas_index_t>::max();
+  constexpr int64_t large_side = 512;
+  constexpr int64_t rows_worth_transposing = 16;
+  const bool is_large = std::min({g.rows, g.columns, g.depth}) >= large_side;
+  const bool has_few_rows = g.transpose_b && g.rows < rows_worth_transposing;
+  const bool fits_index = std::max({g.rows, g.columns, g.depth}) <= std::numeric_limits<xt::blas_index_t>::max();
+  return (is_large || has_few_rows) && fits_index;
 }
 
 }  // namespace
@@ -71,7 +79,11 @@ void tiled_matmul(const MatmulGeometry& g, const float* a, const float* b, float
                                    .c = y + row * g.columns + columns.begin,
                                    .c_rows = y_rows.data(),
                                    .accumulate = k > 0};
-        packs ? packed.multiply(product) : multiply_panel(product);
+        if (packs) {
+          packed.multiply(product);
+        } else {
+          multiply_panel(product);
+        }
       }
     }
   });
@@ -82,7 +94,7 @@ void blas_matmul(const MatmulGeometry& g, const float* a, const float* b, float*
   const auto how = [](bool transposed) { return transposed ? cxxblas::Trans : cxxblas::NoTrans; };
   const auto count = [](int64_t size) { return static_cast<xt::blas_index_t>(size); };
   for_each_block(g, [&](Share rows, Share columns) {
-  // tarn's threads share out the work, so BLAS gets one. The setting ends with this region.
+  // tarn's threads divide the work, so BLAS gets one. The setting ends with this region.
 #pragma omp parallel num_threads(1)
     {
       omp_set_num_threads(1);
@@ -96,9 +108,13 @@ void blas_matmul(const MatmulGeometry& g, const float* a, const float* b, float*
 }
 
 void CpuBackend::matmul(const MatmulGeometry& g, In a, In b, Out y) {
-  if (a.dtype != DType::float32) return Backend::matmul(g, a, b, y);
+  if (a.dtype != DType::float32) {
+    Backend::matmul(g, a, b, y);
+    return;
+  }
   const auto multiply = suits_blas(g) ? blas_matmul : tiled_matmul;
-  parallel_for(g.batch, g.rows * g.columns * g.depth / 8 + 1024, [&](Share share) {
+  constexpr int64_t setup_cost = 1024;  // Of the offset tables, in floats touched.
+  parallel_for(g.batch, g.rows * g.columns * g.depth / 8 + setup_cost, [&](Share share) {
     for (int64_t i = share.begin; i < share.end; ++i) {
       multiply(g, a.as<float>() + i * g.rows * g.depth, b.as<float>() + i * g.depth * g.columns,
                y.as<float>() + i * g.rows * g.columns);

@@ -11,7 +11,9 @@
 namespace tarn::cpu {
 namespace {
 
-/// Copies in strips of 16 source rows, so that each cache line on both sides is used whole.
+constexpr int64_t strip_rows = 16;
+
+/// Copies in strips of source rows, so that each cache line on both sides is used whole.
 template <class T>
 void transposing_copy(StridedLoop<2> loop, size_t dense_in_source, const T* x, T* y) {
   const StridedLoop<2>::Axis inner = loop.axes.back();
@@ -20,8 +22,8 @@ void transposing_copy(StridedLoop<2> loop, size_t dense_in_source, const T* x, T
   const int64_t source_pitch = inner.strides[0];
   const int64_t target_pitch = loop.inner_strides()[1];
   loop.for_each_run(2 * inner.size, [&](const auto& at, int64_t length) {
-    for (int64_t strip = 0; strip < inner.size; strip += 16) {
-      const int64_t width = std::min<int64_t>(16, inner.size - strip);
+    for (int64_t strip = 0; strip < inner.size; strip += strip_rows) {
+      const int64_t width = std::min(strip_rows, inner.size - strip);
       for (int64_t i = 0; i < length; ++i) {
         const T* source = x + at[0] + strip * source_pitch + i;
         T* target = y + at[1] + i * target_pitch + strip;
@@ -36,7 +38,10 @@ void strided_copy(const StridedLoop<2>& loop, const T* x, T* y) {
   const int64_t from = loop.inner_strides()[0];
   const int64_t to = loop.inner_strides()[1];
   for (size_t axis = 0; from > 1 && to == 1 && axis + 1 < loop.axes.size(); ++axis) {
-    if (loop.axes[axis].strides[0] == 1) return transposing_copy(loop, axis, x, y);
+    if (loop.axes[axis].strides[0] == 1) {
+      transposing_copy(loop, axis, x, y);
+      return;
+    }
   }
   loop.for_each_run(1, [&](const auto& at, int64_t length) {
     if (from == 1 && to == 1) {
@@ -64,18 +69,22 @@ struct Indexing {
 
   /// Calls move(gathered offset, indexed offset, length) for the rows, counted over (outer, size).
   template <class Move>
-  void for_each_stretch(int64_t first_row, int64_t last_row, const Move& move) const {
+  void for_each_run(int64_t first_row, int64_t last_row, const Move& move) const {
     const int64_t inner = gathered.inner;
     int64_t outer = first_row / gathered.size;
     for (int64_t row = first_row, j = first_row % gathered.size; row < last_row; ++row) {
       const int64_t* chosen = indices + (index_sizes.outer == 1 ? j : row) * index_sizes.inner;
-      const auto place = [&](int64_t i) { return (outer * limit + checked_index(chosen[i], limit)) * inner + i; };
+      const auto offset = [&](int64_t i) { return (outer * limit + checked_index(chosen[i], limit)) * inner + i; };
       if (index_sizes.inner < inner) {
-        move(row * inner, place(0), inner);
+        move(row * inner, offset(0), inner);
       } else {
-        for (int64_t i = 0; i < inner; ++i) move(row * inner + i, place(i), 1);
+        for (int64_t i = 0; i < inner; ++i) move(row * inner + i, offset(i), 1);
       }
-      if (++j == gathered.size) j = 0, ++outer;
+      ++j;
+      if (j == gathered.size) {
+        j = 0;
+        ++outer;
+      }
     }
   }
 };
@@ -109,7 +118,7 @@ void CpuBackend::gather(In x, In indices, Out y) {
   const Indexing indexing(y.shape(), x.shape(), indices);
   parallel_for(indexing.gathered.outer * indexing.gathered.size, indexing.gathered.inner + 4, [&](Share share) {
     with_element_type(x.dtype, [&]<class T>(T) {
-      indexing.for_each_stretch(share.begin, share.end, [&](int64_t to, int64_t from, int64_t length) {
+      indexing.for_each_run(share.begin, share.end, [&](int64_t to, int64_t from, int64_t length) {
         std::memcpy(y.as<T>() + to, x.as<T>() + from, length * sizeof(T));
       });
     });
@@ -117,7 +126,10 @@ void CpuBackend::gather(In x, In indices, Out y) {
 }
 
 void CpuBackend::scatter_add(In x, In indices, Out y) {
-  if (x.dtype != DType::float32) return Backend::scatter_add(x, indices, y);
+  if (x.dtype != DType::float32) {
+    Backend::scatter_add(x, indices, y);
+    return;
+  }
   const Indexing indexing(x.shape(), y.shape(), indices);
   const AxisSplit gathered = indexing.gathered;
   const int64_t slab = indexing.limit * gathered.inner;
@@ -125,10 +137,10 @@ void CpuBackend::scatter_add(In x, In indices, Out y) {
   parallel_for(gathered.outer, slab + gathered.size * gathered.inner, [&](Share share) {
     for (int64_t outer = share.begin; outer < share.end; ++outer) {
       std::fill_n(sums + outer * slab, slab, 0.0F);
-      indexing.for_each_stretch(outer * gathered.size, (outer + 1) * gathered.size,
-                                [&](int64_t from, int64_t to, int64_t length) {
-                                  for (int64_t i = 0; i < length; ++i) sums[to + i] += x.as<float>()[from + i];
-                                });
+      indexing.for_each_run(outer * gathered.size, (outer + 1) * gathered.size,
+                            [&](int64_t from, int64_t to, int64_t length) {
+                              for (int64_t i = 0; i < length; ++i) sums[to + i] += x.as<float>()[from + i];
+                            });
     }
   });
 }

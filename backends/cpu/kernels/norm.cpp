@@ -1,3 +1,5 @@
+// The four kernels of batch normalization.
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/norm.cpp"
 #include <hwy/foreach_target.h>
@@ -29,11 +31,12 @@ void map_channels(AxisSplit split, float* y, const Compute& compute) {
 /// The mean of a few values of each channel, spread over the tensor.
 void estimate_means(AxisSplit split, const float* x, float* estimates) {
   const int64_t count = split.outer * split.inner;
-  const int64_t picks = std::min<int64_t>(count, 13);
+  constexpr int64_t most_picks = 13;
+  const int64_t picks = std::min(count, most_picks);
   std::fill_n(estimates, split.size, 0.0F);
   for (int64_t pick = 0; pick < picks; ++pick) {
-    const int64_t place = (2 * pick + 1) * count / (2 * picks);
-    const float* values = x + place / split.inner * split.size * split.inner + place % split.inner;
+    const int64_t index = (2 * pick + 1) * count / (2 * picks);
+    const float* values = x + index / split.inner * split.size * split.inner + index % split.inner;
     for (int64_t c = 0; c < split.size; ++c) estimates[c] += values[c * split.inner] / static_cast<float>(picks);
   }
 }
@@ -100,27 +103,38 @@ HWY_EXPORT(batch_norm_sums);
 HWY_EXPORT(batch_norm_gradient);
 
 void CpuBackend::channel_moments(AxisSplit split, In x, Out mean, Out variance) {
-  if (x.dtype != DType::float32) return Backend::channel_moments(split, x, mean, variance);
+  if (x.dtype != DType::float32) {
+    Backend::channel_moments(split, x, mean, variance);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(channel_moments)(split, x.as<float>(), mean.as<float>(), variance.as<float>());
 }
 
 void CpuBackend::batch_norm(AxisSplit split, bool relu, In x, In mean, In inverse_deviation, In gamma, In beta,
                             In residual, Out y) {
-  if (x.dtype != DType::float32)
-    return Backend::batch_norm(split, relu, x, mean, inverse_deviation, gamma, beta, residual, y);
+  if (x.dtype != DType::float32) {
+    Backend::batch_norm(split, relu, x, mean, inverse_deviation, gamma, beta, residual, y);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(batch_norm)
   (split, relu, x.as<float>(), mean.as<float>(), inverse_deviation.as<float>(), gamma.as<float>(), beta.as<float>(),
    residual.as<float>(), y.as<float>());
 }
 
 void CpuBackend::batch_norm_sums(AxisSplit split, In dy, In x, In mean, Out plain, Out centered) {
-  if (x.dtype != DType::float32) return Backend::batch_norm_sums(split, dy, x, mean, plain, centered);
+  if (x.dtype != DType::float32) {
+    Backend::batch_norm_sums(split, dy, x, mean, plain, centered);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(batch_norm_sums)
   (split, dy.as<float>(), x.as<float>(), mean.as<float>(), plain.as<float>(), centered.as<float>());
 }
 
 void CpuBackend::batch_norm_gradient(AxisSplit split, In dy, In x, In mean, In a, In b, In c, Out dx) {
-  if (x.dtype != DType::float32) return Backend::batch_norm_gradient(split, dy, x, mean, a, b, c, dx);
+  if (x.dtype != DType::float32) {
+    Backend::batch_norm_gradient(split, dy, x, mean, a, b, c, dx);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(batch_norm_gradient)
   (split, dy.as<float>(), x.as<float>(), mean.as<float>(), a.as<float>(), b.as<float>(), c.as<float>(), dx.as<float>());
 }

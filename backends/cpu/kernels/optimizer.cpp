@@ -1,3 +1,5 @@
+// The fused optimizer step: one pass over each weight and its slots, whose order UpdateRule gives.
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/optimizer.cpp"
 #include <hwy/foreach_target.h>
@@ -39,35 +41,41 @@ void optimizer_step(const UpdateRule& rule, const float* rates, const float* gra
   };
   switch (rule.kind) {
     case UpdateRule::Kind::sgd:
-      return run([&](Vec g, Vec* slots) {
+      run([&](Vec g, Vec* slots) {
         if (rule.momentum == 0) return rate * g;
         slots[0] = momentum * slots[0] - rate * g;
         return rule.nesterov ? rate * g - momentum * slots[0] : hn::Neg(slots[0]);
       });
+      break;
     case UpdateRule::Kind::adam:
-      return run([&](Vec g, Vec* slots) {
+      run([&](Vec g, Vec* slots) {
         slots[0] = hn::MulAdd(g - slots[0], mean_gain, slots[0]);
         slots[1] = hn::MulAdd(g * g - slots[1], square_gain, slots[1]);
         slots[2] = rule.amsgrad ? hn::Max(slots[2], slots[1]) : slots[1];
         return rate * slots[0] / (hn::Sqrt(slots[2]) + epsilon);
       });
+      break;
     case UpdateRule::Kind::rmsprop:
-      return run([&](Vec g, Vec* slots) {
+      run([&](Vec g, Vec* slots) {
         slots[0] = hn::MulAdd(g * g - slots[0], square_gain, slots[0]);
-        Vec spread = slots[0];
+        Vec variance = slots[0];
         if (rule.centered) {
           Vec& mean = rule.momentum > 0 ? slots[2] : slots[1];
           mean = hn::MulAdd(g - mean, square_gain, mean);
-          spread = spread - mean * mean;
+          variance = variance - mean * mean;
         }
-        const Vec step = rate * g / hn::Sqrt(spread + epsilon);
-        return rule.momentum > 0 ? slots[1] = hn::MulAdd(momentum, slots[1], step) : step;
+        const Vec step = rate * g / hn::Sqrt(variance + epsilon);
+        if (rule.momentum <= 0) return step;
+        slots[1] = hn::MulAdd(momentum, slots[1], step);
+        return slots[1];
       });
+      break;
     case UpdateRule::Kind::adagrad:
-      return run([&](Vec g, Vec* slots) {
+      run([&](Vec g, Vec* slots) {
         slots[0] = hn::MulAdd(g, g, slots[0]);
         return rate * g / hn::Sqrt(slots[0] + epsilon);
       });
+      break;
   }
 }
 
@@ -81,19 +89,23 @@ HWY_EXPORT(optimizer_step);
 
 void CpuBackend::optimizer_step(const UpdateRule& rule, In rates, In enabled, std::span<const In> gradients,
                                 std::span<const In> state, std::span<const Out> next) {
-  if (rates.dtype != DType::float32) return Backend::optimizer_step(rule, rates, enabled, gradients, state, next);
+  if (rates.dtype != DType::float32) {
+    Backend::optimizer_step(rule, rates, enabled, gradients, state, next);
+    return;
+  }
   if (enabled && !*enabled.as<bool>()) return;
-  const size_t each = state.size() / gradients.size();
+  const size_t per_weight = state.size() / gradients.size();
   int64_t total = 0;
   for (const In& gradient : gradients) total += gradient.size();
-  // The threads share out all weights laid end to end.
+  // The threads divide all weights laid end to end.
   parallel_for(total, 4, [&](Share share) {
     int64_t start = 0;
-    for (size_t i = 0; i < gradients.size() && start < share.end; start += gradients[i++].size()) {
+    for (size_t i = 0; i < gradients.size() && start < share.end; ++i) {
       const Share own{std::max<int64_t>(share.begin - start, 0), std::min(share.end - start, gradients[i].size())};
       HWY_DYNAMIC_DISPATCH(optimizer_step)
-      (rule, rates.as<float>(), gradients[i].as<float>(), state.subspan(i * each, each), next.subspan(i * each, each),
-       own);
+      (rule, rates.as<float>(), gradients[i].as<float>(), state.subspan(i * per_weight, per_weight),
+       next.subspan(i * per_weight, per_weight), own);
+      start += gradients[i].size();
     }
   });
 }

@@ -13,7 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::HWY_NAMESPACE {
 
-/// The rows from `first`. Rows past `count` repeat the last one and are not stored.
+/// The microkernel: `Rows` by `Vectors` sums stay in registers over the whole depth. Each step loads one row of b and
+/// broadcasts one element of a for each row, so 6 by 2 makes 12 multiply-adds from 8 loads.
+/// It takes the rows from `first`. `count` is `Rows` or one less; a missing row repeats the last one and is not stored.
 template <int Rows, int Vectors>
 HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count) {
   const float* rows[Rows];
@@ -50,11 +52,18 @@ HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count) {
       }
     }
   };
-  if (p.accumulate) return finish([](Vec sum, const float* old) { return sum + load(old); });
-  if (p.relu) return finish([](Vec sum, const float* /*old*/) { return relu(sum); });
+  if (p.accumulate) {
+    finish([](Vec sum, const float* old) { return sum + load(old); });
+    return;
+  }
+  if (p.relu) {
+    finish([](Vec sum, const float* /*old*/) { return relu(sum); });
+    return;
+  }
   finish([](Vec sum, const float* /*old*/) { return sum; });
 }
 
+/// All rows of a product that is at most `Vectors` vectors wide.
 template <int Vectors>
 HWY_NOINLINE void column_of_tiles(const PanelProduct& p) {
   constexpr int tallest = Vectors == widest_tile ? 6 : 8;
@@ -66,7 +75,11 @@ HWY_NOINLINE void column_of_tiles(const PanelProduct& p) {
     tile<tallest, Vectors>(p, first, std::min<int64_t>(left, tallest));
   }
   if constexpr (tallest == 8) {
-    if (left > 4) tile<6, Vectors>(p, first, std::min<int64_t>(left, 6)), first += 6, left -= 6;
+    if (left > 4) {
+      tile<6, Vectors>(p, first, std::min<int64_t>(left, 6));
+      first += 6;
+      left -= 6;
+    }
   }
   for (; left > 2; first += 4, left -= 4) tile<4, Vectors>(p, first, std::min<int64_t>(left, 4));
   if (left > 0) tile<2, Vectors>(p, first, left);
@@ -118,7 +131,7 @@ std::vector<int64_t> even_offsets(int64_t count, int64_t step) {
 namespace {
 
 /// A multiple of every instruction set's lanes, unless the panel itself is narrower.
-int64_t padded_width(int64_t columns, int64_t width) { return std::min(width, round_up(columns, 16)); }
+int64_t padded_width(int64_t columns, int64_t width) { return std::min(width, round_up(columns, cache_line_floats)); }
 
 }  // namespace
 

@@ -37,13 +37,14 @@ int64_t panel_width();
 /// 0, step, 2 * step, ...
 std::vector<int64_t> even_offsets(int64_t count, int64_t step);
 
-/// A matrix cut into panels of `panel_width()` columns, each stored row after row, padded with zeros to whole vectors.
+/// A matrix split into panels of `panel_width()` columns, each stored row after row, padded with zeros to whole
+/// vectors.
 class Panels {
  public:
   Panels(int64_t depth, int64_t columns) : depth_(depth), columns_(columns), width_(panel_width()) {}
 
   /// In floats.
-  int64_t size() const { return depth_ * ((columns_ + 15) / 16 * 16); }
+  int64_t size() const { return depth_ * round_up(columns_, cache_line_floats); }
   /// Element (k, j) is source[k * depth_step + column_offsets[j]].
   void pack(const float* source, int64_t depth_step, std::span<const int64_t> column_offsets, float* packed) const;
   /// Runs `product` with the packed matrix as b.

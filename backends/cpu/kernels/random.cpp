@@ -30,10 +30,16 @@ namespace tarn::cpu {
 HWY_EXPORT(draw_uniform);
 
 void CpuBackend::random(Distribution distribution, int64_t sample_size, In key, Out y) {
-  if (y.dtype != DType::float32) return Backend::random(distribution, sample_size, key, y);
+  if (y.dtype != DType::float32) {
+    Backend::random(distribution, sample_size, key, y);
+    return;
+  }
   const RandomStream stream(key.as<int64_t>(), sample_size);
   parallel_for(y.size(), 8, [&](Share share) {
-    if (distribution == Distribution::uniform) return HWY_DYNAMIC_DISPATCH(draw_uniform)(stream, share, y.as<float>());
+    if (distribution == Distribution::uniform) {
+      HWY_DYNAMIC_DISPATCH(draw_uniform)(stream, share, y.as<float>());
+      return;
+    }
     for (int64_t i = share.begin; i < share.end; ++i) {
       y.as<float>()[i] = static_cast<float>(standard_normal(stream.bits(i)));
     }

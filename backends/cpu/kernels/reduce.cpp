@@ -1,3 +1,5 @@
+// Reductions along the middle axis of (outer, size, inner).
+
 #include "backends/core/scalar_math.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,6 +17,7 @@ void sum_into_channels(AxisSplit split, const float* x, float* y) {
       [y](int64_t channel, const auto& sums) { y[channel] = static_cast<float>(sums[0]); });
 }
 
+/// Reduces with `combine`, whose identity is `neutral`. Vectors run along the inner axis if there is one.
 template <class Combine>
 void fold(AxisSplit split, const float* x, float* y, float neutral, const Combine& combine) {
   parallel_for(split.outer, split.size * split.inner, [&](Share share) {
@@ -41,18 +44,29 @@ void fold(AxisSplit split, const float* x, float* y, float neutral, const Combin
   });
 }
 
+/// Only a short sum is a plain fold. The others go through `channel_sums`, whose error does not grow with the length.
+void sum_along_middle(AxisSplit split, const float* x, float* y) {
+  if (split.inner == 1) {
+    sum_into_channels({1, split.outer, split.size}, x, y);
+  } else if (split.size <= vectors_per_float_sum) {
+    fold(split, x, y, 0, [](Vec a, Vec b) { return a + b; });
+  } else {
+    parallel_for(split.outer, split.size * split.inner, [&](Share share) {
+      for (int64_t outer = share.begin; outer < share.end; ++outer) {
+        sum_into_channels({split.size, split.inner, 1}, x + outer * split.size * split.inner, y + outer * split.inner);
+      }
+    });
+  }
+}
+
 void reduce(Reduction code, AxisSplit split, const float* x, float* y) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  if (code == Reduction::product) return fold(split, x, y, 1, [](Vec a, Vec b) { return a * b; });
-  if (code == Reduction::max) return fold(split, x, y, -infinity, [](Vec a, Vec b) { return maximum(a, b); });
-  if (code == Reduction::min) return fold(split, x, y, infinity, [](Vec a, Vec b) { return minimum(a, b); });
-  if (split.inner == 1) return sum_into_channels({1, split.outer, split.size}, x, y);
-  if (split.size <= vectors_per_float_sum) return fold(split, x, y, 0, [](Vec a, Vec b) { return a + b; });
-  parallel_for(split.outer, split.size * split.inner, [&](Share share) {
-    for (int64_t outer = share.begin; outer < share.end; ++outer) {
-      sum_into_channels({split.size, split.inner, 1}, x + outer * split.size * split.inner, y + outer * split.inner);
-    }
-  });
+  switch (code) {
+    case Reduction::sum: sum_along_middle(split, x, y); break;
+    case Reduction::product: fold(split, x, y, 1, [](Vec a, Vec b) { return a * b; }); break;
+    case Reduction::max: fold(split, x, y, -infinity, [](Vec a, Vec b) { return maximum(a, b); }); break;
+    case Reduction::min: fold(split, x, y, infinity, [](Vec a, Vec b) { return minimum(a, b); }); break;
+  }
 }
 
 }  // namespace tarn::cpu::HWY_NAMESPACE
@@ -64,12 +78,18 @@ namespace tarn::cpu {
 HWY_EXPORT(reduce);
 
 void CpuBackend::reduce(Reduction code, AxisSplit split, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::reduce(code, split, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::reduce(code, split, x, y);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(reduce)(code, split, x.as<float>(), y.as<float>());
 }
 
 void CpuBackend::arg_reduce(Reduction code, AxisSplit split, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::arg_reduce(code, split, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::arg_reduce(code, split, x, y);
+    return;
+  }
   parallel_for(split.outer * split.inner, 4 * split.size, [&](Share share) {
     for (int64_t result = share.begin; result < share.end; ++result) {
       const float* line = x.as<float>() + result / split.inner * split.size * split.inner + result % split.inner;

@@ -18,6 +18,7 @@ constexpr float exp_limit = 87;
 
 HWY_INLINE Vec exp(Vec x) { return hn::Exp(Floats(), x); }
 
+/// Computes the lanes outside the range one at a time.
 HWY_NOINLINE void patch_lanes(Unary code, const float* x, float low, float high, float* y) {
   for (int64_t lane = 0; lane < lanes; ++lane) {
     if (!(x[lane] >= low && x[lane] <= high)) y[lane] = static_cast<float>(evaluate(code, double{x[lane]}));
@@ -40,6 +41,9 @@ HWY_INLINE Vec within(Unary code, float low, float high, Vec x, const Approximat
 
 /// The Maclaurin series near zero, where relative error matters, and Abramowitz and Stegun's 7.1.26 elsewhere.
 HWY_INLINE Vec erf(Vec x) {
+  constexpr float two_over_root_pi = 1.128379167F;
+  constexpr float series_limit = 0.4F;  // Of x^2.
+  constexpr float saturation = 30;      // From this x^2 on, erf rounds to 1.
   const Vec square = x * x;
   Vec series = splat(1.0F / 9360);
   for (const float term : {-1.0F / 1320, 1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F}) {
@@ -50,8 +54,9 @@ HWY_INLINE Vec erf(Vec x) {
   for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
     tail = hn::MulAdd(tail, t, splat(term));
   }
-  const Vec far = hn::NegMulAdd(tail * t, exp(hn::Neg(hn::Min(square, splat(30)))), splat(1));
-  return hn::IfThenElse(hn::Lt(square, splat(0.4F)), series * x * splat(1.128379167F), hn::CopySign(far, x));
+  const Vec far = hn::NegMulAdd(tail * t, exp(hn::Neg(hn::Min(square, splat(saturation)))), splat(1));
+  return hn::IfThenElse(hn::Lt(square, splat(series_limit)), series * x * splat(two_over_root_pi),
+                        hn::CopySign(far, x));
 }
 
 void unary_span(Unary code, const float* x, float* y, int64_t count) {
@@ -67,31 +72,35 @@ void unary_span(Unary code, const float* x, float* y, int64_t count) {
   constexpr float smallest = std::numeric_limits<float>::min();
   constexpr float large = 1e37F;
   switch (code) {
-    case Unary::negative: return exactly([](Vec v) { return hn::Neg(v); });
-    case Unary::abs: return exactly([](Vec v) { return hn::Abs(v); });
+    case Unary::negative: exactly([](Vec v) { return hn::Neg(v); }); break;
+    case Unary::abs: exactly([](Vec v) { return hn::Abs(v); }); break;
     case Unary::sign:
-      return exactly([](Vec v) { return hn::IfThenElse(hn::Gt(hn::Abs(v), zero()), hn::CopySign(splat(1), v), v); });
-    case Unary::floor: return exactly([](Vec v) { return hn::Floor(v); });
-    case Unary::round: return between(-1e6F, 1e6F, [](Vec v) { return hn::Round(v); });
-    case Unary::relu: return exactly([](Vec v) { return relu(v); });
-    case Unary::sqrt: return exactly([](Vec v) { return hn::Sqrt(v); });
-    case Unary::rsqrt: return exactly([](Vec v) { return splat(1) / hn::Sqrt(v); });
-    case Unary::exp: return between(-exp_limit, exp_limit, [](Vec v) { return exp(v); });
-    case Unary::expm1: return between(-exp_limit, exp_limit, [&](Vec v) { return hn::Expm1(tag, v); });
-    case Unary::log: return between(smallest, large, [&](Vec v) { return hn::Log(tag, v); });
-    case Unary::log1p: return between(-0.5F, large, [&](Vec v) { return hn::Log1p(tag, v); });
-    case Unary::tanh: return between(-large, large, [&](Vec v) { return hn::Tanh(tag, v); });
+      exactly([](Vec v) { return hn::IfThenElse(hn::Gt(hn::Abs(v), zero()), hn::CopySign(splat(1), v), v); });
+      break;
+    case Unary::floor: exactly([](Vec v) { return hn::Floor(v); }); break;
+    case Unary::round: between(-1e6F, 1e6F, [](Vec v) { return hn::Round(v); }); break;
+    case Unary::relu: exactly([](Vec v) { return relu(v); }); break;
+    case Unary::sqrt: exactly([](Vec v) { return hn::Sqrt(v); }); break;
+    case Unary::rsqrt: exactly([](Vec v) { return splat(1) / hn::Sqrt(v); }); break;
+    case Unary::exp: between(-exp_limit, exp_limit, [](Vec v) { return exp(v); }); break;
+    case Unary::expm1: between(-exp_limit, exp_limit, [&](Vec v) { return hn::Expm1(tag, v); }); break;
+    case Unary::log: between(smallest, large, [&](Vec v) { return hn::Log(tag, v); }); break;
+    case Unary::log1p: between(-0.5F, large, [&](Vec v) { return hn::Log1p(tag, v); }); break;
+    case Unary::tanh: between(-large, large, [&](Vec v) { return hn::Tanh(tag, v); }); break;
     case Unary::sigmoid:
-      return between(-exp_limit, exp_limit, [](Vec v) { return splat(1) / (splat(1) + exp(hn::Neg(v))); });
+      between(-exp_limit, exp_limit, [](Vec v) { return splat(1) / (splat(1) + exp(hn::Neg(v))); });
+      break;
     case Unary::softplus:
-      return between(-exp_limit, exp_limit, [&](Vec v) { return relu(v) + hn::Log1p(tag, exp(hn::Neg(hn::Abs(v)))); });
-    case Unary::erf: return between(-1e4F, 1e4F, [](Vec v) { return erf(v); });
+      between(-exp_limit, exp_limit, [&](Vec v) { return relu(v) + hn::Log1p(tag, exp(hn::Neg(hn::Abs(v)))); });
+      break;
+    case Unary::erf: between(-1e4F, 1e4F, [](Vec v) { return erf(v); }); break;
     case Unary::sin:
     case Unary::cos:
       for (int64_t i = 0; i < count; ++i) y[i] = code == Unary::sin ? std::sin(x[i]) : std::cos(x[i]);
   }
 }
 
+/// Subtracts the largest logit first, so that no exponential overflows.
 void softmax_row(bool take_log, const float* x, float* y, int64_t size) {
   const Vec lowest = splat(-std::numeric_limits<float>::infinity());
   const auto logits = [&](int64_t i) { return hn::IfThenElse(first_lanes(size - i), load(x + i), lowest); };
@@ -120,7 +129,10 @@ HWY_EXPORT(unary_span);
 HWY_EXPORT(softmax_row);
 
 void CpuBackend::unary(Unary code, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::unary(code, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::unary(code, x, y);
+    return;
+  }
   parallel_for(x.size(), code > Unary::relu ? 4 : 1, [&](Share share) {
     HWY_DYNAMIC_DISPATCH(unary_span)
     (code, x.as<float>() + share.begin, y.as<float>() + share.begin, share.end - share.begin);
@@ -128,7 +140,10 @@ void CpuBackend::unary(Unary code, In x, Out y) {
 }
 
 void CpuBackend::softmax(bool take_log, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::softmax(take_log, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::softmax(take_log, x, y);
+    return;
+  }
   const int64_t size = x.shape()[-1];
   parallel_for(x.size() / size, 4 * size + 64, [&](Share share) {
     for (int64_t row = share.begin; row < share.end; ++row) {

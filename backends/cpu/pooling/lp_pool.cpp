@@ -20,6 +20,8 @@ using Doubles = hn::ScalableTag<double>;
 using HalfFloats = hn::Rebind<float, Doubles>;
 using Wide = hn::Vec<Doubles>;
 constexpr int64_t wide_lanes = hn::MaxLanes(Doubles());
+/// exp of this and of its negative are still normal doubles.
+constexpr double wide_exp_limit = 700;
 
 HWY_INLINE Wide wide(double value) { return hn::Set(Doubles(), value); }
 HWY_INLINE Wide load_wide(const float* from) { return hn::PromoteTo(Doubles(), hn::LoadU(HalfFloats(), from)); }
@@ -33,7 +35,8 @@ HWY_INLINE Wide raised(Wide base, double exponent) {
   if (exponent == 0.5) return hn::Sqrt(base);
   if (exponent == 0) return hn::IfThenZeroElse(is_zero, wide(1));
   const Wide logarithm = hn::Log(Doubles(), hn::IfThenElse(is_zero, wide(1), base)) * wide(exponent);
-  return hn::IfThenZeroElse(is_zero, hn::Exp(Doubles(), hn::Min(hn::Max(logarithm, wide(-700)), wide(700))));
+  return hn::IfThenZeroElse(
+      is_zero, hn::Exp(Doubles(), hn::Min(hn::Max(logarithm, wide(-wide_exp_limit)), wide(wide_exp_limit))));
 }
 
 /// The windows of one run of outputs.
@@ -68,7 +71,8 @@ struct RunWindows {
   HWY_INLINE void add_to_tap(Wide terms, int64_t tap, double* row) const {
     if (run.kind == Run::Kind::dense && run.count == wide_lanes) {
       double* target = row + offset(0, tap);
-      return hn::StoreU(hn::LoadU(Doubles(), target) + terms, Doubles(), target);
+      hn::StoreU(hn::LoadU(Doubles(), target) + terms, Doubles(), target);
+      return;
     }
     double each[wide_lanes];
     hn::StoreU(terms, Doubles(), each);
@@ -77,6 +81,8 @@ struct RunWindows {
     }
   }
 
+  /// largest * (sum of (|x| / largest)^power)^(1 / power) for each lane. A largest magnitude of 0, infinity or NaN is
+  /// the result itself.
   HWY_INLINE Wide norms(double power) const {
     Wide total = wide(0);
     if (power == 1 || power == 2) {  // Float64 holds the square of any float32.
@@ -87,13 +93,13 @@ struct RunWindows {
     for_each_tap([&](int64_t /*row*/, int64_t /*tap*/, Wide x) {
       largest = hn::IfThenElse(hn::AndNot(hn::Le(hn::Abs(x), largest), hn::Eq(largest, largest)), hn::Abs(x), largest);
     });
-    const auto is_ordinary =
+    const auto is_finite_positive =
         hn::And(hn::Gt(largest, wide(0)), hn::Lt(largest, wide(std::numeric_limits<double>::max())));
-    const Wide divisor = hn::IfThenElse(is_ordinary, largest, wide(1));
+    const Wide divisor = hn::IfThenElse(is_finite_positive, largest, wide(1));
     for_each_tap([&](int64_t /*row*/, int64_t /*tap*/, Wide x) {
-      total = total + raised(hn::IfThenElseZero(is_ordinary, hn::Abs(x) / divisor), power);
+      total = total + raised(hn::IfThenElseZero(is_finite_positive, hn::Abs(x) / divisor), power);
     });
-    return hn::IfThenElse(is_ordinary, largest * raised(total, 1 / power), largest);
+    return hn::IfThenElse(is_finite_positive, largest * raised(total, 1 / power), largest);
   }
 };
 
@@ -111,6 +117,7 @@ void lp_pool(const PoolGeometry& g, double power, const float* x, float* y) {
   });
 }
 
+/// dx = the sum over the windows that hold x of dy * sign(x) * (|x| / norm)^(power - 1).
 void lp_pool_gradient(const PoolGeometry& g, double power, const float* x, const float* dy, float* dx) {
   const RowTable table(g.axes[2], g.channels, wide_lanes, false);
   const int64_t sample_length = g.input_cells() * g.channels;
@@ -126,8 +133,8 @@ void lp_pool_gradient(const PoolGeometry& g, double power, const float* x, const
           const Wide inverse = wide(1) / norm;
           windows.for_each_tap([&](int64_t row, int64_t tap, Wide value) {
             // A high power would magnify the rounding of the inverse.
-            const Wide part = power <= 3 ? hn::Abs(value) * inverse : hn::Abs(value) / norm;
-            const Wide ratio = hn::IfThenZeroElse(hn::Eq(value, wide(0)), part);
+            const Wide quotient = power <= 3 ? hn::Abs(value) * inverse : hn::Abs(value) / norm;
+            const Wide ratio = hn::IfThenZeroElse(hn::Eq(value, wide(0)), quotient);
             const Wide slope = hn::IfThenElse(hn::Eq(ratio, ratio), raised(ratio, power - 1), ratio);
             windows.add_to_tap(hn::CopySign(slope, value) * upstream, tap, &sums[row]);
           });
@@ -148,12 +155,18 @@ HWY_EXPORT(lp_pool);
 HWY_EXPORT(lp_pool_gradient);
 
 void CpuBackend::lp_pool(const PoolGeometry& geometry, double power, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::lp_pool(geometry, power, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::lp_pool(geometry, power, x, y);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(lp_pool)(geometry, power, x.as<float>(), y.as<float>());
 }
 
 void CpuBackend::lp_pool_gradient(const PoolGeometry& geometry, double power, In x, In dy, Out dx) {
-  if (x.dtype != DType::float32) return Backend::lp_pool_gradient(geometry, power, x, dy, dx);
+  if (x.dtype != DType::float32) {
+    Backend::lp_pool_gradient(geometry, power, x, dy, dx);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(lp_pool_gradient)(geometry, power, x.as<float>(), dy.as<float>(), dx.as<float>());
 }
 

@@ -1,6 +1,12 @@
 // The horizontal pass of pooling, for any reduction whose result does not depend on the order of its taps.
 //
-// A Row offers Value, at, gather, none, merge, merge_first, merge_if and Spill; see SumRow for the plainest one.
+// A Row is one folded input row with its reduction. SumRow is the plainest. It offers:
+//
+//   Value                 a vector of partial results
+//   at(offset)            loads neighbouring elements, and gather(offsets) one for each lane
+//   merge(a, b)           the reduction, and none() the value of an empty window
+//   merge_first(mask, b)  starts the lanes in the mask, and merge_if(mask, a, b) continues them
+//   Spill                 stores a Value, so that its lanes can be read as a Row
 
 #if defined(TARN_CPU_ROW_POOL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TARN_CPU_ROW_POOL_INL
@@ -58,7 +64,9 @@ HWY_INLINE typename Row::Value merge_gathered(const Row& row, const RowTable& ta
   return total;
 }
 
-/// Stepping by a multiple of the channel count keeps each lane on one channel.
+/// Reduces one long window of few channels. Stepping by a multiple of the channel count keeps each lane on one channel.
+/// With 8 lanes and 3 channels, each step takes in 2 pixels. The 2 partial results are then merged, and last any pixel
+/// that is left over.
 template <class Row>
 HWY_INLINE typename Row::Value merge_along(const Row& row, int64_t channels, const Run& run) {
   const int64_t pixels = lanes / channels;
@@ -90,7 +98,11 @@ template <class Fold>
 HWY_INLINE void in_row_groups(int64_t count, const Fold& fold) {
   for (int64_t first = 0; first < count; first += 4) {
     const auto group = [&](auto size) {
-      first == 0 ? fold(first, size, std::true_type()) : fold(first, size, std::false_type());
+      if (first == 0) {
+        fold(first, size, std::true_type());
+      } else {
+        fold(first, size, std::false_type());
+      }
     };
     switch (count - first) {
       case 1: group(std::integral_constant<int, 1>()); break;

@@ -6,10 +6,12 @@
 namespace tarn::cpu {
 namespace {
 
+/// So few channels would leave most of a vector idle, so their runs span several pixels.
 constexpr int64_t most_narrow_channels = 4;
 /// From this many taps on, reading along a window repays folding the lanes at its end.
 constexpr int64_t long_window = 96;
 
+/// Runs across the channels of one output pixel.
 void add_pixel_runs(RowTable& table, const PoolAxis& axis, int64_t lanes, Run::Kind kind) {
   for (int64_t pixel = 0; pixel < axis.output_size(); ++pixel) {
     const Window& window = axis.windows[pixel];
@@ -20,6 +22,7 @@ void add_pixel_runs(RowTable& table, const PoolAxis& axis, int64_t lanes, Run::K
   }
 }
 
+/// Runs across several output pixels. Unused lanes repeat the last output, so that they read valid memory.
 void add_row_runs(RowTable& table, const PoolAxis& axis, int64_t lanes) {
   std::vector<int32_t> firsts(lanes);
   std::vector<int32_t> counts(lanes);
@@ -67,10 +70,10 @@ PoolAxis transposed(const PoolAxis& axis) {
   PoolAxis result{axis.output_size(), 1, std::vector<Window>(axis.input_size)};
   int64_t first = 0;
   int64_t last = 0;
-  for (int64_t cell = 0; cell < axis.input_size; ++cell) {
-    while (last < axis.output_size() && axis.windows[last].start <= cell) ++last;
-    while (first < last && axis.windows[first].start + axis.windows[first].count <= cell) ++first;
-    result.windows[cell] = {first < last ? first : 0, last - first, 1};
+  for (int64_t input = 0; input < axis.input_size; ++input) {
+    while (last < axis.output_size() && axis.windows[last].start <= input) ++last;
+    while (first < last && axis.windows[first].start + axis.windows[first].count <= input) ++first;
+    result.windows[input] = {first < last ? first : 0, last - first, 1};
   }
   return result;
 }
@@ -93,9 +96,14 @@ void for_each_row_window(const PoolGeometry& geometry, int64_t begin, int64_t en
       for (int64_t j = 0; j < h.count; ++j) window.rows[i * h.count + j] = top + j * height.step;
     }
     visit(window);
-    if (++y < height.output_size()) continue;
+    ++y;
+    if (y < height.output_size()) continue;
     y = 0;
-    if (++z == depth.output_size()) z = 0, ++window.sample;
+    ++z;
+    if (z == depth.output_size()) {
+      z = 0;
+      ++window.sample;
+    }
   }
 }
 

@@ -16,27 +16,39 @@ struct Run {
     gathered,  ///< Each lane has its own first tap and count, in the tables from `source` on.
     along      ///< One long window of few channels, read in whole vectors along the row from `source` on.
   };
-  int64_t target = 0;
+  int64_t target = 0;  ///< The offset of the first output in its row.
   int64_t source = 0;
-  int64_t taps = 0;  ///< The most that any lane has.
-  int32_t count = 0;
+  int64_t taps = 0;   ///< The most that any lane has.
+  int32_t count = 0;  ///< The lanes in use.
   Kind kind = Kind::dense;
 };
 
+/// The vectors that make up one output row, and where each reads. A row is (width, channels), flattened.
+///
+/// With 4 lanes, 2 channels (a and b) and windows of 2 at stride 2:
+///
+///     offset   0   1   2   3   4   5   6   7
+///     input    a0  b0  a1  b1  a2  b2  a3  b3
+///     output   f(a0, a1)  f(b0, b1)  f(a2, a3)  f(b2, b3)
+///
+/// One run makes these four outputs. Its lanes' first taps are at {0, 1, 4, 5}, and each second tap is `tap_step` = 2
+/// further on, so the run is gathered. At stride 1 the first taps are at {0, 1, 2, 3}, which one load reads, so the run
+/// is dense. With more than four channels, a run stays within one pixel and is always dense.
 struct RowTable {
   /// Many channels get runs across the channels of one pixel; up to four get runs across pixels.
   RowTable(const PoolAxis& axis, int64_t channel_count, int64_t lanes, bool reads_along = true);
 
   int64_t channels;
-  int64_t tap_step;
+  int64_t tap_step;  ///< These three count floats.
   int64_t input_length;
   int64_t output_length;
   std::vector<Run> runs;
-  std::vector<int32_t> first_taps;
+  std::vector<int32_t> first_taps;  ///< These two have one entry for each lane of each gathered run.
   std::vector<int32_t> tap_counts;
 };
 
-/// For each input cell, the outputs whose windows hold it; there may be none. The step must be 1.
+/// For each input position, the outputs whose windows hold it; there may be none. The step must be 1.
+/// Windows [0, 3) and [2, 5) give output 0 for inputs 0 and 1, both for input 2, and output 1 for inputs 3 and 4.
 PoolAxis transposed(const PoolAxis& axis);
 
 /// The input rows under one output row.

@@ -34,12 +34,16 @@ void sum_rows(const float* sample, std::span<const int64_t> rows, int64_t length
     const Scratch<float> second(length + lanes);
     sum_rows(sample, rows.first(rows.size() / 2), length, weight, total);
     sum_rows(sample, rows.subspan(rows.size() / 2), length, weight, second.data());
-    return fill_vectors(total, 0, length, [&](int64_t i) { return load(total + i) + load(&second[i]); });
+    fill_vectors(total, 0, length, [&](int64_t i) { return load(total + i) + load(&second[i]); });
+    return;
   }
   in_row_groups(std::ssize(rows), [&](int64_t first, auto size, auto is_first) {
     const float* sources[size];
     Vec weights[size];
-    for (int r = 0; r < size; ++r) sources[r] = sample + rows[first + r] * length, weights[r] = weight(rows[first + r]);
+    for (int r = 0; r < size; ++r) {
+      sources[r] = sample + rows[first + r] * length;
+      weights[r] = weight(rows[first + r]);
+    }
     float* const sums = total;
     for (int64_t i = 0, end = length; i < end; i += lanes) {
       Vec sum = load(sources[0] + i) * weights[0];
@@ -50,8 +54,9 @@ void sum_rows(const float* sample, std::span<const int64_t> rows, int64_t length
 }
 
 void fill_divisors(const PoolAxis& axis, int64_t channels, float* divisors) {
-  for (const Window& window : axis.windows)
+  for (const Window& window : axis.windows) {
     divisors = std::fill_n(divisors, channels, static_cast<float>(window.divisor));
+  }
 }
 
 /// If one window holds all of a one-channel plane, its divisor, and otherwise 0. Such a plane is one run of memory,
@@ -65,26 +70,31 @@ float whole_plane_divisor(const PoolGeometry& g) {
   return static_cast<float>(divisor);
 }
 
-void average_planes(int64_t count, int64_t cells, float divisor, const float* x, float* y) {
-  parallel_for(count, cells, [&](Share share) {
+void average_planes(int64_t count, int64_t plane_size, float divisor, const float* x, float* y) {
+  parallel_for(count, plane_size, [&](Share share) {
     for (int64_t i = share.begin; i < share.end; ++i) {
-      const SumRow plane{x + i * cells};
-      const Vec whole = merge_dense(plane, 0, lanes, cells / lanes);
-      y[i] = lane_sum(SumRow::merge_if(first_lanes(cells % lanes), whole, plane.at(cells / lanes * lanes))) / divisor;
+      const SumRow plane{x + i * plane_size};
+      const Vec whole = merge_dense(plane, 0, lanes, plane_size / lanes);
+      y[i] = lane_sum(SumRow::merge_if(first_lanes(plane_size % lanes), whole, plane.at(plane_size / lanes * lanes))) /
+             divisor;
     }
   });
 }
 
-void spread_over_planes(int64_t count, int64_t cells, float divisor, const float* dy, float* dx) {
-  parallel_for(count, cells, [&](Share share) {
-    for (int64_t i = share.begin; i < share.end; ++i)
-      fill_vectors(dx + i * cells, 0, cells, [value = splat(dy[i] / divisor)](int64_t /*cell*/) { return value; });
+void spread_over_planes(int64_t count, int64_t plane_size, float divisor, const float* dy, float* dx) {
+  parallel_for(count, plane_size, [&](Share share) {
+    for (int64_t i = share.begin; i < share.end; ++i) {
+      fill_vectors(dx + i * plane_size, 0, plane_size,
+                   [value = splat(dy[i] / divisor)](int64_t /*offset*/) { return value; });
+    }
   });
 }
 
 void average_pool(const PoolGeometry& g, const float* x, float* y) {
-  if (const float divisor = whole_plane_divisor(g); divisor != 0)
-    return average_planes(g.batch, g.input_cells(), divisor, x, y);
+  if (const float divisor = whole_plane_divisor(g); divisor != 0) {
+    average_planes(g.batch, g.input_cells(), divisor, x, y);
+    return;
+  }
   const RowTable table(g.axes[2], g.channels, lanes);
   const Scratch<float> divisors(table.output_length, 1.0F);
   fill_divisors(g.axes[2], g.channels, divisors.data());
@@ -109,21 +119,26 @@ void average_pool(const PoolGeometry& g, const float* x, float* y) {
 }
 
 void average_pool_gradient(const PoolGeometry& g, const float* dy, float* dx) {
-  if (const float divisor = whole_plane_divisor(g); divisor != 0)
-    return spread_over_planes(g.batch, g.input_cells(), divisor, dy, dx);
-  const PoolGeometry back{g.batch, g.channels, {transposed(g.axes[0]), transposed(g.axes[1]), transposed(g.axes[2])}};
-  const RowTable table(back.axes[2], g.channels, lanes);
-  const Scratch<float> shares(table.input_length, 1.0F);
-  fill_divisors(g.axes[2], g.channels, shares.data());
-  fill_vectors(shares.data(), 0, table.input_length, [&](int64_t i) { return splat(1) / load(&shares[i]); });
-  std::vector<float> row_shares;
-  for_each_row_window(g, 0, output_rows(g),
-                      [&](const RowWindow& window) { row_shares.push_back(static_cast<float>(1 / window.divisor)); });
+  if (const float divisor = whole_plane_divisor(g); divisor != 0) {
+    spread_over_planes(g.batch, g.input_cells(), divisor, dy, dx);
+    return;
+  }
+  const PoolGeometry transposed_geometry{
+      g.batch, g.channels, {transposed(g.axes[0]), transposed(g.axes[1]), transposed(g.axes[2])}};
+  const RowTable table(transposed_geometry.axes[2], g.channels, lanes);
+  const Scratch<float> inverse_divisors(table.input_length, 1.0F);
+  fill_divisors(g.axes[2], g.channels, inverse_divisors.data());
+  fill_vectors(inverse_divisors.data(), 0, table.input_length,
+               [&](int64_t i) { return splat(1) / load(&inverse_divisors[i]); });
+  std::vector<float> inverse_row_divisors;
+  for_each_row_window(g, 0, output_rows(g), [&](const RowWindow& window) {
+    inverse_row_divisors.push_back(static_cast<float>(1 / window.divisor));
+  });
 
   parallel_for(g.batch * input_rows(g), sample_cost(g) / input_rows(g), [&](Share share) {
     const Scratch<float> folded(table.input_length + lanes, 0.0F);
     RowWindow previous{.sample = -1, .rows = {}};
-    for_each_row_window(back, share.begin, share.end, [&](const RowWindow& window) {
+    for_each_row_window(transposed_geometry, share.begin, share.end, [&](const RowWindow& window) {
       float* result = dx + window.output_row * table.output_length;
       if (window.rows.empty()) {
         std::fill_n(result, table.output_length, 0.0F);
@@ -134,9 +149,9 @@ void average_pool_gradient(const PoolGeometry& g, const float* dy, float* dx) {
         float* sums = folded.data();
         sum_rows(
             dy + window.sample * g.output_cells() * g.channels, window.rows, table.input_length,
-            [&](int64_t row) { return splat(row_shares[row]); }, sums);
+            [&](int64_t row) { return splat(inverse_row_divisors[row]); }, sums);
         fill_vectors(sums, 0, table.input_length,
-                     [sums, across = shares.data()](int64_t i) { return load(sums + i) * load(across + i); });
+                     [sums, across = inverse_divisors.data()](int64_t i) { return load(sums + i) * load(across + i); });
         pool_row(SumRow{sums}, table,
                  [result](const Run& run, Vec sum) { store(sum, result + run.target, run.count); });
         previous = window;
@@ -155,12 +170,18 @@ HWY_EXPORT(average_pool);
 HWY_EXPORT(average_pool_gradient);
 
 void CpuBackend::average_pool(const PoolGeometry& geometry, In x, Out y) {
-  if (x.dtype != DType::float32) return Backend::average_pool(geometry, x, y);
+  if (x.dtype != DType::float32) {
+    Backend::average_pool(geometry, x, y);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(average_pool)(geometry, x.as<float>(), y.as<float>());
 }
 
 void CpuBackend::average_pool_gradient(const PoolGeometry& geometry, In dy, Out dx) {
-  if (dy.dtype != DType::float32) return Backend::average_pool_gradient(geometry, dy, dx);
+  if (dy.dtype != DType::float32) {
+    Backend::average_pool_gradient(geometry, dy, dx);
+    return;
+  }
   HWY_DYNAMIC_DISPATCH(average_pool_gradient)(geometry, dy.as<float>(), dx.as<float>());
 }
 

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <mutex>
 #include <unordered_map>
-#include <utility>
 
 #include "backends/core/buffer.hpp"
 #include "backends/cpu/runtime/cpu_backend.hpp"
@@ -24,24 +23,25 @@ constexpr bool keeps_blocks = true;
 constexpr int64_t huge_page = int64_t{2} << 20;
 constexpr int64_t least_cache_limit = int64_t{16} << 20;
 
-/// Four sizes per doubling.
+/// Rounds up to one of four sizes per doubling, such as 1024, 1280, 1536 and 1792, so that near sizes share blocks.
 int64_t size_class(int64_t bytes) {
   const int64_t needed = bytes + readable_slack;
   if (!keeps_blocks) return needed;
-  return round_up(needed, std::max<int64_t>(64, std::bit_floor(static_cast<uint64_t>(needed)) / 4));
+  return round_up(needed, std::max<int64_t>(cache_line_bytes, std::bit_floor(static_cast<uint64_t>(needed)) / 4));
 }
 
 /// Null if there is no room.
 void* fresh_block(int64_t size) {
   const bool is_huge = size >= huge_page;
   void* data = nullptr;
-  if (posix_memalign(&data, is_huge ? huge_page : 64, size) != 0) return nullptr;
+  if (posix_memalign(&data, is_huge ? huge_page : cache_line_bytes, size) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
   if (is_huge) madvise(data, size / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
   return data;
 }
 
+/// A caching allocator, with one free list for each size class.
 class BlockCache {
  public:
   ~BlockCache() { free_idle(); }
@@ -68,7 +68,10 @@ class BlockCache {
 
   void give(void* data, int64_t bytes) noexcept {
     const int64_t size = size_class(bytes);
-    if (!keeps_blocks) return std::free(data);
+    if (!keeps_blocks) {
+      std::free(data);
+      return;
+    }
     const std::lock_guard lock(mutex_);
     void*& head = idle_.find(size)->second;
     next_of(data) = head;
@@ -83,14 +86,21 @@ class BlockCache {
 
   void* make_block(int64_t size) {
     void* data = fresh_block(size);
-    if (data == nullptr && keeps_blocks) free_idle(), data = fresh_block(size);
+    if (data == nullptr && keeps_blocks) {
+      free_idle();
+      data = fresh_block(size);
+    }
     if (data == nullptr) fail("out of memory: could not allocate {} bytes", size);
     return data;
   }
 
   void free_idle() {
     for (auto& entry : idle_) {
-      while (entry.second != nullptr) std::free(std::exchange(entry.second, next_of(entry.second)));
+      while (entry.second != nullptr) {
+        void* block = entry.second;
+        entry.second = next_of(block);
+        std::free(block);
+      }
     }
     idle_bytes_ = 0;
   }
@@ -117,9 +127,10 @@ thread_local BlockCache scratch_cache;
 }  // namespace
 
 void* allocate_scratch(int64_t bytes) {
-  if (bytes > machine_memory())
+  if (bytes > machine_memory()) {
     fail("a kernel needs {:.3g} GB to work in, which is more than the machine's memory",
          1e-9 * static_cast<double>(bytes));
+  }
   return scratch_cache.take(bytes);
 }
 void release_scratch(void* data, int64_t bytes) noexcept { scratch_cache.give(data, bytes); }

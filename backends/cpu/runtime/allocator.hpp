@@ -8,10 +8,14 @@
 
 namespace tarn::cpu {
 
+inline constexpr int64_t cache_line_bytes = 64;
+/// Also the lanes of the widest vector, so it is a multiple of every instruction set's lanes.
+inline constexpr int64_t cache_line_floats = cache_line_bytes / sizeof(float);
+
 /// Every block can be read this far past its end. Kernels load whole vectors, and mask only their stores.
 inline constexpr int64_t readable_slack = 64;
 
-/// Aligned to 64 bytes. Released blocks are kept and handed out again, newest first, while they are still in cache.
+/// Aligned to a cache line. Released blocks are kept and handed out again, newest first, while they are still in cache.
 /// Each thread has its own blocks, so they stay in its core's cache; it must release what it allocates.
 void* allocate_scratch(int64_t bytes);
 void release_scratch(void* data, int64_t bytes) noexcept;

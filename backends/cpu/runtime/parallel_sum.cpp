@@ -9,7 +9,8 @@ namespace tarn::cpu {
 
 void parallel_sum(int64_t count, int64_t cost, float* total, int64_t size, FunctionRef<Share, float*> work) {
   const int parts = part_count(count, cost);
-  const int64_t pitch = round_up(size, 16) + 16;  // Whole cache lines, and room for a last vector to be read.
+  // Whole cache lines, and room for a last vector to be read.
+  const int64_t pitch = round_up(size, cache_line_floats) + cache_line_floats;
   const Scratch<float> partial((parts - 1) * pitch);
   parallel_parts(parts, count, [&](Share share) {
     float* sums = share.part == 0 ? total : &partial[(share.part - 1) * pitch];

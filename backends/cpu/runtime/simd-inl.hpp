@@ -58,9 +58,12 @@ HWY_INLINE void store(V v, T* to) {
 /// Writes the first `count` lanes, or all if there are fewer, and touches nothing beyond them.
 template <class V, class T>
 HWY_INLINE void store(V v, T* to, int64_t count) {
-  if (HWY_LIKELY(count >= lanes)) return store(v, to);
+  if (HWY_LIKELY(count >= lanes)) {
+    store(v, to);
+    return;
+  }
 #if HWY_TARGET > HWY_AVX3
-  // AVX2 has masked stores too, but on AMD's cores they are slower than these pieces.
+  // AVX2 has masked stores too, but on AMD's cores they are slower than plain ones: 7 lanes go as 4, 2 and 1.
   T buffer[lanes];
   store(v, buffer);
   const T* from = buffer;
@@ -68,7 +71,8 @@ HWY_INLINE void store(V v, T* to, int64_t count) {
   for (int64_t piece = lanes / 2; piece > 0; piece /= 2) {
     if ((count & piece) == 0) continue;
     std::memcpy(to, from, piece * sizeof(T));
-    to += piece, from += piece;
+    to += piece;
+    from += piece;
   }
 #else
   hn::BlendedStore(v, hn::FirstN(hn::ScalableTag<T>(), count), hn::ScalableTag<T>(), to);

@@ -6,7 +6,10 @@
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the declarations are NVIDIA's.
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "an invalid argument"; }
-cublasStatus_t cublasCreate(cublasHandle_t* handle) { return *handle = nullptr, CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  *handle = nullptr;
+  return CUBLAS_STATUS_SUCCESS;
+}
 cublasStatus_t cublasSetStream(cublasHandle_t /*handle*/, cudaStream_t /*stream*/) { return CUBLAS_STATUS_SUCCESS; }
 cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t /*mode*/) { return CUBLAS_STATUS_SUCCESS; }
 
@@ -20,8 +23,9 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t /*handle*/, cublasOperat
                                          int m, int n, int k, const float* alpha, const float* a, int a_pitch,
                                          long long a_stride, const float* b, int b_pitch, long long b_stride,
                                          const float* beta, float* c, int c_pitch, long long c_stride, int count) {
-  if (a_pitch < (a_op == CUBLAS_OP_N ? m : k) || b_pitch < (b_op == CUBLAS_OP_N ? k : n) || c_pitch < m)
+  if (a_pitch < (a_op == CUBLAS_OP_N ? m : k) || b_pitch < (b_op == CUBLAS_OP_N ? k : n) || c_pitch < m) {
     return CUBLAS_STATUS_INVALID_VALUE;
+  }
   tarn::cuda::host::enqueue([=, scale = *alpha, kept = *beta] {
     for (int64_t item = 0; item < int64_t{count} * n * m; ++item) {
       const int64_t i = item % m;

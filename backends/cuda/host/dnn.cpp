@@ -81,8 +81,9 @@ std::optional<Problem> read_back(cudnnTensorDescriptor_t x, cudnnFilterDescripto
       cudnnGetConvolutionGroupCount(conv, &p.groups),
       cudnnGetConvolutionNdForwardOutputDim(conv, x, w, p.x.rank, expected.data())};
   if (std::count(statuses.begin(), statuses.end(), CUDNN_STATUS_SUCCESS) < std::ssize(statuses) ||
-      std::count(types.begin(), types.end(), CUDNN_DATA_FLOAT) < 4)
+      std::count(types.begin(), types.end(), CUDNN_DATA_FLOAT) < 4) {
     return {};
+  }
   if (p.x.rank == 4) {
     for (Numbers* sizes : {&p.x.sizes, &p.y.sizes, &p.w.sizes, &expected}) (*sizes)[4] = 1;
     p.pads[2] = 0;
@@ -121,8 +122,9 @@ cudnnStatus_t compute(const std::optional<Problem>& problem, int algorithm, void
         std::vector<double> sums((p.*which).size());
         p.for_each_product([&](int64_t x, int64_t w, int64_t y) { add(sums.data(), x, w, y); });
         auto* values = static_cast<float*>(result);
-        for (size_t i = 0; i < sums.size(); ++i)
+        for (size_t i = 0; i < sums.size(); ++i) {
           values[i] = static_cast<float>(scale * sums[i] + (kept == 0 ? 0 : kept * values[i]));
+        }
       });
   return CUDNN_STATUS_SUCCESS;
 }
@@ -137,7 +139,10 @@ using Conv = cudnnConvolutionDescriptor_t;
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the declarations are NVIDIA's.
-cudnnStatus_t cudnnCreate(Handle* handle) { return *handle = nullptr, CUDNN_STATUS_SUCCESS; }
+cudnnStatus_t cudnnCreate(Handle* handle) {
+  *handle = nullptr;
+  return CUDNN_STATUS_SUCCESS;
+}
 cudnnStatus_t cudnnSetStream(Handle, cudaStream_t) { return CUDNN_STATUS_SUCCESS; }
 
 cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(Handle, Image, Filter, Conv, Image, int, int* count,
@@ -155,15 +160,18 @@ cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(Handle, Image, Image
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(Handle, Image, Filter, Conv, Image, cudnnConvolutionFwdAlgo_t,
                                                       size_t* bytes) {
-  return *bytes = workspace_bytes, CUDNN_STATUS_SUCCESS;
+  *bytes = workspace_bytes;
+  return CUDNN_STATUS_SUCCESS;
 }
 cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(Handle, Filter, Image, Conv, Image,
                                                            cudnnConvolutionBwdDataAlgo_t, size_t* bytes) {
-  return *bytes = workspace_bytes, CUDNN_STATUS_SUCCESS;
+  *bytes = workspace_bytes;
+  return CUDNN_STATUS_SUCCESS;
 }
 cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(Handle, Image, Image, Conv, Filter,
                                                              cudnnConvolutionBwdFilterAlgo_t, size_t* bytes) {
-  return *bytes = workspace_bytes, CUDNN_STATUS_SUCCESS;
+  *bytes = workspace_bytes;
+  return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnConvolutionForward(Handle, const void* alpha, Image x_form, const void* x, Filter w_form,

@@ -15,7 +15,7 @@ using Work = std::vector<std::function<void()>>;
 
 struct CUgraph_st {
   Work work;
-  bool is_spoilt = false;
+  bool is_invalidated = false;
 };
 struct CUgraphExec_st {
   std::shared_ptr<const Work> work;
@@ -34,7 +34,10 @@ struct Stream {
   std::unique_ptr<CUgraph_st> recording;
 
   void run_until(int64_t position) {
-    for (; done < position; ++done, pending.pop_front()) pending.front()();
+    for (; done < position; ++done) {
+      pending.front()();
+      pending.pop_front();
+    }
   }
   int64_t end() const { return done + std::ssize(pending); }
 };
@@ -45,9 +48,9 @@ Stream& only_stream() {
   return *instance;
 }
 
-/// A call that may not happen during recording also spoils the recording.
+/// A call that may not happen during recording also invalidates the recording.
 bool is_forbidden() {
-  if (only_stream().recording) only_stream().recording->is_spoilt = true;
+  if (only_stream().recording) only_stream().recording->is_invalidated = true;
   return only_stream().recording != nullptr;
 }
 
@@ -58,7 +61,10 @@ namespace tarn::cuda::host {
 void enqueue(std::function<void()> work) {
   constexpr int64_t longest_queue = 64;
   Stream& stream = only_stream();
-  if (stream.recording) return stream.recording->work.push_back(std::move(work));
+  if (stream.recording) {
+    stream.recording->work.push_back(std::move(work));
+    return;
+  }
   stream.pending.push_back(std::move(work));
   stream.run_until(stream.end() - longest_queue);
 }
@@ -80,20 +86,27 @@ const char* cudaGetErrorString(cudaError_t error) {
              : "an invalid argument";
 }
 
-cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
-cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = 1;
+  return cudaSuccess;
+}
+cudaError_t cudaGetDevice(int* device) {
+  *device = 0;
+  return cudaSuccess;
+}
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* facts, int /*device*/) {
-  std::strcpy(facts->name, "The CUDA backend on the host, for tests");
-  facts->major = 7;
-  facts->minor = 5;
-  facts->totalGlobalMem = memory_bytes;
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  std::strcpy(properties->name, "The CUDA backend on the host, for tests");
+  properties->major = 7;
+  properties->minor = 5;
+  properties->totalGlobalMem = memory_bytes;
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  return *stream = nullptr, cudaSuccess;
+  *stream = nullptr;
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
@@ -103,10 +116,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  return *event = new CUevent_st, cudaSuccess;
+  *event = new CUevent_st;
+  return cudaSuccess;
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
-  return event->position = only_stream().end(), cudaSuccess;
+  event->position = only_stream().end();
+  return cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
@@ -116,7 +131,8 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* /*properties*/) {
-  return *pool = nullptr, cudaSuccess;
+  *pool = nullptr;
+  return cudaSuccess;
 }
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, cudaMemPoolAttr /*attribute*/, void* /*value*/) {
   return cudaSuccess;
@@ -155,7 +171,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t /*stream*/, cudaStreamCaptureMod
 
 cudaError_t cudaStreamEndCapture(cudaStream_t /*stream*/, cudaGraph_t* graph) {
   std::unique_ptr<CUgraph_st> recorded = std::move(only_stream().recording);
-  if (!recorded || recorded->is_spoilt) return cudaErrorStreamCaptureInvalidated;
+  if (!recorded || recorded->is_invalidated) return cudaErrorStreamCaptureInvalidated;
   *graph = recorded.release();
   return cudaSuccess;
 }
@@ -173,6 +189,12 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t launchable, cudaStream_t /*stream*/)
   return cudaSuccess;
 }
 
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return delete graph, cudaSuccess; }
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t launchable) { return delete launchable, cudaSuccess; }
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t launchable) {
+  delete launchable;
+  return cudaSuccess;
+}
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

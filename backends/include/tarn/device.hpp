@@ -16,15 +16,18 @@ class Device {
  public:
   /// The default device.
   Device();
+  /// An unknown name is an error that lists the known ones.
   Device(const std::string& name);
   Device(const char* name) : Device(std::string(name)) {}
 
   /// The device whose memory is the program's own, where files are read and results are shown.
   static Device host();
 
+  /// Such as "cpu" or "cuda:1".
   std::string name() const;
   /// A line for people, with the instruction set in use.
   std::string description() const;
+  /// The device's memory and kernels, which live as long as the process.
   Backend& backend() const { return *backend_; }
 
   friend bool operator==(const Device&, const Device&) = default;
@@ -47,6 +50,7 @@ Device load_plugin(const std::string& path);
 
 /// The threads that the cpu backend may use; at the start, OpenMP's default. OpenMP's own settings stay as they are.
 void set_thread_count(int count);
+/// The number that was set, or else OpenMP's default.
 int thread_count();
 
 /// This process's number, from 0, and the number of processes in the job.

@@ -36,10 +36,12 @@ constexpr const DTypeInfo& dtype_info(DType dtype) { return dtype_table.at(stati
 
 /// The bytes of one element.
 inline int64_t size_of(DType dtype) { return dtype_info(dtype).bytes; }
+/// The NumPy name, such as "float32".
 inline std::string_view to_string(DType dtype) { return dtype_info(dtype).name; }
 /// The type with a NumPy name such as "float32" or "bool".
 DType dtype_named(std::string_view name);
 
+/// Whether the type is float32 or float64.
 constexpr bool is_floating(DType dtype) { return dtype_info(dtype).is_floating; }
 
 /// The type in which an op on these two computes. As in Keras, an integer with a float gives that float.
@@ -47,10 +49,12 @@ constexpr DType promote_types(DType a, DType b) {
   return dtype_info(a).promotion_rank >= dtype_info(b).promotion_rank ? a : b;
 }
 
+/// A C++ type that a tensor can hold.
 template <class T>
 concept Element = std::same_as<T, bool> || std::same_as<T, std::uint8_t> || std::same_as<T, std::int32_t> ||
     std::same_as<T, std::int64_t> || std::same_as<T, float> || std::same_as<T, double>;
 
+/// The DType of a C++ type: `dtype_of<float>` is `DType::float32`.
 template <Element T>
 constexpr DType dtype_of = std::same_as<T, bool>           ? DType::boolean
                            : std::same_as<T, std::uint8_t> ? DType::uint8

@@ -1,6 +1,7 @@
 #pragma once
 
-// What kernels are told about their operands. Sizes and offsets count elements.
+// What kernels are told about their operands. Sizes and offsets count elements. In names, a cell is one spatial
+// position (a pixel or a voxel), and a tap is one position of a kernel or window.
 
 #include <tarn/shape.hpp>
 
@@ -9,7 +10,7 @@
 
 namespace tarn {
 
-/// The input cells that one output reads along one axis. Padding is already cut off.
+/// The input positions that one output reads along one axis, without any that lie in the padding.
 struct Window {
   int64_t start = 0;
   int64_t count = 1;
@@ -18,9 +19,14 @@ struct Window {
   friend bool operator==(const Window&, const Window&) = default;
 };
 
+/// The windows of one axis, as a table. Pooling 5 inputs with size 3, stride 2 and padding 1 gives
+///
+///     output   0  1  2
+///     start    0  1  3
+///     count    2  3  2
 struct PoolAxis {
   int64_t input_size = 1;
-  int64_t step = 1;                       ///< The distance between a window's cells.
+  int64_t step = 1;                       ///< The dilation: the distance between a window's taps.
   std::vector<Window> windows{Window{}};  ///< One per output. With step 1, starts and ends never decrease.
 
   int64_t output_size() const { return static_cast<int64_t>(windows.size()); }
@@ -65,7 +71,8 @@ struct ConvGeometry {
   int64_t kernel_size() const { return taps() * group_channels() * filters; }
 };
 
-/// `batch` products of (rows, depth) by (depth, columns). A transposed operand is stored the other way round.
+/// `batch` products of (rows, depth) by (depth, columns). A transposed operand has its two axes swapped in
+/// memory.
 struct MatmulGeometry {
   int64_t batch = 1;
   int64_t rows = 1;
@@ -82,16 +89,17 @@ struct AxisSplit {
   int64_t inner = 1;
 };
 
-/// Around the axes from `first` up to, and without, `last`.
+/// Around the axes from `first` up to, and without, `last`: (2, 3, 4, 5) split at 1 and 3 is {2, 12, 5}.
 AxisSplit split_at(const Shape& shape, int first, int last);
 
-/// Where the elements of a block lie in a buffer. A stride may be zero or negative.
+/// Where the elements of a block lie in a buffer: element (i, j) is at offset + i * strides[0] + j * strides[1].
+/// A stride may be zero or negative.
 struct Layout {
   int64_t offset = 0;
   std::vector<int64_t> strides{};
 };
 
-/// The layout that reads `shape` as if it were broadcast to `target`.
+/// The layout that reads `shape` as if it were broadcast to `target`: (3, 1) as (2, 3, 4) has strides {0, 1, 0}.
 Layout broadcast_layout(const Shape& shape, const Shape& target);
 
 }  // namespace tarn

@@ -14,7 +14,7 @@ namespace tarn {
 /// In an `output_size`, leaves that axis as it is. JSON writes it as null.
 inline constexpr int64_t keep_size = std::numeric_limits<int64_t>::min();
 
-/// One integer for every axis, or one per axis. Empty means "not given".
+/// One integer for every axis, as in `3`, or one per axis, as in `{3, 5}`. Empty means "not given".
 class Sizes {
  public:
   Sizes() = default;
@@ -36,7 +36,7 @@ class Sizes {
   bool per_axis_ = false;
 };
 
-/// The cells added before and after one axis.
+/// The padding of one axis: the elements added before and after it.
 struct Margins {
   int64_t before = 0;
   int64_t after = 0;
@@ -44,7 +44,14 @@ struct Margins {
   friend bool operator==(const Margins&, const Margins&) = default;
 };
 
-/// "valid", "same", "causal", one integer, one integer per axis, or one {before, after} pair per axis.
+/// How the spatial axes are padded:
+///
+///     "valid"           not at all, which is the default
+///     "same"            so that the output size is ceil(input size / stride); an odd element goes after
+///     "causal"          only before, so that no output reads a later input
+///     1                 on both sides of every axis
+///     {1, 2}            on both sides of each axis
+///     {{0, 1}, {2, 3}}  before and after each axis
 class Padding {
  public:
   enum class Mode { valid, same, causal, listed };
@@ -52,13 +59,14 @@ class Padding {
   Padding() = default;
   Padding(const std::string& name);
   Padding(const char* name) : Padding(std::string(name)) {}
-  Padding(std::integral auto cells)
-      : mode_(Mode::listed), margins_{{static_cast<int64_t>(cells), static_cast<int64_t>(cells)}} {}
-  Padding(std::initializer_list<int64_t> cells);
+  Padding(std::integral auto elements)
+      : mode_(Mode::listed), margins_{{static_cast<int64_t>(elements), static_cast<int64_t>(elements)}} {}
+  Padding(std::initializer_list<int64_t> elements);
   Padding(std::initializer_list<Margins> margins) : Padding(std::vector<Margins>(margins)) {}
   Padding(std::vector<Margins> margins) : mode_(Mode::listed), margins_(std::move(margins)), per_axis_(true) {}
 
   Mode mode() const { return mode_; }
+  /// The number of axes that were listed; 0 for a name or a single integer.
   int listed_axes() const { return per_axis_ ? static_cast<int>(margins_.size()) : 0; }
   /// The listed margins for each of `rank` axes; zeros for a named mode. Errors speak of `key`.
   std::vector<Margins> expanded(int rank, std::string_view key = "padding") const;
@@ -69,7 +77,8 @@ class Padding {
   bool per_axis_ = false;
 };
 
-/// "channels_last" or "channels_first".
+/// "channels_last", the default, is (batch, spatial axes..., channels). "channels_first" is (batch, channels, spatial
+/// axes...).
 class DataFormat {
  public:
   DataFormat() = default;

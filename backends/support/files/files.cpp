@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 std::string system_message() { return std::generic_category().message(errno); }
 
-[[noreturn]] void cut_off(std::string_view what, int64_t needed, int64_t found) {
+[[noreturn]] void fail_for_truncation(std::string_view what, int64_t needed, int64_t found) {
   fail("the file is cut off: {} needs {} bytes, but only {} are there", what, needed, found);
 }
 
@@ -26,15 +26,16 @@ InputFile::InputFile(const std::string& path) : path_(path) {
   if (fs::is_regular_file(path, error)) stored_size_ = static_cast<int64_t>(fs::file_size(path, error));
   file_ = gzopen(path.c_str(), "rbe");
   if (file_ == nullptr) fail("cannot open: {}", system_message());
-  gzbuffer(file_, 1U << 17);
+  constexpr unsigned buffer_bytes = 1U << 17;
+  gzbuffer(file_, buffer_bytes);
 }
 
 InputFile::~InputFile() {
   if (file_ != nullptr) gzclose(file_);
 }
 
-bool InputFile::is_packed() const { return file_ != nullptr && gzdirect(file_) == 0; }
-std::string InputFile::plain_path() const { return stored_size_ >= 0 && !is_packed() ? path_ : ""; }
+bool InputFile::is_gzipped() const { return file_ != nullptr && gzdirect(file_) == 0; }
+std::string InputFile::plain_path() const { return stored_size_ >= 0 && !is_gzipped() ? path_ : ""; }
 
 int64_t InputFile::read_some(void* data, int64_t bytes) {
   if (source_) {
@@ -45,20 +46,21 @@ int64_t InputFile::read_some(void* data, int64_t bytes) {
   const auto count = static_cast<int64_t>(gzfread(data, 1, bytes, file_));
   int code = Z_OK;
   const std::string_view message = gzerror(file_, &code);
-  if (code != Z_OK && code != Z_BUF_ERROR)
+  if (code != Z_OK && code != Z_BUF_ERROR) {
     fail("cannot read past byte {}: {}", position_ + count, message.substr(message.rfind(": ") + 2));
+  }
   position_ += count;
   return count;
 }
 
 void InputFile::read(void* data, int64_t bytes, std::string_view what) {
   const int64_t count = read_some(data, bytes);
-  if (count < bytes) cut_off(what, bytes, count);
+  if (count < bytes) fail_for_truncation(what, bytes, count);
 }
 
 void InputFile::expect_room(int64_t bytes, std::string_view what) {
   if (stored_size_ < 0) return;
-  if (!is_packed() && bytes > stored_size_ - position_) cut_off(what, bytes, stored_size_ - position_);
+  if (!is_gzipped() && bytes > stored_size_ - position_) fail_for_truncation(what, bytes, stored_size_ - position_);
   if (bytes / best_deflate_ratio > stored_size_) {
     fail("the file is cut off: {} needs {} bytes, which {} gzipped bytes cannot hold", what, bytes, stored_size_);
   }
@@ -66,20 +68,21 @@ void InputFile::expect_room(int64_t bytes, std::string_view what) {
 
 void InputFile::expect_end(std::string_view what) {
   char extra = 0;
-  if (read_some(&extra, 1) > 0)
+  if (read_some(&extra, 1) > 0) {
     fail("the file goes on past {}, so its header is wrong or it holds more than one array", what);
+  }
   int code = Z_OK;
   if (file_ != nullptr) gzerror(file_, &code);
   if (code == Z_BUF_ERROR) fail("the file is cut off: its gzip checksum is missing");
 }
 
 std::string read_start(const std::string& path, int64_t limit) {
-  constexpr int64_t piece = 1 << 16;
+  constexpr int64_t chunk_bytes = 1 << 16;
   InputFile file(path);
   std::string bytes;
-  for (int64_t count = piece; count == piece && std::ssize(bytes) < limit;) {
+  for (int64_t count = chunk_bytes; count == chunk_bytes && std::ssize(bytes) < limit;) {
     const int64_t start = std::ssize(bytes);
-    bytes.resize(start + std::min(piece, limit - start));
+    bytes.resize(start + std::min(chunk_bytes, limit - start));
     count = file.read_some(&bytes[start], std::ssize(bytes) - start);
     bytes.resize(start + count);
   }
@@ -89,8 +92,10 @@ std::string read_start(const std::string& path, int64_t limit) {
 std::vector<fs::path> sorted_entries(const std::string& folder) {
   std::error_code error;
   std::vector<fs::path> entries;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator(); entry.increment(error))
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
     entries.push_back(entry->path());
+  }
   if (error) fail("{}: cannot list the folder: {}", folder, error.message());
   std::sort(entries.begin(), entries.end(),
             [](const fs::path& a, const fs::path& b) { return a.native() < b.native(); });

@@ -18,7 +18,7 @@ namespace tarn {
 /// The most bytes that deflate packs into one.
 inline constexpr int64_t best_deflate_ratio = 1032;
 
-/// A file that is read in order, and unpacked on the way if it is gzipped.
+/// A file that is read in order, and decompressed on the way if it is gzipped.
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
@@ -38,13 +38,13 @@ class InputFile {
   /// Also makes gzip check its checksum.
   void expect_end(std::string_view what);
 
-  /// Empty unless the bytes lie just as they are read in a file that can be opened again.
+  /// The path, if the file is not compressed and can be opened again; otherwise empty.
   std::string plain_path() const;
   int64_t position() const { return position_; }
   int64_t stored_size() const { return stored_size_; }
 
  private:
-  bool is_packed() const;
+  bool is_gzipped() const;
 
   std::string path_;
   std::function<int64_t(void*, int64_t)> source_;
@@ -59,6 +59,7 @@ std::string read_start(const std::string& path, int64_t limit);
 /// What a folder holds, by name. Its errors name the path.
 std::vector<std::filesystem::path> sorted_entries(const std::string& folder);
 
+/// The lowest `bytes` bytes of the number, least significant first.
 inline std::string little_endian(uint64_t number, int bytes) {
   std::string digits;
   for (int i = 0; i < bytes; ++i) digits += static_cast<char>(number >> 8 * i);

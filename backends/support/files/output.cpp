@@ -108,7 +108,10 @@ void check_permission(const Destination& destination) {
     return;
   }
   struct stat status {};
-  if (stat(destination.path.c_str(), &status) != 0) return check_written(errno == ENOENT);
+  if (stat(destination.path.c_str(), &status) != 0) {
+    check_written(errno == ENOENT);
+    return;
+  }
   if (S_ISDIR(status.st_mode)) fail("cannot write: the path is a folder");
   if ((status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0) fail("cannot write: the file is read-only");
   check_written(faccessat(AT_FDCWD, destination.path.c_str(), W_OK, AT_EACCESS) == 0);
@@ -116,8 +119,9 @@ void check_permission(const Destination& destination) {
 
 Descriptor open_in_place(const Destination& destination) {
   check_permission(destination);
-  if (!destination.descriptor)
+  if (!destination.descriptor) {
     return Descriptor(open(destination.path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, new_file_mode));
+  }
   if (destination.descriptor == STDOUT_FILENO) {
     const WriteSignalsBlocked blocked;
     std::fflush(stdout);  // What was printed earlier comes first.

@@ -14,11 +14,11 @@ bool is_in_encoding(const std::string& path, const std::string& encoding) {
 }  // namespace
 
 bool TextFile::read(std::string& text) {
-  constexpr size_t piece_bytes = 1 << 16;
+  constexpr size_t chunk_bytes = 1 << 16;
   text.clear();
   while (text.empty() && !has_ended_) {
     const bool is_start = file_.position() == 0;
-    bytes_.resize(piece_bytes);
+    bytes_.resize(chunk_bytes);
     bytes_.resize(file_.read_some(bytes_.data(), std::ssize(bytes_)));
     has_ended_ = bytes_.empty();
     // A gzipped file that is cut off would otherwise just have fewer lines.

@@ -1,4 +1,4 @@
-// A file's text as UTF-8, a piece at a time, so that a file of any size fits in memory.
+// A file's text as UTF-8, a chunk at a time, so that a file of any size fits in memory.
 #pragma once
 
 #include "backends/support/encoding.hpp"
@@ -10,7 +10,7 @@ class TextFile {
  public:
   TextFile(const std::string& path, const std::string& encoding) : file_(path), decoder_(encoding) {}
 
-  /// Puts the next piece in `text`, which is empty only at the end. Gives false, with the text up to them, at bytes
+  /// Puts the next chunk in `text`, which is empty only at the end. Gives false, with the text up to them, at bytes
   /// that are not in the encoding. A byte-order mark is left out.
   bool read(std::string& text);
 
