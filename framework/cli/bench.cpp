@@ -2,13 +2,39 @@
 
 #include "autograd/capture/plan_cache.hpp"
 #include "backends/ir/profile.hpp"
-#include "framework/cli/commands.hpp"
+#include "framework/cli/gradient.hpp"
+#include "framework/cli/model.hpp"
+#include "framework/cli/settings.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/rules.hpp"
 #include "framework/training/step.hpp"
 
 namespace tarn::cli {
 namespace {
+
+struct BenchArgs : RunFlags {
+  std::string mode = "train";
+  double seconds = 1;
+  bool profile = false;
+  bool dump_plan = false;
+  int64_t batch_size = default_batch_size;
+  CompileFlags settings;
+
+  void add_flags(CLI::App& app) {
+    constexpr double most_seconds = 1e6;
+    RunFlags::add_flags(app);
+    app.add_option("--mode", mode, "The step to time")
+        ->check(CLI::IsMember({"train", "predict", "gradient"}))
+        ->capture_default_str();
+    app.add_option("--seconds", seconds, "How long to measure")
+        ->check(CLI::Range(0.0, most_seconds))
+        ->capture_default_str();
+    app.add_flag("--profile", profile, "Also give the time of each op");
+    app.add_flag("--dump-plan", dump_plan, "Also print the captured step before and after the passes");
+    add_batch_size_flag(app, batch_size);
+    settings.add_optimizer_flags(app);
+  }
+};
 
 using Clock = std::chrono::steady_clock;
 using Step = std::function<void()>;
@@ -17,11 +43,14 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-/// The time of each step, after three that warm up caches and threads.
+/// The milliseconds of each step.
 std::vector<double> time_steps(const Step& step, double seconds) {
-  for (int i = 0; i < 3; ++i) step();
+  constexpr int warm_up_steps = 3;    // They capture the step, and warm up caches and threads.
+  constexpr size_t fewest_steps = 5;  // For a median that means something.
+  for (int i = 0; i < warm_up_steps; ++i) step();
   std::vector<double> times;
-  for (const Clock::time_point begin = Clock::now(); times.size() < 5 || milliseconds_since(begin) < 1e3 * seconds;) {
+  const Clock::time_point begin = Clock::now();
+  while (times.size() < fewest_steps || milliseconds_since(begin) < 1e3 * seconds) {
     const Clock::time_point start = Clock::now();
     step();
     times.push_back(milliseconds_since(start));
@@ -67,19 +96,21 @@ Config plan_of(const Step& step) {
 Tensor random_targets(const Model& model, size_t index, const Shape& output) {
   const bool has_loss = model.compile_options() && !model.compile_options()->loss.empty();
   const Loss loss = has_loss ? loss_of_output(model, index) : Loss();
-  const std::optional<int64_t> axis = loss             ? loss.rule().class_axis
-                                      : output[-1] > 1 ? std::optional<int64_t>(-1)
-                                                       : std::nullopt;
+  std::optional<int64_t> axis;
+  if (loss) {
+    axis = loss.rule().class_axis;
+  } else if (output[-1] > 1) {
+    axis = -1;
+  }
   if (!axis || output.rank() < 2) return random::uniform(output);
   return random::uniform(output.with(*axis, 1), {.maxval = static_cast<double>(output[*axis])}).to(DType::int64);
 }
 
-Step make_step(const Model& model, const Arguments& arguments) {
-  Tensors x = random_inputs(model, arguments.batch_size);
-  for (Tensor& input : x) input = input.to(model.device());
-  if (arguments.mode == "predict") return [=] { model.predict(x, {.batch_size = arguments.batch_size}); };
+Step make_step(const Model& model, const BenchArgs& args) {
+  const Tensors x = random_inputs(model, args.batch_size);
+  if (args.mode == "predict") return [=] { model.predict(x, {.batch_size = args.batch_size}); };
   Tensors y;
-  if (arguments.mode == "gradient") {
+  if (args.mode == "gradient") {
     for (const TensorSpec& output : float_outputs(model, x))
       y.push_back(random::normal(output.shape, {.device = model.device()}));
     return [=] { input_gradients(model, x, y); };
@@ -88,7 +119,7 @@ Step make_step(const Model& model, const Arguments& arguments) {
   for (const Tensor& input : x) inputs.push_back(input.spec());
   for (const TensorSpec& output : model.compute_output_specs(inputs))
     y.push_back(random_targets(model, y.size(), output.shape));
-  choose_settings(model, arguments, y, true);
+  choose_settings(model, args.settings, y, Purpose::training);
   return [stepper = Stepper(model, true), batch = checked_samples(model, x, y, {}).on(model.device())]() mutable {
     stepper.run(batch);
     if (const std::optional<std::string> fault = stepper.fault())
@@ -96,30 +127,36 @@ Step make_step(const Model& model, const Arguments& arguments) {
   };
 }
 
-}  // namespace
-
-int bench(const Arguments& arguments) {
-  const Model model = open_model(arguments);
-  const Step step = [work = make_step(model, arguments), device = model.device()] {
+int run_bench(const BenchArgs& args) {
+  const Model model = open_model(args);
+  const auto numerics_check = args.start_numerics_check();
+  const Step step = [work = make_step(model, args), device = model.device()] {
     work();
     device.backend().synchronize();
   };
-  const Config plan = arguments.dump_plan ? plan_of(step) : Config();
-  std::vector<double> times = time_steps(step, arguments.seconds);
+  const Config plan = args.dump_plan ? plan_of(step) : Config();
+  std::vector<double> times = time_steps(step, args.seconds);
   std::sort(times.begin(), times.end());
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-  const double rate = 1e3 * static_cast<double>(arguments.batch_size) / median;
+  const double rate = 1e3 * static_cast<double>(args.batch_size) / median;
   Config result = Config::object({{"median_ms", median}, {"steps", times.size()}, {"samples_per_second", rate}});
-  std::string text = fmt::format("{}: {:.3f} ms per step of {}, {} samples/s (median of {} steps)\n", arguments.mode,
-                                 median, arguments.batch_size, with_commas(std::llround(rate)), times.size());
-  if (arguments.dump_plan) {
+  std::string text = fmt::format("{}: {:.3f} ms per step of {}, {} samples/s (median of {} steps)\n", args.mode, median,
+                                 args.batch_size, with_commas(std::llround(rate)), times.size());
+  if (args.dump_plan) {
     result.set("plan", plan);
     text = fmt::format("Before the passes\n{}\nAfter the passes\n{}\n{}", plan["before"].as_string(),
                        plan["after"].as_string(), text);
   }
-  if (arguments.profile) add_profile(step, times.size(), result, text);
-  print_result(arguments, result, text);
-  return 0;
+  if (args.profile) add_profile(step, times.size(), result, text);
+  args.print_result(result, text);
+  return exit_success;
+}
+
+}  // namespace
+
+Subcommand bench_command() {
+  return make_subcommand("bench", "Time a step on random data", "tarn bench model.json --mode train --batch-size 128",
+                         run_bench);
 }
 
 }  // namespace tarn::cli

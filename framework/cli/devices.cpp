@@ -1,26 +1,44 @@
 #include "backends/support/shared_library.hpp"
-#include "framework/cli/commands.hpp"
+#include "framework/cli/device_check.hpp"
+#include "framework/cli/subcommand.hpp"
 #include "framework/reporting/text.hpp"
 
 namespace tarn::cli {
+namespace {
 
-int devices(const Arguments& arguments) {
-  if (arguments.only_device.empty() && !SharedLibrary::find("libtarn_cuda.so").empty()) {
-    try {
-      static_cast<void>(Device("cuda"));
-    } catch (const Error& error) {
-      tell(error.what());
-    }
+struct DevicesArgs : CommonFlags {
+  std::string only_device;
+  bool check = false;
+
+  void add_flags(CLI::App& app) {
+    CommonFlags::add_flags(app);
+    app.add_option("--device", only_device, "Only this one");
+    app.add_flag("--check", check, "Compare every kernel with the reference");
   }
+};
+
+/// Loads the CUDA plug-in if it is installed, so that it is listed, or else says what keeps it from running.
+void try_cuda() {
+  if (SharedLibrary::find("libtarn_cuda.so").empty()) return;
+  try {
+    static_cast<void>(Device("cuda"));
+  } catch (const Error& error) {
+    tell(error.what());
+  }
+}
+
+int run_devices(const DevicesArgs& args) {
+  const bool lists_all = args.only_device.empty();
+  if (lists_all) try_cuda();
+  const std::vector<Device> listed = lists_all ? devices() : std::vector<Device>{args.only_device};
   std::vector<std::vector<std::string>> rows{{"Device", "Description"}};
   Config::Items entries;
   std::string tables;
   bool passed = true;
-  for (const Device& device :
-       arguments.only_device.empty() ? tarn::devices() : std::vector<Device>{arguments.only_device}) {
+  for (const Device& device : listed) {
     rows.push_back({device.name(), device.description()});
     entries.push_back(Config::object({{"name", device.name()}, {"description", device.description()}}));
-    if (!arguments.check || device == "reference") continue;
+    if (!args.check || device == "reference") continue;
     const DeviceCheck check = check_device(device);
     passed = passed && check.passed;
     entries.back().set("passed", check.passed);
@@ -28,9 +46,15 @@ int devices(const Arguments& arguments) {
     tables += "\n" + check.table;
   }
   Config result = Config::object({{"devices", Config::list(entries)}});
-  if (arguments.check) result.set("passed", passed);
-  print_result(arguments, result, table_text(rows, 2) + tables);
-  return passed ? 0 : 1;
+  if (args.check) result.set("passed", passed);
+  args.print_result(result, table_text(rows, 2) + tables);
+  return passed ? exit_success : exit_failure;
+}
+
+}  // namespace
+
+Subcommand devices_command() {
+  return make_subcommand("devices", "List the backends", "tarn devices --device cuda --check", run_devices);
 }
 
 }  // namespace tarn::cli

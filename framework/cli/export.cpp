@@ -1,31 +1,37 @@
-#include "backends/support/files/files.hpp"
-#include "framework/cli/commands.hpp"
+#include "framework/cli/model.hpp"
 
 namespace tarn::cli {
+namespace {
 
-void check_model_output(const std::string& path) {
-  if (!path.ends_with(".keras") && !path.ends_with(".weights.h5") && !path.ends_with(".json") &&
-      !path.ends_with(".onnx")) {
-    throw UsageError(
-        fmt::format("--output {}: expected a name that ends in .keras, .onnx, .weights.h5 or .json", path));
+struct ExportArgs : ModelFlags {
+  std::string output;
+
+  void add_flags(CLI::App& app) {
+    ModelFlags::add_flags(app);
+    app.add_option("--output", output, "A .keras, .onnx, .weights.h5 or .json file")->required();
   }
-  check_writable(path);
+
+  CommandFiles files() const {
+    CommandFiles named = ModelFlags::files();
+    named.outputs.add_model("--output", output);
+    return named;
+  }
+};
+
+int run_export(const ExportArgs& args) {
+  check_model_output(args.output);
+  const Model model = open_model(args);
+  if (!args.output.ends_with(".json")) mention_fresh_weights(model, args);
+  write_model(model, args.output);
+  if (args.json) print_json(Config::object({{"output", args.output}}));
+  return exit_success;
 }
 
-void write_model(const Model& model, const std::string& path) {
-  if (path.ends_with(".json")) return write_file(path, [&](const ByteSink& write) { write(model.to_json(2) + "\n"); });
-  if (path.ends_with(".onnx")) return model.export_onnx(path);
-  if (path.ends_with(".keras")) return model.save(path);
-  model.save_weights(path);
-}
+}  // namespace
 
-int export_model(const Arguments& arguments) {
-  check_model_output(arguments.output);
-  const Model model = open_model(arguments);
-  if (!arguments.output.ends_with(".json")) mention_fresh_weights(model, arguments);
-  write_model(model, arguments.output);
-  if (arguments.json) print_json(Config::object({{"output", arguments.output}}));
-  return 0;
+Subcommand export_command() {
+  return make_subcommand("export", "Convert a model",
+                         "tarn export model.json --weights weights.h5 --output model.keras", run_export);
 }
 
 }  // namespace tarn::cli

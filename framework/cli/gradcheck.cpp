@@ -1,7 +1,7 @@
 #include <iostream>
 #include <set>
 
-#include "framework/cli/commands.hpp"
+#include "framework/cli/model.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/reporting/text.hpp"
 #include "layers/base/call_scope.hpp"
@@ -10,10 +10,12 @@
 namespace tarn::cli {
 namespace {
 
+struct GradcheckArgs : RunFlags {};
+
 struct Call {
   Layer layer;
   Tensors inputs;
-  Config arguments;
+  Config keywords;
 };
 
 /// The first call of each layer that has a gradient, with the values that reach it, and then the whole model's.
@@ -23,8 +25,9 @@ std::vector<Call> calls_in(const Model& model, const Tensors& x) {
   CallScope scope;
   scope.observer = [&](const Layer& layer, const Tensors& inputs, const CallOptions& options) {
     const bool has_gradient = is_floating(inputs[0].dtype()) || !layer.trainable_weights().empty();
-    if (is_model(layer) || is_input_layer(layer) || !has_gradient || !seen.insert(&layer.impl()).second) return;
-    calls.push_back({layer, inputs, options.arguments});
+    if (is_model(layer) || is_input_layer(layer) || !has_gradient) return;
+    const bool is_first_call = seen.insert(&layer.impl()).second;
+    if (is_first_call) calls.push_back({layer, inputs, options.arguments});
   };
   Substitution unchanged({}, {}, model.device(), model.dtype());
   model.call(x, {.training = true});
@@ -74,26 +77,24 @@ std::vector<std::string> row_of(const Layer& layer, const GradcheckReport& repor
           fmt::format("{:.2f}%", 100 * float32)};
 }
 
-}  // namespace
-
-int gradcheck(const Arguments& arguments) {
+int run_gradcheck(const GradcheckArgs& args) {
   constexpr int64_t batch_size = 3;
-  const Model model = open_model(arguments);
-  Tensors x = random_inputs(model, batch_size);
-  for (Tensor& input : x) input = input.to(model.device());
+  const Model model = open_model(args);
+  const auto numerics_check = args.start_numerics_check();
+  const Tensors x = random_inputs(model, batch_size);
 
   bool passed = true;
   Config::Items entries;
   std::vector<std::vector<std::string>> rows{
       {"Layer", "Type", "Result", "Probes", "Non-smooth", "Differences", "Float32"}};
   for (const Call& call : calls_in(model, x)) {
-    const GradcheckReport report = check_call(call.layer, call.inputs, call.arguments, {.seed = arguments.seed});
+    const GradcheckReport report = check_call(call.layer, call.inputs, call.keywords, {.seed = args.seed});
     passed = passed && report.passed();
     entries.push_back(describe(call.layer, report));
     rows.push_back(row_of(call.layer, report));
     if (!report.passed()) std::cerr << place_of(call.layer) << ": " << report << '\n';
   }
-  if (arguments.json) {
+  if (args.json) {
     const Config whole = entries.back();
     entries.pop_back();
     print_json(Config::object({{"passed", passed}, {"layers", Config::list(entries)}, {"model", whole}}));
@@ -101,7 +102,14 @@ int gradcheck(const Arguments& arguments) {
     fmt::print("{}The last two columns give the worst error as a share of the error allowed.\ngradcheck {}\n",
                table_text(rows, 3), passed ? "passed" : "FAILED");
   }
-  return passed ? 0 : 1;
+  return passed ? exit_success : exit_failure;
+}
+
+}  // namespace
+
+Subcommand gradcheck_command() {
+  return make_subcommand("gradcheck", "Check the gradients of each layer and of the whole model",
+                         "tarn gradcheck model.json", run_gradcheck);
 }
 
 }  // namespace tarn::cli

@@ -1,12 +1,44 @@
+#include "framework/cli/gradient.hpp"
+
 #include <algorithm>
 
 #include "autograd/ops/common.hpp"
-#include "framework/cli/commands.hpp"
+#include "framework/cli/data.hpp"
+#include "framework/cli/model.hpp"
 #include "framework/models/classes.hpp"
 #include "framework/training/samples.hpp"
 
 namespace tarn::cli {
 namespace {
+
+struct GradientArgs : RunFlags {
+  std::vector<std::string> x;
+  std::vector<std::string> upstream;
+  std::vector<std::string> outputs;
+  int64_t batch_size = default_batch_size;
+
+  void add_flags(CLI::App& app) {
+    RunFlags::add_flags(app);
+    add_repeated_flag(app, "--x", x, "A .npy file for each input")->required();
+    add_repeated_flag(app, "--upstream", upstream, "A .npy file for each output; by default the top class counts");
+    add_repeated_flag(app, "--output", outputs, "A .npy file for each input, or a .png for a saliency map")->required();
+    add_batch_size_flag(app, batch_size);
+  }
+
+  CommandFiles files() const {
+    CommandFiles named = RunFlags::files();
+    named.inputs.add("--x", x);
+    named.inputs.add("--upstream", upstream);
+    named.outputs.add("--output", outputs);
+    return named;
+  }
+};
+
+Tensors load_arrays(const std::vector<std::string>& paths) {
+  Tensors arrays;
+  for (const std::string& path : paths) arrays.push_back(load_npy(path));
+  return arrays;
+}
 
 /// The largest magnitude over channels and depth, from black through red and yellow to white at each sample's peak.
 Tensor saliency_map(const Tensor& gradient, bool channels_first) {
@@ -17,8 +49,12 @@ Tensor saliency_map(const Tensor& gradient, bool channels_first) {
   strength = strength / ops::maximum(ops::max(strength, {1, 2}, true), 1e-30);
 
   const Shape shape = strength.shape();
-  const int64_t zoom = std::max<int64_t>(1, (shape[0] > 64 ? 32 : 128) / std::max(shape[1], shape[2]));
-  const int64_t vertical = shape[1] == 1 ? std::max<int64_t>(zoom, 16) : zoom;
+  // Small maps are enlarged to about this many pixels, and less so on a sheet of many samples.
+  constexpr int64_t many_samples = 64;
+  const int64_t side = shape[0] > many_samples ? 32 : 128;
+  constexpr int64_t signal_height = 16;  // Of a 1D map, which has a single row.
+  const int64_t zoom = std::max<int64_t>(1, side / std::max(shape[1], shape[2]));
+  const int64_t vertical = shape[1] == 1 ? std::max(zoom, signal_height) : zoom;
   const Tensor blocks = ops::broadcast_to(ops::reshape(strength, {shape[0], shape[1], 1, shape[2], 1}),
                                           {shape[0], shape[1], vertical, shape[2], zoom});
   const Tensor levels = ops::reshape(blocks, {shape[0], shape[1] * vertical, shape[2] * zoom, 1});
@@ -31,6 +67,38 @@ void check_upstream(const Tensors& upstream, const Specs& outputs) {
     fail("the model has {} float outputs, but --upstream was given {} times", outputs.size(), upstream.size());
   }
   for (size_t i = 0; i < outputs.size(); ++i) expect_shape("the upstream", upstream[i].shape(), outputs[i].shape);
+}
+
+int run_gradient(const GradientArgs& args) {
+  const Model model = open_model(args);
+  const auto numerics_check = args.start_numerics_check();
+  const std::string source = comma_separated(args.x);
+  Samples samples{load_arrays(args.x), load_arrays(args.upstream)};
+  samples.x = at_place(source, [&] { return fitted_inputs(model, samples.x); });
+  const Specs outputs = at_place(source, [&] { return float_outputs(model, samples.x); });
+  at_place(comma_separated(args.upstream), [&] { check_upstream(samples.y, outputs); });
+  check_array_outputs(args.outputs, samples.x.size(), "inputs", ".png");
+  mention_fresh_weights(model, args);
+
+  std::vector<Tensors> parts(samples.x.size());
+  for (int64_t first = 0; first == 0 || first < samples.count(); first += args.batch_size) {
+    const Samples batch = samples.rows(first, first + args.batch_size);
+    const Tensors gradients = at_place(source, [&] { return input_gradients(model, batch.x, batch.y); });
+    for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(gradients[i].to(Device::host()));
+  }
+  Config::Items shapes;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::string& path = args.outputs[i];
+    const Tensor result = ops::concatenate(parts[i]);
+    if (lowered(path).ends_with(".png")) {
+      save_png(path, saliency_map(result, is_channels_first(model)));
+    } else {
+      save_npy(path, result);
+    }
+    shapes.push_back(to_config(result.shape()));
+  }
+  if (args.json) print_json(Config::object({{"gradient_shapes", Config::list(shapes)}}));
+  return exit_success;
 }
 
 }  // namespace
@@ -59,35 +127,9 @@ Tensors input_gradients(const Model& model, const Tensors& x, const Tensors& ups
   return tape.gradient(ops::take_along_axis(scores, ops::expand_dims(ops::argmax(scores), -1), -1), inputs);
 }
 
-int gradient(const Arguments& arguments) {
-  const Model model = open_model(arguments);
-  const std::string source = comma_separated(arguments.x);
-  Samples samples{load_arrays(arguments.x), load_arrays(arguments.upstream)};
-  samples.x = at_place(source, [&] { return fitted_inputs(model, samples.x); });
-  const Specs outputs = at_place(source, [&] { return float_outputs(model, samples.x); });
-  at_place(comma_separated(arguments.upstream), [&] { check_upstream(samples.y, outputs); });
-  check_outputs(arguments, samples.x.size(), "inputs", ".png");
-  mention_fresh_weights(model, arguments);
-
-  std::vector<Tensors> parts(samples.x.size());
-  for (int64_t first = 0; first == 0 || first < samples.count(); first += arguments.batch_size) {
-    const Samples batch = samples.rows(first, first + arguments.batch_size);
-    const Tensors gradients = at_place(source, [&] { return input_gradients(model, batch.x, batch.y); });
-    for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(gradients[i].to(Device::host()));
-  }
-  Config::Items shapes;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const std::string& path = arguments.outputs[i];
-    const Tensor result = ops::concatenate(parts[i]);
-    if (lowered(path).ends_with(".png")) {
-      save_png(path, saliency_map(result, is_channels_first(model)));
-    } else {
-      save_npy(path, result);
-    }
-    shapes.push_back(to_config(result.shape()));
-  }
-  if (arguments.json) print_json(Config::object({{"gradient_shapes", Config::list(shapes)}}));
-  return 0;
+Subcommand gradient_command() {
+  return make_subcommand("gradient", "Write the gradient with respect to the input",
+                         "tarn gradient model.keras --x x.npy --output saliency.png", run_gradient);
 }
 
 }  // namespace tarn::cli

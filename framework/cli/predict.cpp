@@ -2,20 +2,49 @@
 
 #include "backends/support/files/files.hpp"
 #include "framework/cli/data.hpp"
+#include "framework/cli/model.hpp"
 #include "framework/data/images/images.hpp"
 #include "framework/models/classes.hpp"
 #include "framework/reporting/text.hpp"
+#include "framework/training/batches.hpp"
 
 namespace tarn::cli {
 namespace {
 
-/// Names all the files that are not, so that one run shows everything that needs mending.
+struct PredictArgs : RunFlags {
+  std::vector<std::string> images;
+  int64_t top = 3;
+  std::vector<std::string> x;
+  std::vector<std::string> outputs;
+  TableFlags table;
+  int64_t batch_size = default_batch_size;
+
+  void add_flags(CLI::App& app) {
+    RunFlags::add_flags(app);
+    app.add_option("IMAGES", images, "PNG or JPEG files")->take_all();
+    app.add_option("--top", top, "The classes to show for an image")->check(at_least_one())->capture_default_str();
+    CLI::Option* x_flag = add_repeated_flag(app, "--x", x, "A .npy file for each input, or a CSV file");
+    x_flag->needs(add_repeated_flag(app, "--output", outputs, "A .npy or .csv file for each output"));
+    table.add_flags(app);
+    add_batch_size_flag(app, batch_size);
+  }
+
+  CommandFiles files() const {
+    CommandFiles named = RunFlags::files();
+    named.inputs.add("--x", x);
+    named.inputs.add("", images);
+    named.outputs.add("--output", outputs);
+    return named;
+  }
+};
+
+/// Names every file that cannot be read, so that one run shows everything that needs mending.
 void check_readable(const std::vector<std::string>& paths, const ImageOptions& options) {
   check_image_options(options);
   std::vector<std::string> faults;
   for (const std::string& path : paths) {
     try {
-      read_picture(path, options);
+      read_image(path, options);
     } catch (const Error& error) {
       faults.emplace_back(error.what());
     }
@@ -23,18 +52,18 @@ void check_readable(const std::vector<std::string>& paths, const ImageOptions& o
   report_unreadable(faults);
 }
 
-void classify(const Model& model, const Arguments& arguments) {
+void classify(const Model& model, const PredictArgs& args) {
   Config::Items entries;
-  for (auto next = arguments.images.begin(); next != arguments.images.end(); ++next) {
+  for (auto next = args.images.begin(); next != args.images.end(); ++next) {
     const std::string& path = *next;
     std::vector<ClassScore> scores;
     try {
       scores = classify_image(model, path);
     } catch (const Error&) {
-      check_readable({next, arguments.images.end()}, image_options(model));
+      check_readable({next, args.images.end()}, image_options(model));
       throw;
     }
-    scores.resize(std::min<int64_t>(std::ssize(scores), arguments.top));
+    scores.resize(std::min<int64_t>(std::ssize(scores), args.top));
     Config::Items classes;
     std::vector<std::string> words;
     for (const ClassScore& score : scores) {
@@ -43,9 +72,9 @@ void classify(const Model& model, const Arguments& arguments) {
       words.push_back(fmt::format("{} {:.1f}%", score.name, 100 * score.probability));
     }
     entries.push_back(Config::object({{"file", path}, {"classes", Config::list(classes)}}));
-    if (!arguments.json) fmt::print("{}: {}\n", path, comma_separated(words));
+    if (!args.json) fmt::print("{}: {}\n", path, comma_separated(words));
   }
-  if (arguments.json) print_json(Config::object({{"predictions", Config::list(entries)}}));
+  if (args.json) print_json(Config::object({{"predictions", Config::list(entries)}}));
 }
 
 /// By content, unless the name settles it. A pipe cannot be looked into, since it is read only once.
@@ -58,13 +87,13 @@ bool is_table(const std::string& path) {
   return !start.starts_with("\x93NUMPY") && !start.starts_with("PK\3\4");
 }
 
-Dataset open_inputs(const Model& model, const Arguments& arguments) {
-  const std::string& path = arguments.x[0];
-  DataOptions options = table_options(arguments);
-  if (arguments.x.size() > 1 || !is_table(path)) {
+Dataset open_inputs(const Model& model, const PredictArgs& args) {
+  const std::string& path = args.x[0];
+  DataOptions options = args.table.options();
+  if (args.x.size() > 1 || !is_table(path)) {
     if (options.header || options.delimiter || options.decimal || !options.encoding.empty())
       throw UsageError("--header, --delimiter, --decimal and --encoding need a table as the only --x");
-    return open_npy_dataset(arguments.x, {});
+    return open_npy_dataset(args.x, {});
   }
   options.label_column = "none";
   if (options.columns.empty()) options.columns = model.data_facts().columns;
@@ -77,61 +106,70 @@ Dataset open_inputs(const Model& model, const Arguments& arguments) {
 void save_csv(const std::string& path, const Tensor& output, const std::vector<std::string>& names) {
   const int64_t width = output.shape().from(1).size();
   const std::vector<float> values = output.to_vector();
+  const auto end_of_cell = [&](int64_t column) { return column + 1 < width ? ',' : '\n'; };
   std::string text = names.empty() ? "" : "class,";
-  for (int64_t i = 0; i < width; ++i)
-    text += (names.empty() ? fmt::format("output_{}", i) : csv_cell(names[i], ",")) + (i + 1 < width ? "," : "\n");
+  for (int64_t i = 0; i < width; ++i) {
+    text += names.empty() ? fmt::format("output_{}", i) : csv_cell(names[i], ",");
+    text += end_of_cell(i);
+  }
   for (auto row = values.begin(); row != values.end(); row += width) {
     if (!names.empty()) text += csv_cell(names[std::max_element(row, row + width) - row], ",") + ",";
-    for (int64_t i = 0; i < width; ++i) text += fmt::format("{}{}", row[i], i + 1 < width ? ',' : '\n');
+    for (int64_t i = 0; i < width; ++i) text += fmt::format("{}{}", row[i], end_of_cell(i));
   }
   write_file(path, [&](const ByteSink& write) { write(text); });
 }
 
 void save_output(const Model& model, const std::string& path, const Tensor& output) {
-  if (!lowered(path).ends_with(".csv")) return save_npy(path, output);
-  const bool has_classes = class_count(model) > 0 && !model.data_facts().class_names.empty();
-  if (has_classes) {
+  if (!lowered(path).ends_with(".csv")) {
+    save_npy(path, output);
+  } else if (class_count(model) > 0 && !model.data_facts().class_names.empty()) {
     save_csv(path, class_probabilities(model, output), class_names(model));
   } else {
     save_csv(path, output, {});
   }
 }
 
-void predict_arrays(const Model& model, const Arguments& arguments) {
-  const std::string source = comma_separated(arguments.x);
-  const Dataset data = open_inputs(model, arguments);
+void predict_arrays(const Model& model, const PredictArgs& args) {
+  const std::string source = comma_separated(args.x);
+  const Dataset data = open_inputs(model, args);
   at_place(source, [&] { fitted_inputs(model, as_placeholders(data.get(0, 0).x, data.size())); });
-  check_outputs(arguments, model.output_specs().size(), "outputs", ".csv");
-  std::vector<Tensors> parts(arguments.outputs.size());
-  // Inputs that are too large for memory pass through it a piece at a time.
-  const int64_t piece = data.impl().is_in_memory() ? data.size() : arguments.batch_size;
-  for (int64_t first = 0; first == 0 || first < data.size(); first += std::max<int64_t>(piece, 1)) {
-    const Tensors x = data.get(first, std::min(data.size(), first + piece)).x;
-    const Tensors outputs = at_place(source, [&] { return model.predict(x, {.batch_size = arguments.batch_size}); });
+  check_array_outputs(args.outputs, model.output_specs().size(), "outputs", ".csv");
+  std::vector<Tensors> parts(args.outputs.size());
+  // Inputs that are too large for memory pass through it a chunk at a time.
+  const int64_t chunk = data.impl().is_in_memory() ? data.size() : args.batch_size;
+  for (int64_t first = 0; first == 0 || first < data.size(); first += std::max<int64_t>(chunk, 1)) {
+    const Tensors x = data.get(first, std::min(data.size(), first + chunk)).x;
+    const Tensors outputs = at_place(source, [&] { return model.predict(x, {.batch_size = args.batch_size}); });
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(outputs[i]);
   }
   Config::Items shapes;
   for (size_t i = 0; i < parts.size(); ++i) {
     const Tensor output = ops::concatenate(parts[i]);
-    save_output(model, arguments.outputs[i], output);
+    save_output(model, args.outputs[i], output);
     shapes.push_back(to_config(output.shape()));
   }
-  if (arguments.json) print_json(Config::object({{"output_shapes", Config::list(shapes)}}));
+  if (args.json) print_json(Config::object({{"output_shapes", Config::list(shapes)}}));
+}
+
+int run_predict(const PredictArgs& args) {
+  if (args.x.empty() == args.images.empty() || args.x.empty() != args.outputs.empty())
+    throw UsageError("give either images, or --x X.npy --output Y.npy");
+  const Model model = open_model(args);
+  const auto numerics_check = args.start_numerics_check();
+  if (args.images.empty()) {
+    predict_arrays(model, args);
+  } else {
+    classify(model, args);
+  }
+  mention_fresh_weights(model, args);
+  return exit_success;
 }
 
 }  // namespace
 
-int predict(const Arguments& arguments) {
-  if (arguments.x.empty() == arguments.images.empty() || arguments.x.empty() != arguments.outputs.empty())
-    throw UsageError("give either pictures, or --x X.npy --output Y.npy");
-  const Model model = open_model(arguments);
-  if (arguments.images.empty()) {
-    predict_arrays(model, arguments);
-  } else {
-    classify(model, arguments);
-  }
-  mention_fresh_weights(model, arguments);
-  return 0;
+Subcommand predict_command() {
+  return make_subcommand("predict", "Classify images, or write predictions for arrays",
+                         "tarn predict model.keras photo.jpg", run_predict);
 }
 
 }  // namespace tarn::cli

@@ -1,6 +1,5 @@
-// Training settings from the flags, the model file and the labels.
+#include "framework/cli/settings.hpp"
 
-#include "framework/cli/commands.hpp"
 #include "framework/models/classes.hpp"
 #include "framework/training/keras3_settings.hpp"
 #include "framework/training/log_names.hpp"
@@ -9,19 +8,17 @@
 namespace tarn::cli {
 namespace {
 
-using Output = OutputKind;
-
 bool holds_everywhere(const Tensor& condition) { return condition.size() == 0 || ops::min(condition).item<bool>(); }
 
 /// One score for two classes, and not a row of scores.
-bool is_binary(const Output& output) { return output.shape.rank() < 2 || output.shape[-1] == 1; }
+bool is_binary(const OutputKind& output) { return output.shape.rank() < 2 || output.shape[-1] == 1; }
 
-bool has_class_numbers(const Output& output, const Tensor& labels) {
+bool has_class_numbers(const OutputKind& output, const Tensor& labels) {
   return !is_binary(output) && (labels.rank() < output.shape.rank() || labels.shape()[-1] == 1);
 }
 
 /// The name of the loss that suits the labels and the last activation.
-std::string suitable_loss(const Output& output, const Tensor& labels) {
+std::string suitable_loss(const OutputKind& output, const Tensor& labels) {
   const bool has_classes = !is_binary(output);
   if (has_class_numbers(output, labels)) return "sparse_categorical_crossentropy";
   if (output.is_softmax && !has_classes)
@@ -30,8 +27,8 @@ std::string suitable_loss(const Output& output, const Tensor& labels) {
   if (output.is_sigmoid) return "binary_crossentropy";
   const Tensor values = labels.to(DType::float32);
   if (!holds_everywhere(ops::equal(values * (1 - values), 0))) return "mse";
-  return has_classes && holds_everywhere(ops::equal(ops::sum(values, -1), 1)) ? "categorical_crossentropy"
-                                                                              : "binary_crossentropy";
+  const bool is_one_hot = has_classes && holds_everywhere(ops::equal(ops::sum(values, -1), 1));
+  return is_one_hot ? "categorical_crossentropy" : "binary_crossentropy";
 }
 
 Config name_or_json(const std::string& text) { return text.starts_with('{') ? Config::parse(text) : Config(text); }
@@ -41,12 +38,12 @@ std::string class_of(const Loss& loss) {
   return name.is_string() ? name.as_string() : "";
 }
 
-bool is_given_logits(const Loss& loss, const Output& output) {
+bool is_given_logits(const Loss& loss, const OutputKind& output) {
   return class_of(loss).ends_with("Crossentropy") && !output.is_softmax && !output.is_sigmoid;
 }
 
 /// A cross-entropy that is only named takes logits unless the model ends in probabilities.
-Loss loss_for(const std::string& name, const Output& output, bool was_picked) {
+Loss loss_for(const std::string& name, const OutputKind& output, bool was_picked) {
   const Loss plain = at_place("--loss", [&] { return Loss(name_or_json(name)); });
   const bool takes_logits = !name.starts_with('{') && is_given_logits(plain, output);
   if (was_picked || takes_logits) tell(fmt::format("using the loss {}{}", name, takes_logits ? ", from logits" : ""));
@@ -54,20 +51,20 @@ Loss loss_for(const std::string& name, const Output& output, bool was_picked) {
                       : plain;
 }
 
-Losses choose_losses(const std::vector<Output>& outputs, const std::vector<std::string>& named, const Tensors& y) {
+Losses choose_losses(const std::vector<OutputKind>& outputs, const std::vector<std::string>& named, const Tensors& y) {
   if (named.size() > 1 && named.size() != outputs.size()) {
     fail("--loss was given {} times, but the model has {} outputs", named.size(), outputs.size());
   }
   Losses losses;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    losses.push_back(
-        loss_for(named.empty() ? suitable_loss(outputs[i], y[i]) : named[i % named.size()], outputs[i], named.empty()));
+    const std::string name = named.empty() ? suitable_loss(outputs[i], y[i]) : named[i % named.size()];
+    losses.push_back(loss_for(name, outputs[i], named.empty()));
   }
   return losses;
 }
 
-/// The accuracy of that name. Keras's cut at 0.5, but a logit turns at 0.
-Metric accuracy_for(const Loss& loss, const Output& output, const Tensor& labels, const std::string& name) {
+/// The accuracy of that name. Keras's threshold is 0.5, but that of a logit is 0.
+Metric accuracy_for(const Loss& loss, const OutputKind& output, const Tensor& labels, const std::string& name) {
   // With one class for each sample the largest score counts, whatever the loss.
   const bool picks_largest = has_class_numbers(output, labels) && snake_case(name) != "binary_accuracy";
   if (picks_largest || class_of(loss) != "BinaryCrossentropy") return name;
@@ -76,7 +73,8 @@ Metric accuracy_for(const Loss& loss, const Output& output, const Tensor& labels
       keras_object("keras.metrics", "BinaryAccuracy", Config::object({{"name", name}, {"threshold", threshold}})));
 }
 
-void add_accuracy(CompileOptions& options, const std::vector<Output>& outputs, const Tensors& y, bool was_compiled) {
+void add_accuracy(CompileOptions& options, const std::vector<OutputKind>& outputs, const Tensors& y,
+                  bool was_compiled) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Loss& loss = options.loss[i % options.loss.size()];
     const std::string name = class_of(loss);
@@ -90,14 +88,14 @@ void add_accuracy(CompileOptions& options, const std::vector<Output>& outputs, c
 }
 
 /// Whether the metric takes a score above 0.5 for a yes.
-bool cuts_at_one_half(const Metric& metric, const Output& output) {
+bool cuts_at_one_half(const Metric& metric, const OutputKind& output) {
   const NamedConfig named = named_loss_or_metric(metric.config());
   const std::string name = snake_case(named.name);
   if (name == "binary_accuracy") return !named.options.contains("threshold") || named.options["threshold"] == 0.5;
   return (named.name == "accuracy" || named.name == "acc") && is_binary(output);
 }
 
-void warn_of_misread_outputs(const Model& model, const std::vector<Output>& outputs) {
+void warn_of_misread_outputs(const Model& model, const std::vector<OutputKind>& outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Loss loss = loss_of_output(model, i);
     if (is_given_logits(loss, outputs[i]) && !loss.rule().logits_of) {
@@ -107,7 +105,7 @@ void warn_of_misread_outputs(const Model& model, const std::vector<Output>& outp
     }
   }
   for (const LoggedMetric& logged : logged_metrics(model)) {
-    const Output& output = outputs[logged.output];
+    const OutputKind& output = outputs[logged.output];
     const Loss loss = loss_of_output(model, logged.output);
     if (output.is_softmax || output.is_sigmoid) continue;
     const bool gives_logits = loss && loss.rule().logits_of;
@@ -120,27 +118,11 @@ void warn_of_misread_outputs(const Model& model, const std::vector<Output>& outp
   }
 }
 
-}  // namespace
-
-void choose_settings(const Model& model, const Arguments& arguments, const Tensors& y, bool will_train) {
-  const std::vector<Output> outputs = output_kinds(model);
-  if (y.size() != outputs.size())
-    fail("the model has {} outputs, but was given {} arrays of targets", outputs.size(), y.size());
-  WarningScope warnings;
-  const bool was_compiled = model.compile_options().has_value();
-  CompileOptions options = model.compile_options().value_or(CompileOptions{.optimizer = "adam"});
-  if (!arguments.optimizer.empty()) {
-    options.optimizer = at_place("--optimizer", [&] { return Optimizer(name_or_json(arguments.optimizer)); });
-  } else if (will_train && !was_compiled) {
-    tell("using the optimizer Adam");
-  }
-  if (arguments.learning_rate) options.optimizer.set_learning_rate(*arguments.learning_rate);
-  if (!arguments.losses.empty() || options.loss.empty()) options.loss = choose_losses(outputs, arguments.losses, y);
-  if (!arguments.metrics.empty()) {
-    options.metrics.clear();
-    options.weighted_metrics.clear();
-  }
-  for (const std::string& metric : arguments.metrics) {
+void replace_metrics(CompileOptions& options, const std::vector<std::string>& named,
+                     const std::vector<OutputKind>& outputs, const Tensors& y) {
+  options.metrics.clear();
+  options.weighted_metrics.clear();
+  for (const std::string& metric : named) {
     const std::string name = metric.starts_with('{') ? "" : snake_case(metric);
     if (metric == "accuracy" || metric == "acc" || name == "binary_accuracy") {
       for (size_t i = 0; i < outputs.size(); ++i) {
@@ -151,6 +133,35 @@ void choose_settings(const Model& model, const Arguments& arguments, const Tenso
       options.metrics.push_back(at_place("--metric", [&] { return Metric(name_or_json(metric)); }));
     }
   }
+}
+
+}  // namespace
+
+void CompileFlags::add_loss_flags(CLI::App& app) {
+  add_repeated_flag(app, "--loss", losses, "A Keras name or JSON config, for all outputs or for each");
+  add_repeated_flag(app, "--metric", metrics, "A Keras name or JSON config; replaces the model's metrics");
+}
+
+void CompileFlags::add_optimizer_flags(CLI::App& app) {
+  app.add_option("--optimizer", optimizer, "sgd, adam, adamw, rmsprop, adagrad or a JSON config");
+  app.add_option("--learning-rate", learning_rate, "A constant rate");
+}
+
+void choose_settings(const Model& model, const CompileFlags& flags, const Tensors& y, Purpose purpose) {
+  const std::vector<OutputKind> outputs = output_kinds(model);
+  if (y.size() != outputs.size())
+    fail("the model has {} outputs, but was given {} arrays of targets", outputs.size(), y.size());
+  WarningScope warnings;
+  const bool was_compiled = model.compile_options().has_value();
+  CompileOptions options = model.compile_options().value_or(CompileOptions{.optimizer = "adam"});
+  if (!flags.optimizer.empty()) {
+    options.optimizer = at_place("--optimizer", [&] { return Optimizer(name_or_json(flags.optimizer)); });
+  } else if (purpose == Purpose::training && !was_compiled) {
+    tell("using the optimizer Adam");
+  }
+  if (flags.learning_rate) options.optimizer.set_learning_rate(*flags.learning_rate);
+  if (!flags.losses.empty() || options.loss.empty()) options.loss = choose_losses(outputs, flags.losses, y);
+  if (!flags.metrics.empty()) replace_metrics(options, flags.metrics, outputs, y);
   if (options.metrics.empty() && options.weighted_metrics.empty()) add_accuracy(options, outputs, y, was_compiled);
   model.compile(options);
   warn_of_misread_outputs(model, outputs);

@@ -1,6 +1,8 @@
 #pragma once
 
-// Standard streams that are closed, full or broken pipes.
+// The standard streams, which may be closed, full or broken pipes.
+
+#include <string>
 
 namespace tarn::cli {
 
@@ -10,5 +12,12 @@ void guard_standard_streams();
 
 /// Flushes standard output, and fails if anything that was printed did not arrive.
 void check_standard_output();
+
+/// A line on standard error. Ranks after the first tell nothing.
+void tell(const std::string& message);
+/// A line on standard error, from any rank.
+void report_error(const std::string& message);
+/// This process's rank in distributed training.
+void set_rank(int rank);
 
 }  // namespace tarn::cli

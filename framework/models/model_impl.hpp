@@ -54,7 +54,8 @@ inline bool is_model(const Layer& layer) { return dynamic_cast<const ModelImpl*>
 /// Whether a user's layer is within, whose code might do something else at each call.
 bool has_user_layer(const Model& model);
 
-/// A head, and then each layer's name, class, output shapes and parameters.
+inline constexpr size_t summary_params_column = 3;
+/// A head, and then each layer's name, class, output shapes and parameters, and in a graph also what feeds it.
 std::vector<std::vector<std::string>> summary_rows(const Model& model);
 
 /// The input specs; an error that says what to do if they are not known yet.

@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "backends/support/fail.hpp"
+#include "framework/models/connections.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/reporting/text.hpp"
 
@@ -18,6 +19,12 @@ std::vector<std::vector<std::string>> summary_rows(const Model& model) {
     for (const Symbol& output : outputs[i]) shapes.push_back(to_string(output.shape()));
     rows.push_back({all[i].name(), all[i].class_name(), comma_separated(shapes), with_commas(all[i].count_params())});
   }
+  // In a Sequential, each layer is connected to the one above it.
+  if (graph_of(model) != nullptr) {
+    const Connections connections(model);
+    rows[0].emplace_back("Connected to");
+    for (size_t i = 0; i < all.size(); ++i) rows[i + 1].push_back(connections.text_of(all[i]));
+  }
   return rows;
 }
 
@@ -27,7 +34,7 @@ void Model::summary(std::ostream& stream) const {
   int64_t trainable = 0;
   for (const Variable& weight : trainable_weights()) trainable += weight.shape().size();
   stream << "Model: " << name() << '\n'
-         << table_text(rows, 3)
+         << table_text(rows, summary_params_column, summary_params_column + 1)
          << fmt::format("Total params: {} ({} trainable, {} not)\n", with_commas(total), with_commas(trainable),
                         with_commas(total - trainable));
 }

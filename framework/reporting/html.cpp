@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/support/encoding.hpp"
 #include "backends/support/fail.hpp"
 #include "framework/data/images/images.hpp"
+#include "framework/reporting/markup.hpp"
 
 namespace tarn::html {
 namespace {
@@ -21,6 +21,7 @@ thead th { border-bottom: 1px solid #9fb0b8 }
 figure { margin: 0; width: 126px; font-size: 13px; overflow-wrap: anywhere } figure small { color: #4a5b64 }
 img { width: 126px; height: 126px; object-fit: contain; background: #eef2f4; image-rendering: pixelated }
 svg { max-width: 100%; font-size: 12px }
+.graph { max-height: 80vh; overflow: auto } .graph svg { max-width: none }
 )";
 
 std::string base64(std::string_view bytes) {
@@ -116,15 +117,6 @@ std::string drawn_series(const Axes& axes, const Series& series, const Legend& l
 
 }  // namespace
 
-std::string escaped(std::string_view text) {
-  std::string safe;
-  for (const char letter : as_utf8(text)) {
-    safe += std::string_view("<>&\"'").find(letter) == std::string_view::npos ? std::string(1, letter)
-                                                                              : fmt::format("&#{};", int{letter});
-  }
-  return safe;
-}
-
 std::string page(const std::string& title, const std::string& body) {
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -132,17 +124,19 @@ std::string page(const std::string& title, const std::string& body) {
 <body><h1>{0}</h1>
 {2}</body></html>
 )",
-                     escaped(title), style, body);
+                     escaped_markup(title), style, body);
 }
 
-std::string table(const std::vector<std::vector<std::string>>& rows, size_t text_columns) {
+std::string table(const std::vector<std::vector<std::string>>& rows, size_t first_number, size_t end_of_numbers) {
   std::string text = "<table><thead>";
   for (const auto& row : rows) {
     const bool is_head = &row == rows.data();
     text += "<tr>";
-    for (size_t i = 0; i < row.size(); ++i)
-      text += fmt::format("<{0}{1}>{2}</{0}>", is_head ? "th" : "td", i < text_columns ? R"( class="text")" : "",
-                          escaped(row[i]));
+    for (size_t i = 0; i < row.size(); ++i) {
+      const bool is_number = i >= first_number && i < end_of_numbers;
+      text += fmt::format("<{0}{1}>{2}</{0}>", is_head ? "th" : "td", is_number ? "" : R"( class="text")",
+                          escaped_markup(row[i]));
+    }
     text += is_head ? "</tr></thead>\n" : "</tr>\n";
   }
   return text + "</table>\n";
@@ -152,13 +146,13 @@ std::string curve(const std::string& name, const Series& training, const Series&
   const std::optional<Axes> axes = axes_for(training, validation);
   if (!axes) return "";
   return fmt::format(R"(<svg width="530" height="226" viewBox="0 0 530 226" role="img" aria-label="{} by epoch">)",
-                     escaped(name)) +
+                     escaped_markup(name)) +
          drawn_axes(*axes) + drawn_series(*axes, training, {"training", "#1f7a99", 56}) +
          drawn_series(*axes, validation, {"validation", "#c2571a", 126}) + "</svg>\n";
 }
 
 std::string image(const Tensor& pixels, const std::string& description) {
-  return fmt::format(R"(<img alt="{}" src="data:image/png;base64,{}">)", escaped(description),
+  return fmt::format(R"(<img alt="{}" src="data:image/png;base64,{}">)", escaped_markup(description),
                      base64(png_bytes(pixels)));
 }
 

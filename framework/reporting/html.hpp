@@ -5,13 +5,12 @@
 
 namespace tarn::html {
 
-/// Text that stays text, inside an element or a quoted attribute.
-std::string escaped(std::string_view text);
-
+/// A whole document. `title` is text, and `body` is HTML.
 std::string page(const std::string& title, const std::string& body);
 
-/// The first row is the head. The first `text_columns` are set left, and the rest right.
-std::string table(const std::vector<std::vector<std::string>>& rows, size_t text_columns);
+/// The first row is the head. The columns from `first_number` up to `end_of_numbers` are set right.
+std::string table(const std::vector<std::vector<std::string>>& rows, size_t first_number,
+                  size_t end_of_numbers = SIZE_MAX);
 
 /// Values by the number of their epoch.
 using Series = std::map<int64_t, double>;

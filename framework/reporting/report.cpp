@@ -1,5 +1,6 @@
 #include <tarn/callbacks.hpp>
 #include <tarn/ops.hpp>
+#include <tarn/plot.hpp>
 
 #include <algorithm>
 
@@ -7,6 +8,7 @@
 #include "framework/models/classes.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/reporting/html.hpp"
+#include "framework/reporting/markup.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/rules.hpp"
 #include "framework/training/step.hpp"
@@ -75,7 +77,7 @@ Tally tally_of(const Model& model, const Dataset& data) {
 }
 
 std::string section(const std::string& title, const std::string& content) {
-  return fmt::format("<section><h2>{}</h2>\n{}</section>\n", html::escaped(title), content);
+  return fmt::format("<section><h2>{}</h2>\n{}</section>\n", escaped_markup(title), content);
 }
 std::string side_by_side(const std::string& sections) { return "<div class=\"row\">" + sections + "</div>\n"; }
 
@@ -95,12 +97,12 @@ std::string confusion_matrix(const Tally& tally) {
   const int64_t classes = std::ssize(tally.names);
   std::string text = R"(<table><thead><tr><th class="text">True \ predicted</th>)";
   for (int64_t c = 0; c < classes; ++c)
-    text += fmt::format(R"(<th title="{}">{}</th>)", html::escaped(tally.names[c]), c);
+    text += fmt::format(R"(<th title="{}">{}</th>)", escaped_markup(tally.names[c]), c);
   text += "</tr></thead>\n";
   for (int64_t truth = 0; truth < classes; ++truth) {
     const std::string number = std::to_string(truth);
     text += fmt::format(R"(<tr><td class="text">{}</td>)",
-                        tally.names[truth] == number ? number : number + " " + html::escaped(tally.names[truth]));
+                        tally.names[truth] == number ? number : number + " " + escaped_markup(tally.names[truth]));
     for (int64_t guess = 0; guess < classes; ++guess) {
       const int64_t count = tally.count(truth, guess);
       const double share = static_cast<double>(count) / static_cast<double>(std::max<int64_t>(tally.truths[truth], 1));
@@ -142,11 +144,17 @@ std::string mistakes(const Model& model, const Dataset& data, const Tally& tally
     const std::string source = data.impl().source_of(mistake.row);
     text += fmt::format(
         R"(<figure title="{}">{}<figcaption><b>{}</b> {:.1f}%<br>truly {}<br><small>{}</small></figcaption></figure>)",
-        html::escaped(source), picture.defined() ? html::image(picture, source) : "",
-        html::escaped(tally.names[mistake.guess]), 100 * mistake.confidence, html::escaped(tally.names[mistake.truth]),
-        html::escaped(source.substr(source.rfind('/') + 1)));
+        escaped_markup(source), picture.defined() ? html::image(picture, source) : "",
+        escaped_markup(tally.names[mistake.guess]), 100 * mistake.confidence,
+        escaped_markup(tally.names[mistake.truth]), escaped_markup(source.substr(source.rfind('/') + 1)));
   }
   return text.empty() ? "<p>There are none.</p>" : "<div class=\"pictures\">" + text + "</div>\n";
+}
+
+std::string architecture(const Model& model) {
+  const std::string layers = html::table(summary_rows(model), summary_params_column, summary_params_column + 1);
+  const std::string graph = "<div class=\"graph\">" + model_to_svg(model) + "</div>\n";
+  return side_by_side(section("Layers", layers) + section("Graph", graph));
 }
 
 /// The epochs, from 1, of each name's values in a history. A callback may log a name in some epochs only.
@@ -219,7 +227,7 @@ class Reporter final : public Callback {
       const Model& model = training.model;
       std::string body = overview(training) + curves(training.history);
       if (is_classifier(model)) body += classification(training);
-      body += section("Layers", html::table(summary_rows(model), 3));
+      body += architecture(model);
       write_file(page_path_, [&](const ByteSink& write) { write(html::page(model.name(), body)); });
     });
   }
@@ -237,7 +245,7 @@ class Reporter final : public Callback {
     for (const auto& [name, values] : training.history) last.entry(name) = values.back();
     return fmt::format("<p>{} parameters, {} training samples, {}</p>\n<p>{}{}</p>\n",
                        with_commas(training.model.count_params()), with_commas(training.data.size()), epochs,
-                       losses.empty() ? "" : "Last epoch: ", html::escaped(logs_text(last)));
+                       losses.empty() ? "" : "Last epoch: ", escaped_markup(logs_text(last)));
   }
 
   /// One for each name, with or without "val_" in front.
@@ -245,7 +253,7 @@ class Reporter final : public Callback {
     std::string sections;
     for (const auto& entry : history) {
       const bool is_validation = entry.first.starts_with("val_");
-      const std::string name = entry.first.substr(is_validation ? 4 : 0);
+      const std::string name = without_validation_prefix(entry.first);
       if (is_validation && history.contains(name)) continue;
       sections +=
           section(name, html::curve(name, epochs_.series(history, name), epochs_.series(history, "val_" + name)));

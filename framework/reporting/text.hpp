@@ -18,13 +18,19 @@ inline std::string with_commas(int64_t number) {
   return text;
 }
 
+/// "loss" for "val_loss", and any other name as it is.
+inline std::string without_validation_prefix(const std::string& name) {
+  constexpr std::string_view prefix = "val_";
+  return name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+}
+
 /// "loss 0.3121  accuracy 0.8862".
 inline std::string logs_text(const Logs& logs) {
   std::string text;
   for (const auto& [name, value] : logs) {
-    const bool is_plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e5);
-    text +=
-        (text.empty() ? "" : "  ") + name + (is_plain ? fmt::format(" {:.4f}", value) : fmt::format(" {:.3e}", value));
+    const bool suits_four_decimals = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e5);
+    if (!text.empty()) text += "  ";
+    text += suits_four_decimals ? fmt::format("{} {:.4f}", name, value) : fmt::format("{} {:.3e}", name, value);
   }
   return text;
 }
@@ -38,23 +44,30 @@ inline std::string csv_cell(std::string text, const std::string& separator) {
   return quoted + '"';
 }
 
-/// Columns with a rule under the first row. Those from `first_number` on are set right.
-inline std::string table_text(const std::vector<std::vector<std::string>>& rows, size_t first_number) {
+/// Columns with a rule under the first row. Those from `first_number` up to `end_of_numbers` are set right.
+inline std::string table_text(const std::vector<std::vector<std::string>>& rows, size_t first_number,
+                              size_t end_of_numbers = SIZE_MAX) {
   std::vector<size_t> widths(rows.front().size());
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
-  std::string text;
-  for (const auto& row : rows) {
+  const auto line_of = [&](const std::vector<std::string>& row) {
+    std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string gap(widths[i] - row[i].size(), ' ');
-      text += (i == 0 ? "" : "  ") + (i >= first_number ? gap + row[i] : i + 1 == row.size() ? row[i] : row[i] + gap);
+      const bool is_number = i >= first_number && i < end_of_numbers;
+      const bool is_last = i + 1 == row.size();
+      if (is_last && row[i].empty()) break;
+      if (i > 0) line += "  ";
+      if (is_number) line.append(widths[i] - row[i].size(), ' ');
+      line += row[i];
+      if (!is_number && !is_last) line.append(widths[i] - row[i].size(), ' ');
     }
-    text += '\n';
-    if (&row != &rows.front()) continue;
-    for (size_t i = 0; i < widths.size(); ++i) text.append(i == 0 ? "" : "  ").append(widths[i], '-');
-    text += '\n';
-  }
+    return line + '\n';
+  };
+  std::vector<std::string> rule;
+  for (const size_t width : widths) rule.emplace_back(width, '-');
+  std::string text = line_of(rows.front()) + line_of(rule);
+  for (size_t i = 1; i < rows.size(); ++i) text += line_of(rows[i]);
   return text;
 }
 

@@ -65,7 +65,7 @@ std::optional<Rows> decode_images(const std::vector<std::string>& paths, DataOpt
     parallel_for(block, cost_of_decoding, [&](Share share) {
       for (int64_t i = share.begin; i < share.end; ++i) {
         try {
-          pictures[i] = read_picture(paths[start + i], how);
+          pictures[i] = read_image(paths[start + i], how);
         } catch (const Error& error) {
           errors[i] = error.what();
         }

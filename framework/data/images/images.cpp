@@ -128,7 +128,7 @@ void check_image_options(const ImageOptions& o) {
   checked_bytes({{o.height, o.width, o.channels}, DType::float32});
 }
 
-Picture read_picture(const std::string& path, const ImageOptions& options) {
+Picture read_image(const std::string& path, const ImageOptions& options) {
   return at_place(path, [&] {
     const std::string bytes = read_start(path, int64_t{1} << 30);
     const bool is_png = bytes.starts_with("\x89PNG");
@@ -162,7 +162,7 @@ Shape shape_of(const Picture& p, const DataFormat& format) {
 
 Tensor load_image(const std::string& path, const ImageOptions& options) {
   check_image_options(options);
-  const Picture picture = read_picture(path, options);
+  const Picture picture = read_image(path, options);
   return {shape_of(picture, options.data_format), picture.pixels};
 }
 

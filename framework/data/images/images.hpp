@@ -21,8 +21,8 @@ Picture decode_jpeg(std::string_view bytes);
 
 void check_image_options(const ImageOptions& options);
 /// A file's picture as the options ask for it, in the order of its data format.
-Picture read_picture(const std::string& path, const ImageOptions& options);
-/// Fails with every one of these errors of `read_picture`, if there are any.
+Picture read_image(const std::string& path, const ImageOptions& options);
+/// Fails with every one of these errors of `read_image`, if there are any.
 void report_unreadable(const std::vector<std::string>& faults);
 Shape shape_of(const Picture& picture, const DataFormat& format);
 

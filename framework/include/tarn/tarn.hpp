@@ -13,5 +13,6 @@
 #include <tarn/model.hpp>
 #include <tarn/numerics.hpp>
 #include <tarn/ops.hpp>
+#include <tarn/plot.hpp>
 #include <tarn/tape.hpp>
 #include <tarn/vmap.hpp>
