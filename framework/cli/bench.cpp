@@ -111,19 +111,22 @@ Step make_step(const Model& model, const BenchArgs& args) {
   if (args.mode == "predict") return [=] { model.predict(x, {.batch_size = args.batch_size}); };
   Tensors y;
   if (args.mode == "gradient") {
-    for (const TensorSpec& output : float_outputs(model, x))
+    for (const TensorSpec& output : float_outputs(model, x)) {
       y.push_back(random::normal(output.shape, {.device = model.device()}));
+    }
     return [=] { input_gradients(model, x, y); };
   }
   Specs inputs;
   for (const Tensor& input : x) inputs.push_back(input.spec());
-  for (const TensorSpec& output : model.compute_output_specs(inputs))
+  for (const TensorSpec& output : model.compute_output_specs(inputs)) {
     y.push_back(random_targets(model, y.size(), output.shape));
+  }
   choose_settings(model, args.settings, y, Purpose::training);
   return [stepper = Stepper(model, true), batch = checked_samples(model, x, y, {}).on(model.device())]() mutable {
     stepper.run(batch);
-    if (const std::optional<std::string> fault = stepper.fault())
+    if (const std::optional<std::string> fault = stepper.fault()) {
       fail("on random data, {}; try a lower --learning-rate", *fault);
+    }
   };
 }
 

@@ -40,16 +40,18 @@ void check_inputs_and_classes(const Model& model, const Dataset& data) {
   fitted_inputs(model, as_placeholders(data.get(0, 1).x, data.size()));
   const std::vector<std::string> names = data.facts().class_names;
   const int64_t classes = class_count(model);
-  if (classes > 0 && std::ssize(names) > classes)
+  if (classes > 0 && std::ssize(names) > classes) {
     fail("the data has {} classes, but the model tells only {} apart: {}", names.size(), classes,
          shown(to_config(names)));
+  }
 }
 
 char parse_delimiter(const std::string& text) {
   if (text == "tab" || text == "\\t") return '\t';
   if (text == "space") return ' ';
-  if (text.size() != 1)
+  if (text.size() != 1) {
     throw UsageError(fmt::format("--delimiter {}: expected one ASCII character, tab or space", text));
+  }
   return text[0];
 }
 
@@ -73,8 +75,9 @@ void tell_classes(const std::string& place, const Dataset& data, int64_t model_c
   const std::vector<std::string> names = data.facts().class_names;
   std::vector<std::string> entries;
   for (size_t i = 0; i < counts.size(); ++i) {
-    if (counts[i] > 0)
+    if (counts[i] > 0) {
       entries.push_back(fmt::format("{} ({})", names.empty() ? std::to_string(i) : names[i], counts[i]));
+    }
   }
   const size_t present = entries.size();
   if (present == 0) return;

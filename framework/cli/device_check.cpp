@@ -109,8 +109,9 @@ std::vector<KernelCase> kernel_cases() {
 /// The result and each gradient, in float64 on the host.
 Tensors results_on(Device device, const KernelCase& entry) {
   Tensors inputs;
-  for (const Shape& shape : entry.inputs)
+  for (const Shape& shape : entry.inputs) {
     inputs.push_back(random::normal(shape, {.seed = std::ssize(inputs), .device = Device::host()}).to(device));
+  }
   const auto [result, pullback] = vjp([&](Inputs x) { return entry.function(x).to(DType::float32); }, inputs);
   Tensors results = pullback(random::normal(result.shape(), {.seed = 99, .device = Device::host()}).to(device));
   results.push_back(result);

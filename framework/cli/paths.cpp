@@ -77,8 +77,9 @@ bool updates_model(const FlaggedPath& output, const FlaggedPath& input) {
 void check_against_input(const FlaggedPath& output, const FlaggedPath& input) {
   std::error_code error;
   if (!fs::is_regular_file(output.path, error)) return;
-  if (is_same_file(output.path, input.path) && !updates_model(output, input))
+  if (is_same_file(output.path, input.path) && !updates_model(output, input)) {
     fail("{} would overwrite the input {}; choose another path", output.text(), input.text());
+  }
   // The file behind a stream is not replaced, and may well be a job's log in the folder of its data.
   if (!fs::is_directory(input.path, error) || is_stream(output.path) || is_earlier_result(output.path)) return;
   if (const std::optional<fs::path> found = find_in_folder(input.path, output.path)) {
@@ -115,8 +116,9 @@ void check_paths(const CommandFiles& files) {
     for (auto other = output + 1; other != outputs.end(); ++other) check_against_output(files, *output, *other);
     check_against_output(files, *output, standard_error);
     for (const FlaggedPath& folder : files.output_folders) {
-      if (is_within(folder.path, output->path))
+      if (is_within(folder.path, output->path)) {
         fail("{} must be a file, but {} needs it to be a folder", output->text(), folder.text());
+      }
     }
   }
 }

@@ -91,8 +91,9 @@ Dataset open_inputs(const Model& model, const PredictArgs& args) {
   const std::string& path = args.x[0];
   DataOptions options = args.table.options();
   if (args.x.size() > 1 || !is_table(path)) {
-    if (options.header || options.delimiter || options.decimal || !options.encoding.empty())
+    if (options.header || options.delimiter || options.decimal || !options.encoding.empty()) {
       throw UsageError("--header, --delimiter, --decimal and --encoding need a table as the only --x");
+    }
     return open_npy_dataset(args.x, {});
   }
   options.label_column = "none";
@@ -152,8 +153,9 @@ void predict_arrays(const Model& model, const PredictArgs& args) {
 }
 
 int run_predict(const PredictArgs& args) {
-  if (args.x.empty() == args.images.empty() || args.x.empty() != args.outputs.empty())
+  if (args.x.empty() == args.images.empty() || args.x.empty() != args.outputs.empty()) {
     throw UsageError("give either images, or --x X.npy --output Y.npy");
+  }
   const Model model = open_model(args);
   const auto numerics_check = args.start_numerics_check();
   if (args.images.empty()) {

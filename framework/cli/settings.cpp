@@ -21,8 +21,9 @@ bool has_class_numbers(const OutputKind& output, const Tensor& labels) {
 std::string suitable_loss(const OutputKind& output, const Tensor& labels) {
   const bool has_classes = !is_binary(output);
   if (has_class_numbers(output, labels)) return "sparse_categorical_crossentropy";
-  if (output.is_softmax && !has_classes)
+  if (output.is_softmax && !has_classes) {
     fail("the model ends in a softmax of one unit, which is always 1; use a sigmoid");
+  }
   if (output.is_softmax) return "categorical_crossentropy";
   if (output.is_sigmoid) return "binary_crossentropy";
   const Tensor values = labels.to(DType::float32);
@@ -149,8 +150,9 @@ void CompileFlags::add_optimizer_flags(CLI::App& app) {
 
 void choose_settings(const Model& model, const CompileFlags& flags, const Tensors& y, Purpose purpose) {
   const std::vector<OutputKind> outputs = output_kinds(model);
-  if (y.size() != outputs.size())
+  if (y.size() != outputs.size()) {
     fail("the model has {} outputs, but was given {} arrays of targets", outputs.size(), y.size());
+  }
   WarningScope warnings;
   const bool was_compiled = model.compile_options().has_value();
   CompileOptions options = model.compile_options().value_or(CompileOptions{.optimizer = "adam"});

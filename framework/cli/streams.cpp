@@ -27,8 +27,9 @@ void guard_standard_streams() {
 }
 
 void check_standard_output() {
-  if (std::fflush(stdout) != 0)
+  if (std::fflush(stdout) != 0) {
     fail("cannot print the result to standard output: {}", std::generic_category().message(errno));
+  }
   if (std::ferror(stdout) != 0) fail("cannot print the result to standard output");
 }
 

@@ -118,19 +118,22 @@ void catch_signals() {
 bool has_monitor(const TrainArgs& args) { return args.reduce_lr || args.early_stopping || !args.save_best.empty(); }
 
 void check_flags(const TrainArgs& args) {
-  if (args.output.ends_with(".json") || args.output.ends_with(".onnx"))
+  if (args.output.ends_with(".json") || args.output.ends_with(".onnx")) {
     throw UsageError(fmt::format("--output {}: train saves a .keras file, which `tarn export` converts", args.output));
+  }
   if (has_monitor(args)) return;
   if (!args.monitor.empty()) throw UsageError("--monitor needs --early-stopping, --reduce-lr or --save-best");
-  if (args.monitor_mode != "auto")
+  if (args.monitor_mode != "auto") {
     throw UsageError("--monitor-mode needs --early-stopping, --reduce-lr or --save-best");
+  }
 }
 
 void check_monitor(const Model& model, const std::string& monitor) {
   const std::vector<std::string> names = Stepper(model, true).log_names();
-  if (std::ranges::find(names, without_validation_prefix(monitor)) == names.end())
+  if (std::ranges::find(names, without_validation_prefix(monitor)) == names.end()) {
     throw UsageError(
         fmt::format("--monitor {}: expected one of {}, perhaps after val_", monitor, comma_separated(names)));
+  }
 }
 
 /// The split of the data that is validated on: none under --validation-split, which takes training samples.
@@ -174,8 +177,9 @@ std::vector<CallbackPtr> callbacks_for(const TrainArgs& args, const std::string&
                                        const CallbackPtr& early_stopping) {
   const std::string& mode = args.monitor_mode;
   std::vector<CallbackPtr> callbacks;
-  if (args.reduce_lr)
+  if (args.reduce_lr) {
     callbacks.push_back(ReduceLROnPlateau({.monitor = monitor, .patience = *args.reduce_lr, .mode = mode}));
+  }
   if (early_stopping) callbacks.push_back(early_stopping);
   if (!args.save_best.empty()) {
     callbacks.push_back(
@@ -183,8 +187,9 @@ std::vector<CallbackPtr> callbacks_for(const TrainArgs& args, const std::string&
   }
   if (!args.output.empty()) callbacks.push_back(std::make_shared<OutputSaver>(args.output));
   if (!args.csv_log.empty()) callbacks.push_back(CSVLogger({args.csv_log}));
-  if (!args.log_dir.empty())
+  if (!args.log_dir.empty()) {
     callbacks.insert(callbacks.end(), {TensorBoard({args.log_dir}), HtmlReport({args.log_dir})});
+  }
   return callbacks;
 }
 

@@ -9,9 +9,9 @@
 namespace tarn {
 namespace {
 
-class Derived : public DatasetImpl {
+class DerivedDataset : public DatasetImpl {
  public:
-  explicit Derived(Dataset source) : source_(std::move(source)) {}
+  explicit DerivedDataset(Dataset source) : source_(std::move(source)) {}
   DataFacts facts() const override { return source_.facts(); }
 
  protected:
@@ -19,41 +19,42 @@ class Derived : public DatasetImpl {
 };
 
 /// `count` samples from `first` on, or those that `order` lists.
-class Selection final : public Derived {
+class Selection final : public DerivedDataset {
  public:
   Selection(Dataset source, int64_t first, int64_t count, std::vector<int64_t> order = {})
-      : Derived(std::move(source)), first_(first), count_(count), order_(std::move(order)) {}
+      : DerivedDataset(std::move(source)), first_(first), count_(count), order_(std::move(order)) {}
 
   int64_t size() const override { return count_; }
   bool is_in_memory() const override { return source_.impl().is_in_memory(); }
-  std::string source_of(int64_t row) const override { return source_.impl().source_of(outer(row)); }
+  std::string source_of(int64_t row) const override { return source_.impl().source_of(source_row(row)); }
 
   Examples get(std::span<const int64_t> rows) const override {
     std::vector<int64_t> chosen;
-    for (const int64_t row : rows) chosen.push_back(outer(row));
+    for (const int64_t row : rows) chosen.push_back(source_row(row));
     return source_.get(chosen);
   }
 
   Tensors all_targets() const override {
     Tensors targets = source_.impl().all_targets();
-    for (Tensor& y : targets)
+    for (Tensor& y : targets) {
       y = order_.empty() ? ops::slice(y, {{first_, first_ + count_}})
                          : ops::take(y, Tensor({count_}, order_, y.device()));
+    }
     return targets;
   }
 
  private:
-  int64_t outer(int64_t row) const { return order_.empty() ? first_ + row : order_[row]; }
+  int64_t source_row(int64_t row) const { return order_.empty() ? first_ + row : order_[row]; }
 
   int64_t first_;
   int64_t count_;
   std::vector<int64_t> order_;
 };
 
-class Mapped final : public Derived {
+class Mapped final : public DerivedDataset {
  public:
   Mapped(Dataset source, std::function<Examples(const Examples&)> change)
-      : Derived(std::move(source)), change_(std::move(change)) {}
+      : DerivedDataset(std::move(source)), change_(std::move(change)) {}
 
   int64_t size() const override { return source_.size(); }
   Examples get(std::span<const int64_t> rows) const override { return change_(source_.get(rows)); }
@@ -80,24 +81,27 @@ Examples Dataset::get(std::span<const int64_t> rows) const {
   Examples examples = impl_->get(rows);
   for (const Tensors* arrays : {&examples.x, &examples.y, &examples.sample_weight}) {
     for (const Tensor& array : *arrays) {
-      if (array.rank() == 0 || array.shape()[0] != std::ssize(rows))
+      if (array.rank() == 0 || array.shape()[0] != std::ssize(rows)) {
         fail("the dataset was asked for {} samples, and gave a tensor of shape {}", rows.size(), array.shape());
+      }
     }
   }
   return examples;
 }
 
 Examples Dataset::get(int64_t first, int64_t last) const {
-  if (first < 0 || last < first || last > size())
+  if (first < 0 || last < first || last > size()) {
     fail("samples {} up to {} are not within a dataset of {}", first, last, size());
+  }
   std::vector<int64_t> rows(last - first);
   std::iota(rows.begin(), rows.end(), first);
   return get(rows);
 }
 
 Dataset Dataset::slice(int64_t first, int64_t last) const {
-  if (first < 0 || last < first || last > size())
+  if (first < 0 || last < first || last > size()) {
     fail("samples {} up to {} are not within a dataset of {}", first, last, size());
+  }
   return Dataset(std::make_shared<Selection>(*this, first, last - first));
 }
 

@@ -30,14 +30,17 @@ DataSplits open_data_folder(const std::string& path, const DataOptions& options)
 std::optional<DataSplits> open_if_archive(const std::string& path, const DataOptions& options) {
   constexpr char last_pickle_protocol = 5;
   std::error_code error;
-  if (std::filesystem::is_fifo(path, error))
+  if (std::filesystem::is_fifo(path, error)) {
     fail("the file is a pipe, and data is read more than once; save it to a file");
+  }
   const std::string start = read_start(path, 8);
   if (start.starts_with("\x93NUMPY")) fail("a .npy file holds no labels; give it as --x, with the labels as --y");
-  if (start.size() > 1 && start[0] == '\x80' && start[1] > 0 && start[1] <= last_pickle_protocol)
+  if (start.size() > 1 && start[0] == '\x80' && start[1] > 0 && start[1] <= last_pickle_protocol) {
     fail("the file is a Python pickle, which tarn does not read; save the arrays with numpy.savez");
-  if (path.ends_with(".xlsx") || path.ends_with(".xls") || path.ends_with(".ods"))
+  }
+  if (path.ends_with(".xlsx") || path.ends_with(".xls") || path.ends_with(".ods")) {
     fail("the file is a spreadsheet; save it as CSV");
+  }
   if (!start.starts_with("PK\3\4") && !start.starts_with("PK\5\6")) return std::nullopt;
   return open_npz(path, options);
 }
@@ -50,9 +53,10 @@ DataSplits open_dataset(const std::string& path, const DataOptions& options) {
                                          ? open_data_folder(path, options)
                                          : at_place(path, [&] { return open_if_archive(path, options); });
   if (!splits) return open_csv(path, options);
-  if (options.header || options.delimiter || options.decimal || !options.encoding.empty())
+  if (options.header || options.delimiter || options.decimal || !options.encoding.empty()) {
     splits->notes.emplace_back(
         "warning: the data is no table, so its header, delimiter, decimal mark or encoding has no effect");
+  }
   if (!splits->test) splits->test = splits->validation;
   return std::move(*splits);
 }

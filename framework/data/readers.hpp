@@ -1,4 +1,4 @@
-// The readers behind `open_dataset`. Those of archives and pictures are in io/, with the libraries they need.
+// The readers behind `open_dataset`. Those of archives and images have headers of their own, and are part of tarn::io.
 #pragma once
 
 #include "backends/support/files/files.hpp"

@@ -16,7 +16,7 @@ ZipReader::ZipReader(const std::string& path) : archive_(nullptr, zip_discard) {
     zip_error_init_with_code(&error, code);
     const std::string cause = zip_error_strerror(&error);
     zip_error_fini(&error);
-    fail("it starts like a zip archive, but is cut off or damaged: {}", cause);
+    fail("the file starts like a zip archive, but is cut off or damaged: {}", cause);
   }
   file_size_ = static_cast<int64_t>(std::filesystem::file_size(path));
 }
@@ -39,8 +39,9 @@ std::unique_ptr<InputFile> ZipReader::open(const std::string& member, int64_t li
   if (index < 0) index = zip_name_locate(archive_.get(), member.c_str(), ZIP_FL_NODIR);
   zip_stat_t facts;
   if (index < 0 || zip_stat_index(archive_.get(), index, 0, &facts) != 0) fail("the archive has no {}", member);
-  if (facts.size > static_cast<uint64_t>(limit))
+  if (facts.size > static_cast<uint64_t>(limit)) {
     fail("{} claims {} bytes; the most it can need is {}", member, facts.size, limit);
+  }
   if (facts.size / (facts.comp_method == ZIP_CM_STORE ? 1 : best_deflate_ratio) > static_cast<uint64_t>(file_size_)) {
     fail("{} claims {} bytes, which an archive of {} cannot hold", member, facts.size, file_size_);
   }
@@ -82,8 +83,9 @@ std::string zip_bytes(const std::vector<std::pair<std::string, std::string_view>
   [[maybe_unused]] const zip_t* const closed = archive.release();
 
   zip_stat_t facts;
-  if (zip_source_stat(memory.get(), &facts) != 0 || zip_source_open(memory.get()) != 0)
+  if (zip_source_stat(memory.get(), &facts) != 0 || zip_source_open(memory.get()) != 0) {
     fail("cannot read back the zip archive");
+  }
   std::string bytes(facts.size, '\0');
   const bool is_whole = zip_source_read(memory.get(), bytes.data(), bytes.size()) == std::ssize(bytes);
   zip_source_close(memory.get());

@@ -17,7 +17,7 @@ h1 { margin: 0 } h2 { font-size: 18px; margin: 24px 0 8px } p { margin: 4px 0; c
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 3px 9px; text-align: right; white-space: nowrap } th { font-weight: 600 } .text { text-align: left }
 thead th { border-bottom: 1px solid #9fb0b8 }
-.pictures { display: flex; flex-wrap: wrap; gap: 12px }
+.images { display: flex; flex-wrap: wrap; gap: 12px }
 figure { margin: 0; width: 126px; font-size: 13px; overflow-wrap: anywhere } figure small { color: #4a5b64 }
 img { width: 126px; height: 126px; object-fit: contain; background: #eef2f4; image-rendering: pixelated }
 svg { max-width: 100%; font-size: 12px }
@@ -38,7 +38,9 @@ std::string base64(std::string_view bytes) {
 /// 1, 2 or 5 times a power of ten, so that `span` takes about five of them.
 double round_step(double span) {
   const double power = std::pow(10, std::floor(std::log10(span / 5)));
-  return span <= 6 * power ? power : span <= 12 * power ? 2 * power : span <= 30 * power ? 5 * power : 10 * power;
+  if (span <= 6 * power) return power;
+  if (span <= 12 * power) return 2 * power;
+  return span <= 30 * power ? 5 * power : 10 * power;
 }
 
 /// Where epochs and values lie in a curve's 530 by 226 pixels.
@@ -49,11 +51,16 @@ struct Axes {
   double step;  ///< Between grid lines.
   int64_t steps;
 
+  static constexpr double left = 70;
+  static constexpr double width = 440;
+  static constexpr double bottom = 190;
+  static constexpr double height = 160;
+
   double x_of(int64_t epoch) const {
-    if (first_epoch == last_epoch) return 290;
-    return 70 + 440 * static_cast<double>(epoch - first_epoch) / static_cast<double>(last_epoch - first_epoch);
+    if (first_epoch == last_epoch) return left + width / 2;
+    return left + width * static_cast<double>(epoch - first_epoch) / static_cast<double>(last_epoch - first_epoch);
   }
-  double y_of(double value) const { return 190 - 160 * (value - low) / (step * static_cast<double>(steps)); }
+  double y_of(double value) const { return bottom - height * (value - low) / (step * static_cast<double>(steps)); }
 };
 
 /// Nothing if no value is finite.
@@ -88,8 +95,9 @@ std::string drawn_axes(const Axes& axes) {
   const auto epochs = static_cast<double>(axes.last_epoch - axes.first_epoch + 1);
   const int64_t gap = std::max<int64_t>(1, std::llround(round_step(epochs)));
   for (int64_t epoch = axes.first_epoch; epoch <= axes.last_epoch; ++epoch) {
-    if (epoch % gap == 0)
+    if (epoch % gap == 0) {
       svg += fmt::format(R"(<text x="{:.1f}" y="207" text-anchor="middle">{}</text>)", axes.x_of(epoch), epoch);
+    }
   }
   return svg + R"(<text x="290" y="223" text-anchor="middle">epoch</text>)";
 }

@@ -293,8 +293,9 @@ class LayoutBuilder {
       double shift = 0;
       for (const size_t vertex : row) {
         height = std::max(height, vertices_[vertex].size.height);
-        for (const size_t upper : vertices_[vertex].above)
+        for (const size_t upper : vertices_[vertex].above) {
           shift = std::max(shift, std::abs(x_of(vertex) - x_of(upper)));
+        }
       }
       const double gap = std::min(least_row_gap + row_gap_per_shift * shift, most_row_gap);
       row_tops_.push_back(row_bottoms_.empty() ? 0 : row_bottoms_.back() + std::round(gap));

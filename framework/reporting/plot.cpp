@@ -201,12 +201,15 @@ class GraphPainter {
     std::vector<std::string> lines{layer.name(), layer.class_name()};
     if (params > 0) lines[1] += fmt::format(", {} params{}", with_commas(params), layer.trainable() ? "" : ", frozen");
     const size_t call_count = connections.call_count(layer);
-    if (call_count > 1)
+    if (call_count > 1) {
       lines.push_back(fmt::format("shared: call {} of {}", connections.number_of(call) + 1, call_count));
-    for (size_t i = 0; i < std::min(call.outputs.size(), most_shapes); ++i)
+    }
+    for (size_t i = 0; i < std::min(call.outputs.size(), most_shapes); ++i) {
       lines.push_back(to_string(call.outputs[i].shape));
-    if (call.outputs.size() > most_shapes)
+    }
+    if (call.outputs.size() > most_shapes) {
       lines.push_back(fmt::format("and {} more outputs", call.outputs.size() - most_shapes));
+    }
 
     Figure inside = draw_inside(layer, depth);
     Colours colours = params > 0 ? weighted_colours : plain_colours;

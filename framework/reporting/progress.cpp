@@ -41,7 +41,8 @@ void EpochProgress::clear() {
 void EpochProgress::advance(int64_t samples_done, const std::function<Logs()>& logs) {
   const double now = seconds();
   samples_per_second_ = static_cast<double>(samples_done - done_before_) / std::max(now, 1e-9);
-  if (!is_live_ || (now - drawn_at_ < 0.1 && samples_done < sample_count_)) return;
+  constexpr double seconds_between_redraws = 0.1;
+  if (!is_live_ || (now - drawn_at_ < seconds_between_redraws && samples_done < sample_count_)) return;
   drawn_at_ = now;
   const double samples_left =
       (static_cast<double>(epochs_after_) + 1) * static_cast<double>(sample_count_) - static_cast<double>(samples_done);
@@ -50,10 +51,10 @@ void EpochProgress::advance(int64_t samples_done, const std::function<Logs()>& l
                   duration_text(samples_left / samples_per_second_));
   // A line that wraps could not be redrawn.
   const int64_t width = terminal_width() - 1;
-  const int64_t cells = std::clamp<int64_t>(width - std::ssize(title_) - std::ssize(figures) - 4, 5, 30);
-  const int64_t filled = cells * samples_done / sample_count_;
+  const int64_t bar_width = std::clamp<int64_t>(width - std::ssize(title_) - std::ssize(figures) - 4, 5, 30);
+  const int64_t filled = bar_width * samples_done / sample_count_;
   const std::string line =
-      fmt::format("{} [{}{}] {}", title_, std::string(filled, '='), std::string(cells - filled, ' '), figures);
+      fmt::format("{} [{}{}] {}", title_, std::string(filled, '='), std::string(bar_width - filled, ' '), figures);
   write_standard_error("\r" + line.substr(0, width) + "\x1b[K");
 }
 

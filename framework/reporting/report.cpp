@@ -96,8 +96,9 @@ Table class_table(const Tally& tally) {
 std::string confusion_matrix(const Tally& tally) {
   const int64_t classes = std::ssize(tally.names);
   std::string text = R"(<table><thead><tr><th class="text">True \ predicted</th>)";
-  for (int64_t c = 0; c < classes; ++c)
+  for (int64_t c = 0; c < classes; ++c) {
     text += fmt::format(R"(<th title="{}">{}</th>)", escaped_markup(tally.names[c]), c);
+  }
   text += "</tr></thead>\n";
   for (int64_t truth = 0; truth < classes; ++truth) {
     const std::string number = std::to_string(truth);
@@ -120,35 +121,35 @@ std::string common_confusions(const Tally& tally) {
   std::stable_sort(pairs.begin(), pairs.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
   Table rows{{"True", "Predicted", "Samples"}};
   for (const auto& [classes, count] : pairs) {
-    if (classes.first != classes.second && std::ssize(rows) <= widest_matrix)
+    if (classes.first != classes.second && std::ssize(rows) <= widest_matrix) {
       rows.push_back({tally.names[classes.first], tally.names[classes.second], std::to_string(count)});
+    }
   }
   return html::table(rows, 2);
 }
 
-/// No tensor if the sample is not a picture. Floats are stretched over the range.
-Tensor picture_of(const Model& model, const Examples& examples) {
+/// No tensor if the sample is not an image. Floats are stretched over the range.
+Tensor image_of(const Model& model, const Examples& examples) {
   const Tensor x = ops::squeeze(fitted_inputs(model, examples.x)[0], 0).to(Device::host());
-  Tensor picture = x.rank() == 3 && is_channels_first(model) ? ops::move_axis(x, 0, -1) : x;
-  if (picture.rank() == 2 && picture.shape()[1] > 4) picture = ops::expand_dims(picture, -1);
-  if (picture.rank() != 3 || picture.shape()[2] > 4) return {};
-  if (picture.dtype() == DType::uint8) return picture;
-  return 255 * (picture.to(DType::float32) - ops::min(picture)) /
-         ops::maximum(ops::max(picture) - ops::min(picture), 1e-30);
+  Tensor image = x.rank() == 3 && is_channels_first(model) ? ops::move_axis(x, 0, -1) : x;
+  if (image.rank() == 2 && image.shape()[1] > 4) image = ops::expand_dims(image, -1);
+  if (image.rank() != 3 || image.shape()[2] > 4) return {};
+  if (image.dtype() == DType::uint8) return image;
+  return 255 * (image.to(DType::float32) - ops::min(image)) / ops::maximum(ops::max(image) - ops::min(image), 1e-30);
 }
 
 std::string mistakes(const Model& model, const Dataset& data, const Tally& tally) {
   std::string text;
   for (const Mistake& mistake : tally.worst) {
-    const Tensor picture = picture_of(model, data.get(mistake.row, mistake.row + 1));
+    const Tensor image = image_of(model, data.get(mistake.row, mistake.row + 1));
     const std::string source = data.impl().source_of(mistake.row);
     text += fmt::format(
         R"(<figure title="{}">{}<figcaption><b>{}</b> {:.1f}%<br>truly {}<br><small>{}</small></figcaption></figure>)",
-        escaped_markup(source), picture.defined() ? html::image(picture, source) : "",
+        escaped_markup(source), image.defined() ? html::image(image, source) : "",
         escaped_markup(tally.names[mistake.guess]), 100 * mistake.confidence,
         escaped_markup(tally.names[mistake.truth]), escaped_markup(source.substr(source.rfind('/') + 1)));
   }
-  return text.empty() ? "<p>There are none.</p>" : "<div class=\"pictures\">" + text + "</div>\n";
+  return text.empty() ? "<p>There are none.</p>" : "<div class=\"images\">" + text + "</div>\n";
 }
 
 std::string architecture(const Model& model) {
@@ -164,8 +165,9 @@ class LoggedEpochs {
   void catch_up(const Training& training) {
     for (const auto& [name, values] : training.history) {
       std::vector<int64_t>& epochs = epochs_[name];
-      while (epochs.size() < values.size())
+      while (epochs.size() < values.size()) {
         epochs.push_back(training.epoch + 1 + std::ssize(epochs) - std::ssize(values));
+      }
     }
   }
 
@@ -267,8 +269,9 @@ class Reporter final : public Callback {
     const Table classes = class_table(tally);
     warn_if_it_fails(training, classes_path_, [&] {
       write_file(classes_path_, [&](const ByteSink& write) {
-        for (const auto& row : classes)
+        for (const auto& row : classes) {
           write(fmt::format("{},{},{},{}\n", csv_cell(row[0], ","), row[1], row[2], row[3]));
+        }
       });
     });
     const std::string title = fmt::format("Confusion on {} {} samples", with_commas(data.size()),

@@ -10,6 +10,7 @@
 
 #include "backends/support/fail.hpp"
 #include "backends/support/files/output.hpp"
+#include "framework/reporting/text.hpp"
 #include "framework/reporting/tfrecord.hpp"
 
 namespace tarn {
@@ -79,12 +80,13 @@ class EventLogger final : public Callback {
     if (!training.is_chief) return;
     for (const auto& [name, value] : logs) {
       const bool is_validation = validation_ && name.starts_with("val_");
-      (is_validation ? validation_ : training_)
-          ->add_scalar(training, "epoch_" + name.substr(is_validation ? 4 : 0), value);
+      EventFile& file = is_validation ? *validation_ : *training_;
+      file.add_scalar(training, "epoch_" + (is_validation ? without_validation_prefix(name) : name), value);
     }
-    if (!logs.contains("learning_rate"))
+    if (!logs.contains("learning_rate")) {
       training_->add_scalar(training, "epoch_learning_rate",
                             training.model.compile_options()->optimizer.learning_rate());
+    }
   }
 
   void on_train_end(Training& /*training*/) override {

@@ -32,14 +32,19 @@ std::optional<Dataset> read_split(const std::vector<fs::path>& files, int64_t la
   for (const fs::path& path : files) {
     at_place(path.string(), [&] {
       InputFile file(path);
-      for (int64_t number = 0, count = 0; (count = file.read_some(record.data(), std::ssize(record))) > 0; ++number) {
-        if (count < std::ssize(record))
+      for (int64_t number = 0;; ++number) {
+        const int64_t count = file.read_some(record.data(), std::ssize(record));
+        if (count == 0) break;
+        if (count < std::ssize(record)) {
           fail("the file is cut off: record {} has {} of its {} bytes", number, count, record.size());
+        }
         labels.push_back(record[label_bytes - 1]);
-        if (labels.back() >= (label_bytes == 1 ? 10 : 100))
+        if (labels.back() >= (label_bytes == 1 ? 10 : 100)) {
           fail("record {} has the label {}, so this is no CIFAR file", number, labels.back());
-        for (int64_t i = 0; i < 3 * plane; ++i)
+        }
+        for (int64_t i = 0; i < 3 * plane; ++i) {
           pixels[keeps_planes ? i : i % plane * 3 + i / plane] = record[label_bytes + i];
+        }
         images.append(pixels.data(), 1);
       }
     });
@@ -58,12 +63,14 @@ DataSplits open_cifar_folder(const std::string& path, const DataOptions& options
     if (name == "train.bin" || name == "test.bin") label_bytes = 2;
     if (name == "train.bin" || (name.starts_with("data_batch") && name.ends_with(".bin"))) training.push_back(file);
     if (name == "test.bin" || name == "test_batch.bin") test.push_back(file);
-    if (name == "data_batch_1")
+    if (name == "data_batch_1") {
       fail("{} is CIFAR's Python version, whose pickles tarn does not read; use the binary version", file.string());
+    }
   }
   DataFacts facts{options.class_names, ImageOptions{32, 32, 3, "stretch", options.images.data_format}};
-  if (facts.class_names.empty())
+  if (facts.class_names.empty()) {
     facts.class_names = names_in(fs::path(path) / (label_bytes == 1 ? "batches.meta.txt" : "fine_label_names.txt"));
+  }
   return {read_split(training, label_bytes, facts, options), read_split(test, label_bytes, facts, options)};
 }
 

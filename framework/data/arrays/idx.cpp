@@ -19,8 +19,8 @@ Rows read_idx(InputFile& file, const DataOptions& options) {
   uint8_t magic[4];
   file.read(magic, 4, "the IDX header");
   if (magic[0] != 0 || magic[1] != 0 || !types.contains(magic[2])) {
-    fail("it is not an IDX file: it starts with {:02x} {:02x} {:02x}; expected 00 00 and a type", magic[0], magic[1],
-         magic[2]);
+    fail("the file is not an IDX file: it starts with {:02x} {:02x} {:02x}; expected 00 00 and a type", magic[0],
+         magic[1], magic[2]);
   }
   Shape shape;
   for (int axis = 0; axis < magic[3]; ++axis) {
@@ -44,11 +44,14 @@ std::string find_file(const std::vector<fs::path>& files, const std::vector<std:
   for (const fs::path& file : files) {
     const std::string name = file.filename().string();
     const auto holds = [&](const std::string& word) { return name.find(word) != std::string::npos; };
-    if (name.starts_with('.') || !holds("idx") || !holds(content) || std::none_of(splits.begin(), splits.end(), holds))
+    if (name.starts_with('.') || !holds("idx") || !holds(content) ||
+        std::none_of(splits.begin(), splits.end(), holds)) {
       continue;
+    }
     if (file.string() == found + ".gz") continue;
-    if (!found.empty())
+    if (!found.empty()) {
       fail("both {} and {} could be the {} {}; keep one in the folder", found, file.string(), splits[0], content);
+    }
     found = file.string();
   }
   return found;
@@ -59,8 +62,9 @@ std::optional<Dataset> open_split(const std::vector<fs::path>& files, const std:
   const std::string images = find_file(files, splits, "images");
   const std::string labels = find_file(files, splits, "labels");
   if (images.empty() && labels.empty()) return std::nullopt;
-  if (images.empty() || labels.empty())
+  if (images.empty() || labels.empty()) {
     fail("{} has no {} file beside it", images + labels, images.empty() ? "images" : "labels");
+  }
   const Rows x = rows_in(images, options);
   const Rows y = rows_in(labels, options);
   const Shape& x_shape = x.spec().shape;
@@ -89,8 +93,9 @@ DataSplits open_idx_folder(const std::string& path, const DataOptions& options) 
 
 IdxData load_idx_folder(const std::string& path) {
   const DataSplits splits = open_idx_folder(path, all_in_memory());
-  if (!splits.training && !splits.test)
+  if (!splits.training && !splits.test) {
     fail("{}: the folder has no IDX files; expected names such as train-images-idx3-ubyte.gz", path);
+  }
   IdxData data;
   const auto unpack = [](const std::optional<Dataset>& split, Tensor& x, Tensor& y) {
     if (!split) return;

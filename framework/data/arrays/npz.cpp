@@ -68,9 +68,10 @@ DataSplits open_npz(const std::string& path, const DataOptions& options) {
   const ZipReader archive(path);
   DataSplits splits;
   const std::map<Split, ArrayPair> arrays = find_arrays(archive.names(), splits.notes);
-  if (arrays.empty())
+  if (arrays.empty()) {
     fail("the archive has {}; expected x and y, or x_train, y_train, x_test and y_test",
          comma_separated(archive.names()));
+  }
   const auto read = [&](const std::string& name) {
     return at_place(name, [&] { return read_npy(*archive.open(name), options); });
   };
@@ -87,8 +88,9 @@ DataSplits open_npz(const std::string& path, const DataOptions& options) {
       *place = at_place(fmt::format("{} and {}", pair.x, pair.y), [&] { return dataset_of(std::move(columns)); });
     }
   }
-  if (!splits.training && !splits.validation && !splits.test)
+  if (!splits.training && !splits.validation && !splits.test) {
     fail("{} has no labels beside it", arrays.begin()->second.x);
+  }
   return splits;
 }
 

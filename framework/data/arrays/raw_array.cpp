@@ -9,13 +9,23 @@
 #include "backends/support/arithmetic.hpp"
 
 namespace tarn {
+
+/// A half has a sign bit, 5 bits of exponent with a bias of 15, and 10 bits of fraction.
 float from_half(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  const float magnitude = exponent == 0   ? std::ldexp(fraction, -24)
-                          : exponent < 31 ? std::ldexp(fraction + 1024, exponent - 25)
-                          : fraction == 0 ? INFINITY
-                                          : NAN;
+  constexpr int fraction_bits = 10;
+  constexpr int bias = 15;
+  constexpr int top_exponent = 31;
+  constexpr int leading_one = 1 << fraction_bits;
+  const int exponent = bits >> fraction_bits & top_exponent;
+  const auto fraction = static_cast<float>(bits % leading_one);
+  float magnitude = 0;
+  if (exponent == 0) {
+    magnitude = std::ldexp(fraction, 1 - bias - fraction_bits);
+  } else if (exponent < top_exponent) {
+    magnitude = std::ldexp(fraction + leading_one, exponent - bias - fraction_bits);
+  } else {
+    magnitude = fraction == 0 ? INFINITY : NAN;
+  }
   return bits >> 15 != 0 ? -magnitude : magnitude;
 }
 
@@ -31,7 +41,9 @@ Tensor read_as(InputFile& file, const Shape& shape, bool is_big_endian, Convert 
     file.read(data, bytes, what);
     // In place, from the end, because held elements are at least as wide as stored ones.
     const bool swaps = is_big_endian != (std::endian::native == std::endian::big);
-    for (int64_t i = count - 1; i >= 0 && (!std::is_same_v<Stored, Held> || (swaps && sizeof(Stored) > 1)); --i) {
+    const bool needs_conversion = !std::is_same_v<Stored, Held> || (swaps && sizeof(Stored) > 1);
+    if (!needs_conversion) return;
+    for (int64_t i = count - 1; i >= 0; --i) {
       char* place = static_cast<char*>(data) + i * sizeof(Stored);
       if (swaps) std::reverse(place, place + sizeof(Stored));
       Stored stored{};
@@ -68,7 +80,7 @@ Tensor read_elements(InputFile& file, const Shape& shape, StoredType type) {
   if (code == "f2") return read_as<uint16_t, float>(file, shape, big, from_half);
   if (code == "f4") return read_as<float>(file, shape, big);
   if (code == "f8") return read_as<double>(file, shape, big);
-  fail("its element type '{}' is not supported; expected bools, integers or floats of up to 8 bytes", code);
+  fail("the element type '{}' is not supported; expected bools, integers or floats of up to 8 bytes", code);
 }
 
 }  // namespace
@@ -83,8 +95,9 @@ Rows read_array(InputFile& file, const Shape& shape, StoredType type, const Data
   const bool is_as_held = type.bytes == size_of(dtype) && (type.bytes == 1 || !type.is_big_endian) &&
                           dtype != DType::boolean && (type.kind != 'u' || type.bytes == 1);
   // Labels are small, and can be checked before training only if they are in memory.
-  if ((is_large || (has_rows && options.prefers_disk && bytes / shape[0] > 8)) && is_as_held &&
-      !file.plain_path().empty()) {
+  constexpr int64_t label_bytes = sizeof(int64_t);
+  const bool stays_on_disk = is_large || (has_rows && options.prefers_disk && bytes / shape[0] > label_bytes);
+  if (stays_on_disk && is_as_held && !file.plain_path().empty()) {
     return {{shape, dtype}, file.plain_path(), file.position()};
   }
   if (!is_large) {
@@ -93,9 +106,10 @@ Rows read_array(InputFile& file, const Shape& shape, StoredType type, const Data
     return whole;
   }
   RowWriter writer({shape.from(1), dtype}, options.memory_bytes, shape[0]);
-  const int64_t piece = std::max<int64_t>(1, (int64_t{1} << 20) / (bytes / shape[0]));
-  for (int64_t done = 0; done < shape[0]; done += piece) {
-    const Tensor rows = read_elements(file, shape.with(0, std::min(piece, shape[0] - done)), type);
+  constexpr int64_t chunk_bytes = 1 << 20;
+  const int64_t chunk_rows = std::max<int64_t>(1, chunk_bytes / (bytes / shape[0]));
+  for (int64_t done = 0; done < shape[0]; done += chunk_rows) {
+    const Tensor rows = read_elements(file, shape.with(0, std::min(chunk_rows, shape[0] - done)), type);
     writer.append(TensorData::of(rows).values().data(), rows.shape()[0]);
   }
   file.expect_end(what);

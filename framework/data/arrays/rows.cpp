@@ -23,7 +23,8 @@ class RandomAccessFile {
   /// /var/tmp is on a disk, where /tmp may be in memory.
   RandomAccessFile() {
     const char* chosen = std::getenv("TMPDIR");
-    const std::string folder = chosen != nullptr ? chosen : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+    const char* fallback = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+    const std::string folder = chosen != nullptr ? chosen : fallback;
     std::string path = folder + "/tarn-data-XXXXXX";
     name_ = fmt::format("a temporary copy of the data in {} (TMPDIR names another folder)", folder);
     descriptor_ = mkostemp(path.data(), O_CLOEXEC);
@@ -63,7 +64,7 @@ class RandomAccessFile {
 
 namespace {
 
-constexpr size_t piece_bytes = 1 << 20;
+constexpr size_t chunk_bytes = 1 << 20;
 
 class ColumnData final : public DatasetImpl {
  public:
@@ -117,12 +118,15 @@ Rows::Rows(TensorSpec spec, const std::string& path, int64_t offset)
     : spec_(std::move(spec)), file_(std::make_shared<RandomAccessFile>(path)), offset_(offset) {}
 
 Tensor Rows::take(std::span<const int64_t> rows) const {
-  if (tensor_.defined())
+  if (tensor_.defined()) {
     return ops::take(tensor_, Tensor({std::ssize(rows)}, std::vector(rows.begin(), rows.end()), tensor_.device()));
+  }
   const int64_t row_bytes = spec_.shape.from(1).size() * size_of(spec_.dtype);
   const auto fill = [&](void* data) {
     for (size_t first = 0, last = 0; first < rows.size(); first = last) {
-      for (++last; last < rows.size() && rows[last] == rows[last - 1] + 1;) ++last;
+      // Consecutive rows take one read.
+      last = first + 1;
+      while (last < rows.size() && rows[last] == rows[last - 1] + 1) ++last;
       file_->read(offset_ + rows[first] * row_bytes, static_cast<char*>(data) + first * row_bytes,
                   static_cast<int64_t>(last - first) * row_bytes);
     }
@@ -139,17 +143,17 @@ RowWriter::RowWriter(TensorSpec row, int64_t memory_bytes, int64_t expected_rows
 
 void RowWriter::spill() {
   if (!file_) file_ = std::make_shared<RandomAccessFile>();
-  for (const std::string& piece : pieces_) file_->append(piece);
-  pieces_.clear();
+  for (const std::string& chunk : chunks_) file_->append(chunk);
+  chunks_.clear();
 }
 
 void RowWriter::append(const void* rows, int64_t count) {
   const auto bytes = static_cast<size_t>(count * row_bytes_);
-  if (pieces_.empty() || pieces_.back().size() + bytes > piece_bytes) {
+  if (chunks_.empty() || chunks_.back().size() + bytes > chunk_bytes) {
     if (file_ || (count_ + count) * row_bytes_ > memory_bytes_) spill();
-    pieces_.emplace_back().reserve(piece_bytes);
+    chunks_.emplace_back().reserve(chunk_bytes);
   }
-  pieces_.back().append(static_cast<const char*>(rows), bytes);
+  chunks_.back().append(static_cast<const char*>(rows), bytes);
   count_ += count;
 }
 
@@ -161,9 +165,9 @@ Rows RowWriter::finish() {
   }
   const auto fill = [&](void* data) {
     char* next = static_cast<char*>(data);
-    for (std::string& piece : pieces_) {
-      next = std::copy(piece.begin(), piece.end(), next);
-      std::string().swap(piece);
+    for (std::string& chunk : chunks_) {
+      next = std::copy(chunk.begin(), chunk.end(), next);
+      std::string().swap(chunk);
     }
   };
   return Tensor::generate(spec, fill, Device::host());

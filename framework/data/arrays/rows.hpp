@@ -7,6 +7,7 @@ namespace tarn {
 
 class RandomAccessFile;
 
+/// An array whose first axis counts samples.
 class Rows {
  public:
   Rows(Tensor tensor) : spec_(tensor.spec()), tensor_(std::move(tensor)) {}
@@ -45,10 +46,11 @@ class RowWriter {
   int64_t row_bytes_;
   int64_t memory_bytes_;
   int64_t count_ = 0;
-  std::vector<std::string> pieces_;
+  std::vector<std::string> chunks_;
   std::shared_ptr<RandomAccessFile> file_;
 };
 
+/// The arrays of a dataset. `source_of` names a row for messages, such as by its file or line.
 struct Columns {
   std::vector<Rows> x;
   std::vector<Rows> y{};

@@ -8,11 +8,12 @@
 namespace tarn {
 
 std::vector<ClassScore> classify_image(const Model& model, const std::string& path) {
-  const Tensor picture = ops::expand_dims(load_image(path, image_options(model)), 0);
-  if (class_count(model) == 0)
+  const Tensor image = ops::expand_dims(load_image(path, image_options(model)), 0);
+  if (class_count(model) == 0) {
     fail("the model's output has shape {}; a classifier has one output of (batch, classes)",
          model.output_specs()[0].shape);
-  const Tensor predictions = at_place(path, [&] { return model.predict(picture); });
+  }
+  const Tensor predictions = at_place(path, [&] { return model.predict(image); });
   const std::vector<double> probabilities = class_probabilities(model, predictions).to_vector<double>();
   const std::vector<std::string> names = class_names(model);
   std::vector<ClassScore> scores;

@@ -58,8 +58,9 @@ class LayoutFinder {
 
   FolderLayout find(const fs::path& root) {
     const Paths folders = unwrapped_folders(root);
-    if (folders.empty())
-      fail("{}: the folder has no IDX files, no CIFAR files and no class folders of pictures", root.string());
+    if (folders.empty()) {
+      fail("{}: the folder has no IDX files, no CIFAR files and no class folders of images", root.string());
+    }
     std::vector<SplitFolder> named;
     Paths others;
     for (const fs::path& folder : folders) {
@@ -81,7 +82,7 @@ class LayoutFinder {
     add_splits(named);
     if (layout_.splits.empty()) {
       fail(
-          "{}: the folder is named as a split, but has no class folders, so its pictures have no labels; sort them "
+          "{}: the folder is named as a split, but has no class folders, so its images have no labels; sort them "
           "into a folder for each class, or if it is a class itself, list the classes with --class-names (in C++, "
           "class_names)",
           named[0].path.string());
@@ -111,17 +112,19 @@ class LayoutFinder {
     for (int depth = 0;; ++depth) {
       check_folder_depth(folder, depth);
       const FolderListing listing(folder);
-      for (const Paths* files : {&listing.images, &listing.other_files})
+      for (const Paths* files : {&listing.images, &listing.other_files}) {
         layout_.skipped_files.insert(layout_.skipped_files.end(), files->begin(), files->end());
+      }
       Paths contents;
       for (const fs::path& inner : listing.folders) {
         std::error_code error;
         if (contents.size() < 2 && (fs::is_empty(inner, error) || holds_images(inner))) contents.push_back(inner);
       }
-      if (contents.size() != 1 || !is_folder_of_folders(contents[0]) || is_known_class(contents[0]))
+      if (contents.size() != 1 || !is_folder_of_folders(contents[0]) || is_known_class(contents[0])) {
         return listing.folders;
+      }
       for (const fs::path& inner : listing.folders) {
-        if (inner != contents[0]) skip_folder(inner, "it has no PNG or JPEG pictures");
+        if (inner != contents[0]) skip_folder(inner, "it has no PNG or JPEG images");
       }
       folder = contents[0];
     }
@@ -157,10 +160,11 @@ class LayoutFinder {
     return first.name.topic.empty() && is_folder_of_folders(first.path) && !are_others_like_it;
   }
 
-  /// A single folder such as "images" or "unknown" only wraps pictures without labels.
+  /// A single folder such as "images" or "unknown" only wraps images without labels.
   bool has_labels(const Paths& folders) const {
-    if (std::none_of(folders.begin(), folders.end(), [](const fs::path& folder) { return holds_images(folder); }))
+    if (std::none_of(folders.begin(), folders.end(), [](const fs::path& folder) { return holds_images(folder); })) {
       return false;
+    }
     if (folders.size() > 1) return true;
     const std::string name = class_name_of(folders[0]);
     if (classes_.contains(name)) return true;
@@ -183,9 +187,10 @@ class LayoutFinder {
         continue;
       }
       const SplitFolder& rival = *taken.at(folder.name.split);
-      if (rival.name.rank == folder.name.rank)
+      if (rival.name.rank == folder.name.rank) {
         fail("both {} and {} could be the same split; merge them, or move one away", rival.path.string(),
              folder.path.string());
+      }
       skip_folder(folder.path, fmt::format("{} is that split", rival.path.string()));
     }
   }
@@ -209,7 +214,7 @@ class LayoutFinder {
     if (kept.size() > 1 && inner_names.size() == 1 && inner_names.begin()->size() > 1 && classes_.empty()) {
       const std::string& example = *inner_names.begin()->begin();
       const std::string advice = parse_split_name(example)
-                                     ? "their pictures are read as one split, so put the class folders inside the "
+                                     ? "their images are read as one split, so put the class folders inside the "
                                        "split folders to keep them apart"
                                      : fmt::format("if those are the classes, give {} as the data", kept[0].string());
       layout_.notes.push_back(
@@ -243,8 +248,9 @@ std::string class_name_of(const fs::path& folder) { return as_utf8(folder.filena
 
 void check_folder_depth(const fs::path& folder, int depth) {
   constexpr int most_levels = 16;
-  if (depth > most_levels)
+  if (depth > most_levels) {
     fail("{}: the folders are nested too deeply, perhaps by a link to their own parent", folder.string());
+  }
 }
 
 FolderLayout find_folder_layout(const fs::path& root, const std::vector<std::string>& class_names) {

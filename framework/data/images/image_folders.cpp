@@ -1,4 +1,4 @@
-// One folder for each class. Every picture is decoded once, here, so epochs only copy bytes.
+// One folder for each class. Every image is decoded once, here, so epochs only copy bytes.
 
 #include <algorithm>
 
@@ -18,7 +18,7 @@ struct LabelledFiles {
   std::vector<int32_t> labels;
 };
 
-/// The pictures in a class folder, at any depth, in the order of a walk by name.
+/// The images in a class folder, at any depth, in the order of a walk by name.
 void collect_images(const fs::path& folder, std::vector<std::string>& images, Paths& skipped, int depth = 0) {
   check_folder_depth(folder, depth);
   const FolderListing listing(folder);
@@ -31,24 +31,26 @@ void collect_images(const fs::path& folder, std::vector<std::string>& images, Pa
   images.insert(images.end(), image, listing.images.end());
 }
 
-/// The first split needs pictures in every folder, and gives the class names unless there are some.
+/// The first split needs images in every folder, and gives the class names unless there are some.
 LabelledFiles list_split(const Paths& folders, bool is_first, std::vector<std::string>& names, Paths& skipped) {
   if (names.empty()) std::transform(folders.begin(), folders.end(), std::back_inserter(names), class_name_of);
   LabelledFiles files;
   for (const fs::path& folder : folders) {
     const std::string name = class_name_of(folder);
     const auto label = std::find(names.begin(), names.end(), name) - names.begin();
-    if (label == std::ssize(names))
+    if (label == std::ssize(names)) {
       fail("{}: '{}' is not one of the classes {}", folder.string(), name, comma_separated(names));
+    }
     collect_images(folder, files.paths, skipped);
-    if (is_first && files.paths.size() == files.labels.size())
-      fail("{}: the class has no PNG or JPEG pictures; fill the folder or remove it", folder.string());
+    if (is_first && files.paths.size() == files.labels.size()) {
+      fail("{}: the class has no PNG or JPEG images; fill the folder or remove it", folder.string());
+    }
     files.labels.resize(files.paths.size(), static_cast<int32_t>(label));
   }
   return files;
 }
 
-/// Nothing once `faults` has a message, though every file is still tried. The first picture sets a size that is free.
+/// Nothing once `faults` has a message, though every file is still tried. The first image sets a size that is free.
 std::optional<Rows> decode_images(const std::vector<std::string>& paths, DataOptions& options,
                                   std::vector<std::string>& faults) {
   constexpr int64_t fewest_in_block = 16;
@@ -60,12 +62,12 @@ std::optional<Rows> decode_images(const std::vector<std::string>& paths, DataOpt
   for (int64_t start = 0; start < count;) {
     const int64_t bytes = how.height * how.width * how.channels;
     const int64_t block = bytes == 0 ? 1 : std::min(std::max(fewest_in_block, block_bytes / bytes), count - start);
-    std::vector<Picture> pictures(block);
+    std::vector<Image> images(block);
     std::vector<std::string> errors(block);
     parallel_for(block, cost_of_decoding, [&](Share share) {
       for (int64_t i = share.begin; i < share.end; ++i) {
         try {
-          pictures[i] = read_image(paths[start + i], how);
+          images[i] = read_image(paths[start + i], how);
         } catch (const Error& error) {
           errors[i] = error.what();
         }
@@ -76,12 +78,13 @@ std::optional<Rows> decode_images(const std::vector<std::string>& paths, DataOpt
         faults.push_back(errors[i]);
         continue;
       }
-      how.height = pictures[i].height;
-      how.width = pictures[i].width;
+      how.height = images[i].height;
+      how.width = images[i].width;
       if (!faults.empty()) continue;
-      if (!writer)
-        writer.emplace(TensorSpec{shape_of(pictures[i], how.data_format), DType::uint8}, options.memory_bytes, count);
-      writer->append(pictures[i].pixels.data(), 1);
+      if (!writer) {
+        writer.emplace(TensorSpec{shape_of(images[i], how.data_format), DType::uint8}, options.memory_bytes, count);
+      }
+      writer->append(images[i].pixels.data(), 1);
     }
     start += block;
   }
@@ -104,7 +107,7 @@ std::string skipped_files_note(const Paths& files) {
   std::vector<std::string> names(files.begin(),
                                  files.begin() + static_cast<int64_t>(std::min(files.size(), most_named)));
   if (files.size() > most_named) names.emplace_back("...");
-  return fmt::format("skipped {} {} no PNG or JPEG picture in a class folder: {}", files.size(),
+  return fmt::format("skipped {} {} no PNG or JPEG image in a class folder: {}", files.size(),
                      files.size() == 1 ? "file that is" : "files that are", comma_separated(names));
 }
 
@@ -115,8 +118,9 @@ DataSplits open_image_folders(const std::string& path, const DataOptions& option
   FolderLayout layout = find_folder_layout(path, options.class_names);
   DataOptions settled = options;
   std::map<Split, LabelledFiles> listed;
-  for (const auto& [split, folders] : layout.splits)
+  for (const auto& [split, folders] : layout.splits) {
     listed.emplace(split, list_split(folders, listed.empty(), settled.class_names, layout.skipped_files));
+  }
 
   DataSplits splits;
   if (!layout.skipped_files.empty()) splits.notes.push_back(skipped_files_note(layout.skipped_files));

@@ -1,4 +1,4 @@
-// From a decoded picture to a model's input.
+// From a decoded image to a model's input.
 
 #include "framework/data/images/images.hpp"
 
@@ -16,11 +16,10 @@ enum Fit { stretch, crop, pad };
 
 int fit_of(const ImageOptions& options) { return choice_of("fit", options.fit, {"stretch", "crop", "pad"}); }
 
-/// value(y, x, channel) for each element of a new picture.
+/// value(y, x, channel) for each element of a new image.
 template <class Value>
-Picture drawn(int64_t height, int64_t width, int64_t channels, const Value& value) {
-  Picture result{height, width, channels,
-                 std::vector<uint8_t>(checked_bytes({{height, width, channels}, DType::uint8}))};
+Image drawn(int64_t height, int64_t width, int64_t channels, const Value& value) {
+  Image result{height, width, channels, std::vector<uint8_t>(checked_bytes({{height, width, channels}, DType::uint8}))};
   uint8_t* next = result.pixels.data();
   for (int64_t y = 0; y < height; ++y) {
     for (int64_t x = 0; x < width; ++x) {
@@ -30,13 +29,13 @@ Picture drawn(int64_t height, int64_t width, int64_t channels, const Value& valu
   return result;
 }
 
-const uint8_t* pixel(const Picture& picture, int64_t y, int64_t x) {
-  return &picture.pixels[(y * picture.width + x) * picture.channels];
+const uint8_t* pixel(const Image& image, int64_t y, int64_t x) {
+  return &image.pixels[(y * image.width + x) * image.channels];
 }
 
 /// Grey is the luma of ITU-R 601. Alpha is dropped, as Keras drops it, unless it is asked for.
-Picture with_channels(const Picture& from, int64_t channels) {
-  Picture result = drawn(from.height, from.width, channels, [&](int64_t y, int64_t x, int64_t c) -> uint8_t {
+Image with_channels(const Image& from, int64_t channels) {
+  Image result = drawn(from.height, from.width, channels, [&](int64_t y, int64_t x, int64_t c) -> uint8_t {
     const uint8_t* values = pixel(from, y, x);
     if (channels == 1) return (299 * values[0] + 587 * values[1] + 114 * values[2] + 500) / 1000;
     return c == 3 ? 255 : values[from.channels == 1 ? 0 : c];
@@ -45,7 +44,8 @@ Picture with_channels(const Picture& from, int64_t channels) {
   return result;
 }
 
-Picture upright(const Picture& from) {
+/// EXIF's orientations 2 to 4 are flips, and 5 to 8 also swap the axes.
+Image upright(const Image& from) {
   const int code = from.orientation;
   const bool swaps = code > 4;
   const bool flips_x = code == 2 || code == 3 || code == 7 || code == 8;
@@ -57,13 +57,14 @@ Picture upright(const Picture& from) {
                });
 }
 
-/// The cells that one output reads, and their weights.
+/// The pixels that one output reads, and their weights.
 struct Taps {
   int64_t first;
   std::vector<float> weights;
 };
 
-/// A triangle that widens as the picture shrinks, over the central `span` of `size` cells.
+/// A triangle that widens as the image shrinks, over the central `span` of `size` pixels. From 8 pixels to 4,
+/// output 1 is centred at 3 and reaches 2 each way, so pixels 1 to 4 get the weights 1/8, 3/8, 3/8 and 1/8.
 std::vector<Taps> taps_along(int64_t size, double span, int64_t outputs) {
   const double scale = span / static_cast<double>(outputs);
   const double reach = std::max(scale, 1.0);
@@ -72,15 +73,17 @@ std::vector<Taps> taps_along(int64_t size, double span, int64_t outputs) {
     const double centre = (static_cast<double>(size) - span) / 2 + (static_cast<double>(i) + 0.5) * scale;
     Taps& taps = all.emplace_back(Taps{std::max<int64_t>(0, std::llround(centre - reach)), {}});
     float total = 0;
-    for (int64_t cell = taps.first; cell < std::min<int64_t>(size, std::llround(centre + reach)); ++cell) {
-      total += taps.weights.emplace_back(std::max(0.0, 1 - std::abs(static_cast<double>(cell) + 0.5 - centre) / reach));
+    for (int64_t source = taps.first; source < std::min<int64_t>(size, std::llround(centre + reach)); ++source) {
+      const double distance = std::abs(static_cast<double>(source) + 0.5 - centre);
+      taps.weights.push_back(static_cast<float>(std::max(0.0, 1 - distance / reach)));
+      total += taps.weights.back();
     }
     for (float& weight : taps.weights) weight /= total;
   }
   return all;
 }
 
-Picture resized(const Picture& from, double height_span, double width_span, int64_t height, int64_t width) {
+Image resized(const Image& from, double height_span, double width_span, int64_t height, int64_t width) {
   const std::vector<Taps> down = taps_along(from.height, height_span, height);
   const std::vector<Taps> across = taps_along(from.width, width_span, width);
   std::vector<float> row(from.width * from.channels);
@@ -94,13 +97,14 @@ Picture resized(const Picture& from, double height_span, double width_span, int6
       }
     }
     float total = 0;
-    for (int64_t tap = 0; tap < std::ssize(across[x].weights); ++tap)
+    for (int64_t tap = 0; tap < std::ssize(across[x].weights); ++tap) {
       total += across[x].weights[tap] * row[(across[x].first + tap) * from.channels + c];
+    }
     return static_cast<uint8_t>(std::min(std::lround(total), 255L));
   });
 }
 
-Picture fitted(const Picture& from, const ImageOptions& to) {
+Image fitted(const Image& from, const ImageOptions& to) {
   const auto height = static_cast<double>(from.height);
   const auto width = static_cast<double>(from.width);
   const double down = height / static_cast<double>(to.height);
@@ -108,8 +112,8 @@ Picture fitted(const Picture& from, const ImageOptions& to) {
   if (fit_of(to) == stretch) return resized(from, height, width, to.height, to.width);
   const double scale = fit_of(to) == crop ? std::min(down, across) : std::max(down, across);
   if (fit_of(to) == crop) return resized(from, height * scale / down, width * scale / across, to.height, to.width);
-  const Picture small = resized(from, height, width, std::max<int64_t>(1, std::llround(height / scale)),
-                                std::max<int64_t>(1, std::llround(width / scale)));
+  const Image small = resized(from, height, width, std::max<int64_t>(1, std::llround(height / scale)),
+                              std::max<int64_t>(1, std::llround(width / scale)));
   return drawn(to.height, to.width, from.channels, [&](int64_t y, int64_t x, int64_t c) {
     y -= (to.height - small.height) / 2;
     x -= (to.width - small.width) / 2;
@@ -119,32 +123,37 @@ Picture fitted(const Picture& from, const ImageOptions& to) {
 
 }  // namespace
 
-void check_image_options(const ImageOptions& o) {
-  fit_of(o);
-  if (o.channels != 1 && o.channels != 3 && o.channels != 4)
-    fail("pictures have 1, 3 or 4 channels, but {} are asked for", o.channels);
-  if (o.height < 0 || o.width < 0 || (o.height == 0) != (o.width == 0))
-    fail("a picture's height and width must both be positive, or both 0, got {} and {}", o.height, o.width);
-  checked_bytes({{o.height, o.width, o.channels}, DType::float32});
+void check_image_options(const ImageOptions& options) {
+  fit_of(options);
+  if (options.channels != 1 && options.channels != 3 && options.channels != 4) {
+    fail("images have 1, 3 or 4 channels, but {} are asked for", options.channels);
+  }
+  if (options.height < 0 || options.width < 0 || (options.height == 0) != (options.width == 0)) {
+    fail("an image's height and width must both be positive, or both 0, got {} and {}", options.height, options.width);
+  }
+  checked_bytes({{options.height, options.width, options.channels}, DType::float32});
 }
 
-Picture read_image(const std::string& path, const ImageOptions& options) {
+Image read_image(const std::string& path, const ImageOptions& options) {
   return at_place(path, [&] {
-    const std::string bytes = read_start(path, int64_t{1} << 30);
+    constexpr int64_t most_bytes = 1 << 30;
+    const std::string bytes = read_start(path, most_bytes);
     const bool is_png = bytes.starts_with("\x89PNG");
-    if (!is_png && !bytes.starts_with("\xFF\xD8"))
-      fail("{}", bytes.empty() ? "the file is empty" : "it is neither a PNG nor a JPEG picture");
-    Picture picture = is_png ? decode_png(bytes) : decode_jpeg(bytes);
-    if (picture.channels != options.channels) picture = with_channels(picture, options.channels);
-    if (picture.orientation != 1) picture = upright(picture);
-    if (options.height > 0 && (picture.height != options.height || picture.width != options.width))
-      picture = fitted(picture, options);
-    if (options.data_format.channels_first()) {
-      picture.pixels = drawn(picture.channels, picture.height, picture.width, [&](int64_t c, int64_t y, int64_t x) {
-                         return pixel(picture, y, x)[c];
-                       }).pixels;
+    if (!is_png && !bytes.starts_with("\xFF\xD8")) {
+      fail("{}", bytes.empty() ? "the file is empty" : "the file is neither a PNG nor a JPEG image");
     }
-    return picture;
+    Image image = is_png ? decode_png(bytes) : decode_jpeg(bytes);
+    if (image.channels != options.channels) image = with_channels(image, options.channels);
+    if (image.orientation != 1) image = upright(image);
+    if (options.height > 0 && (image.height != options.height || image.width != options.width)) {
+      image = fitted(image, options);
+    }
+    if (options.data_format.channels_first()) {
+      image.pixels = drawn(image.channels, image.height, image.width, [&](int64_t c, int64_t y, int64_t x) {
+                       return pixel(image, y, x)[c];
+                     }).pixels;
+    }
+    return image;
   });
 }
 
@@ -153,17 +162,18 @@ void report_unreadable(const std::vector<std::string>& faults) {
   if (faults.size() == 1) fail("{}", faults[0]);
   std::string lines;
   for (const std::string& fault : faults) lines += "\n  " + fault;
-  fail("{} pictures cannot be read:{}", faults.size(), lines);
+  fail("{} images cannot be read:{}", faults.size(), lines);
 }
 
-Shape shape_of(const Picture& p, const DataFormat& format) {
-  return format.channels_first() ? Shape{p.channels, p.height, p.width} : Shape{p.height, p.width, p.channels};
+Shape shape_of(const Image& image, const DataFormat& format) {
+  return format.channels_first() ? Shape{image.channels, image.height, image.width}
+                                 : Shape{image.height, image.width, image.channels};
 }
 
 Tensor load_image(const std::string& path, const ImageOptions& options) {
   check_image_options(options);
-  const Picture picture = read_image(path, options);
-  return {shape_of(picture, options.data_format), picture.pixels};
+  const Image image = read_image(path, options);
+  return {shape_of(image, options.data_format), image.pixels};
 }
 
 }  // namespace tarn

@@ -5,7 +5,7 @@
 namespace tarn {
 
 /// Eight bits for each of 1, 3 or 4 channels, row after row.
-struct Picture {
+struct Image {
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
@@ -16,15 +16,15 @@ struct Picture {
   void allocate(size_t file_bytes);
 };
 
-Picture decode_png(std::string_view bytes);
-Picture decode_jpeg(std::string_view bytes);
+Image decode_png(std::string_view bytes);
+Image decode_jpeg(std::string_view bytes);
 
 void check_image_options(const ImageOptions& options);
-/// A file's picture as the options ask for it, in the order of its data format.
-Picture read_image(const std::string& path, const ImageOptions& options);
+/// A file's image as the options ask for it, in the order of its data format.
+Image read_image(const std::string& path, const ImageOptions& options);
 /// Fails with every one of these errors of `read_image`, if there are any.
 void report_unreadable(const std::vector<std::string>& faults);
-Shape shape_of(const Picture& picture, const DataFormat& format);
+Shape shape_of(const Image& image, const DataFormat& format);
 
 /// The file that `save_png` writes.
 std::string png_bytes(const Tensor& images);

@@ -31,7 +31,7 @@ Tensor as_sheet(const Tensor& images) {
 std::string png_bytes(const Tensor& images) {
   Tensor image = images.rank() == 2 ? ops::expand_dims(images, -1) : images;
   if (image.rank() < 3 || image.rank() > 4 || image.size() == 0 || image.shape()[-1] > 4) {
-    fail("a picture needs the shape (H, W), (H, W, C) or (N, H, W, C) with 1 to 4 channels, got {}", images.shape());
+    fail("an image needs the shape (H, W), (H, W, C) or (N, H, W, C) with 1 to 4 channels, got {}", images.shape());
   }
   image = ops::round(image.to(Device::host()).to(DType::float32));
   if (image.rank() == 4) image = as_sheet(image);
@@ -46,7 +46,7 @@ std::string png_bytes(const Tensor& images) {
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
   std::string bytes(size, '\0');
   if (png_image_write_to_memory(&header, bytes.data(), &size, 0, pixels.data(), 0, nullptr) == 0) {
-    fail("cannot draw a picture of shape {}: {}", image.shape(), header.message);
+    fail("cannot draw an image of shape {}: {}", image.shape(), header.message);
   }
   return bytes.substr(0, size);
 }

@@ -42,11 +42,13 @@ class SampleRecords {
   }
 
   void add_notes(std::vector<std::string>& notes) const {
-    if (first_empty_line_ != 0)
+    if (first_empty_line_ != 0) {
       notes.push_back(
           fmt::format("empty rows between the samples were skipped, the first on line {}", first_empty_line_));
-    if (first_long_row_ != 0)
+    }
+    if (first_long_row_ != 0) {
       notes.push_back(fmt::format("quoted cells run over several lines, the first from line {}", first_long_row_));
+    }
   }
 
  private:
@@ -60,8 +62,9 @@ class SampleRecords {
                      [&](size_t column) { return parse_number(record.cells[column]).has_value(); })) {
       fail("line {} repeats the header; remove it", record.line);
     }
-    if (layout_.label && record.cells[*layout_.label].empty())
+    if (layout_.label && record.cells[*layout_.label].empty()) {
       fail("line {}: the label, in {}, is empty", record.line, layout_.column_name(*layout_.label));
+    }
   }
 
   CsvReader reader_;

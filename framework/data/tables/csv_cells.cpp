@@ -24,6 +24,8 @@ bool is_grouped(std::string_view digits, char mark) {
   return digits.size() > 4 && digits[0] != '0';
 }
 
+/// The last mark is the decimal one, unless it comes twice: "1.234,5" is 1234.5, "1,234,567" is whole, and "1,234" is
+/// 1.234 but ambiguous.
 std::optional<WrittenNumber> parse_unsigned(std::string_view text, std::optional<char> decimal) {
   constexpr size_t most_digits_of_an_int = 9;
   if (text.empty() || !(is_digit(text[0]) || text[0] == '.' || text[0] == ',')) return std::nullopt;
@@ -35,8 +37,9 @@ std::optional<WrittenNumber> parse_unsigned(std::string_view text, std::optional
 
   std::string plain(text);
   for (const std::string_view space : {no_break_space, narrow_no_break_space}) {
-    for (size_t place = 0; (place = plain.find(space, place)) != std::string::npos;)
+    for (size_t place = plain.find(space); place != std::string::npos; place = plain.find(space, place)) {
       plain.replace(place, space.size(), " ");
+    }
   }
   WrittenNumber number;
   size_t mark = plain.find_last_of(".,");

@@ -1,6 +1,11 @@
 // A line is judged by comparing its cells with the columns below it. The judging ends at the first sample, so a header
 // cannot turn up among the samples. In doubt a line is a sample, and a cell of it that is no number then stops the
 // reading with its place.
+//
+//   Iris measurements        shorter than the rows: a title
+//   length,width,kind        the first full line, with words above numbers: the header
+//   cm,cm,                   no values, and words above numbers: it continues the header
+//   5.1,3.5,setosa           the first sample
 
 #include "framework/data/tables/csv_header.hpp"
 
@@ -172,8 +177,9 @@ class TopFinder {
     while (first_full_ < records_.size() && !is_full(records_[first_full_])) ++first_full_;
     if (first_full_ == records_.size()) fail("every row of numbers is a comment");
     for (size_t i = 0; i < records_.size(); ++i) {
-      if (i != first_full_ && !is_comment(records_[i]) && (i > first_full_ || !columns_.is_empty() || is_numeric(i)))
+      if (i != first_full_ && !is_comment(records_[i]) && (i > first_full_ || !columns_.is_empty() || is_numeric(i))) {
         columns_.add(records_[i]);
+      }
     }
   }
 
@@ -188,8 +194,9 @@ class TopFinder {
       while (next < records_.size() && continues_header(records_[next])) ++next;
     }
     if (next == records_.size()) fail("the table has a header, but no samples");
-    if (next < first_full_ && options_.header == true && is_header)
+    if (next < first_full_ && options_.header == true && is_header) {
       fail("line {} is shorter than the rows, so it is not their header", records_[next].line);
+    }
 
     for (size_t i = 0; i < next && options_.header != false; ++i) {
       const CsvRecord line = without_comment_mark(records_[i]);
@@ -201,15 +208,17 @@ class TopFinder {
     for (size_t i = 0; i < next; ++i) {
       const CsvRecord& line = records_[i];
       if (top.header && line.line == top.header->line) continue;
-      top.notes.push_back(fmt::format("line {} ({}) was skipped as {}", line.line, first_cells(line),
-                                      is_comment(line)  ? "a comment"
-                                      : i < first_full_ ? "a title"
-                                                        : "another line of names"));
+      top.notes.push_back(fmt::format("line {} ({}) was skipped as {}", line.line, first_cells(line), skipped_as(i)));
     }
     return top;
   }
 
  private:
+  const char* skipped_as(size_t index) const {
+    if (is_comment(records_[index])) return "a comment";
+    return index < first_full_ ? "a title" : "another line of names";
+  }
+
   bool is_comment(const CsvRecord& line) const {
     return line.cells[0].starts_with("# ") || (preview_.delimiter == ' ' && line.cells[0] == "#");
   }
@@ -262,11 +271,13 @@ class TopFinder {
       return evidence.strangers > 0 ? Verdict::likely_header : Verdict::unclear;
     }
     const bool are_marks_names = evidence.missing > 0 && evidence.missing == evidence.distinct_wordlike_marks;
-    if (are_marks_names && evidence.values + evidence.repeats == 0 && evidence.names + evidence.texts > 0)
+    if (are_marks_names && evidence.values + evidence.repeats == 0 && evidence.names + evidence.texts > 0) {
       return Verdict::likely_header;
+    }
     const size_t numbers = numbers_in(line).size();
-    if (numbers > 1 && numbers == evidence.values && (counts_from(line, 0) || counts_from(line, 1)))
+    if (numbers > 1 && numbers == evidence.values && (counts_from(line, 0) || counts_from(line, 1))) {
       return judge_counting(line, evidence);
+    }
     const bool has_odd_label = evidence.strangers == 1 && evidence.texts == 1 && evidence.repeats == 0;
     return evidence.names > 0 || has_odd_label ? Verdict::likely_sample : Verdict::sample;
   }
@@ -281,8 +292,9 @@ class TopFinder {
       return is_odd ? Verdict::likely_sample : Verdict::sample;
     }
     const bool is_unlike_rows = has_decimals_below || stands_out(line, is_consecutive);
-    if ((evidence.names > 0 && evidence.repeats == 0) || (is_from_zero && line.cells[0].empty()))
+    if ((evidence.names > 0 && evidence.repeats == 0) || (is_from_zero && line.cells[0].empty())) {
       return Verdict::header;
+    }
     if (evidence.values >= convincing_count && is_unlike_rows) return Verdict::header;
     if (is_from_zero && has_decimals_below) return Verdict::unclear;
     return is_from_zero || is_unlike_rows ? Verdict::likely_sample : Verdict::sample;
@@ -300,8 +312,9 @@ class TopFinder {
     if (const std::optional<CsvRecord> names = names_above()) {
       // A sample must not take the place of a header that is a comment, or is a cell short.
       if (spans_the_table(*names)) return false;
-      if (options_.header == true && preview_.delimiter != ' ')
+      if (options_.header == true && preview_.delimiter != ' ') {
         fail("the header on line {} has {} cells, but the rows have {}", names->line, names->filled, preview_.width);
+      }
     }
     if (options_.header == true) return true;
     const std::string doubt = fmt::format("line {} ({}) could be a header or a sample", line.line, first_cells(line));
@@ -367,8 +380,9 @@ class TopFinder {
 std::string first_cells(const CsvRecord& record) {
   constexpr size_t most_cells = 6;
   std::string text;
-  for (size_t i = 0; i < std::min(record.filled, most_cells); ++i)
+  for (size_t i = 0; i < std::min(record.filled, most_cells); ++i) {
     text += (i > 0 ? ", " : "") + abridged(record.cells[i]);
+  }
   std::replace_if(
       text.begin(), text.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
   return record.filled > most_cells ? text + ", ..." : text;

@@ -11,7 +11,10 @@ namespace tarn {
 void CsvLabels::add(const std::string& cell, std::optional<double> number, int64_t line) {
   constexpr size_t most_numeric_classes = 100'000;
   numbers_.push_back(number.value_or(0));
-  if (!number && text_count_++ == 0) first_text_ = {cell, line};
+  if (!number) {
+    if (text_count_ == 0) first_text_ = {cell, line};
+    ++text_count_;
+  }
   // A column of measurements would have as many distinct labels as rows.
   if (distinct_.size() > most_numeric_classes && text_count_ == 0) return;
   const auto [entry, is_new] = codes_by_text_.try_emplace(cell, distinct_.size());
@@ -60,8 +63,9 @@ Tensor CsvLabels::finish(std::vector<std::string>& names) const {
   std::vector<int64_t> classes;
   for (const int32_t code : codes_) {
     const Label& label = distinct_[code];
-    if (!places.contains(label.text))
+    if (!places.contains(label.text)) {
       fail("line {}: the label '{}' is not one of the classes {}", label.line, label.text, comma_separated(names));
+    }
     classes.push_back(places[label.text]);
   }
   return {{count}, classes, Device::host()};

@@ -15,12 +15,14 @@ namespace tarn {
 namespace {
 
 void check_table_options(const DataOptions& options) {
-  if (options.decimal && options.decimal != '.' && options.decimal != ',')
+  if (options.decimal && options.decimal != '.' && options.decimal != ',') {
     fail("the decimal mark must be '.' or ',', got '{}'", *options.decimal);
+  }
   const char delimiter = options.delimiter.value_or(',');
   const bool is_ascii = delimiter != '\0' && (delimiter & 0x80) == 0;
-  if (!is_ascii || delimiter == '"' || delimiter == '\n' || delimiter == '\r')
+  if (!is_ascii || delimiter == '"' || delimiter == '\n' || delimiter == '\r') {
     fail("the delimiter must be an ASCII character other than a quotation mark or a line break");
+  }
 }
 
 /// Finds columns in constant time, since a model may ask for many thousands by name.
@@ -40,9 +42,10 @@ class ColumnIndex {
     const auto loose = by_lower_case_.find(lowered(name));
     if (loose == by_lower_case_.end()) return at_position(wanted);
     const std::vector<size_t>& columns = exact != by_name_.end() ? exact->second : loose->second;
-    if (columns.size() > 1)
+    if (columns.size() > 1) {
       notes.push_back(
           fmt::format("{} columns are named '{}', and column {} was taken", columns.size(), name, columns[0] + 1));
+    }
     return columns[0];
   }
 
@@ -51,8 +54,9 @@ class ColumnIndex {
     if (wanted == "first") return layout_.has_index ? 1 : 0;
     if (wanted == "last") return layout_.width - 1;
     const double number = parse_number(wanted).value_or(WrittenNumber()).value;
-    if (number >= 1 && number <= static_cast<double>(layout_.width) && number == std::floor(number))
+    if (number >= 1 && number <= static_cast<double>(layout_.width) && number == std::floor(number)) {
       return static_cast<size_t>(number) - 1;
+    }
     fail(
         "there is no column '{}'; expected a name from the header, 'first', 'last', or a number from 1 to {} (the "
         "table has {})",
@@ -77,8 +81,9 @@ std::vector<size_t> free_columns(const CsvLayout& layout) {
 
 bool holds_class_numbers(const std::vector<CsvRecord>& samples, size_t column, int64_t class_count) {
   std::set<double> values;
-  for (const CsvRecord& record : samples)
+  for (const CsvRecord& record : samples) {
     values.insert(parse_number(record.cells[column]).value_or(WrittenNumber{-1}).value);
+  }
   const auto is_class = [&](double value) {
     return value >= 0 && value == std::floor(value) && value < static_cast<double>(std::max<int64_t>(class_count, 2));
   };
@@ -143,8 +148,9 @@ void assign_columns(const std::vector<CsvRecord>& samples, const DataOptions& op
   } else if (options.label_column != "none") {
     layout.label = index.find(options.label_column, layout.notes);
   }
-  if (layout.label && std::count(layout.inputs.begin(), layout.inputs.end(), *layout.label) > 0)
+  if (layout.label && std::count(layout.inputs.begin(), layout.inputs.end(), *layout.label) > 0) {
     fail("{} cannot be both an input and the label", layout.column_name(*layout.label));
+  }
 
   std::vector<size_t> others = free_columns(layout);
   if (layout.label) std::erase(others, *layout.label);
@@ -154,8 +160,9 @@ void assign_columns(const std::vector<CsvRecord>& samples, const DataOptions& op
     note_unused(others, layout);
     if (layout.header.empty() && !samples.empty()) layout.most_filled = samples[0].cells.size();
   }
-  if (layout.inputs.empty())
+  if (layout.inputs.empty()) {
     fail("the table has no column besides the labels; if it has, give --delimiter (in C++, delimiter)");
+  }
 }
 
 }  // namespace

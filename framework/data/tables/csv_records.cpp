@@ -12,12 +12,14 @@ constexpr std::string_view control_z = "\x1A";
 
 void trim(std::string& cell) {
   const auto is_blank = [](char letter) { return letter == ' ' || letter == '\t'; };
-  while (!cell.empty() && (is_blank(cell.back()) || cell.ends_with(no_break_space)))
+  while (!cell.empty() && (is_blank(cell.back()) || cell.ends_with(no_break_space))) {
     cell.resize(cell.size() - (is_blank(cell.back()) ? 1 : no_break_space.size()));
+  }
   size_t start = 0;
   while (start < cell.size() &&
-         (is_blank(cell[start]) || std::string_view(cell).substr(start).starts_with(no_break_space)))
+         (is_blank(cell[start]) || std::string_view(cell).substr(start).starts_with(no_break_space))) {
     start += is_blank(cell[start]) ? 1 : no_break_space.size();
+  }
   if (start > 0) cell.erase(0, start);
 }
 
@@ -27,7 +29,7 @@ CsvReader::CsvReader(const std::string& path, const std::string& encoding, char 
     : file_(path, encoding), encoding_(encoding), delimiter_(delimiter) {}
 
 bool CsvReader::refill() {
-  place_ = 0;
+  position_ = 0;
   text_.clear();
   if (is_text_) is_text_ = file_.read(text_);
   if (const size_t zero = text_.find('\0'); zero != std::string::npos) {
@@ -52,48 +54,50 @@ bool CsvReader::is_at_cell_end() {
 }
 
 void CsvReader::skip_spaces() {
-  while (peek() == ' ' || (peek() == '\t' && delimiter_ != '\t')) ++place_;
+  while (peek() == ' ' || (peek() == '\t' && delimiter_ != '\t')) ++position_;
 }
 
 void CsvReader::skip_line_end() {
-  if (peek() == '\r') ++place_;
-  if (peek() == '\n') ++place_;
+  if (peek() == '\r') ++position_;
+  if (peek() == '\n') ++position_;
   ++line_;
 }
 
 bool CsvReader::skip_delimiter() {
   if (delimiter_ == ' ') skip_spaces();
   if (is_at_line_end()) return false;
-  if (delimiter_ != ' ') ++place_;
+  if (delimiter_ != ' ') ++position_;
   return true;
 }
 
 void CsvReader::read_quoted(std::string& cell) {
   const int64_t first_line = line_;
-  for (++place_;; ++place_) {
-    if (peek() == end_of_file || cell.size() > longest_cell)
+  for (++position_;; ++position_) {
+    if (peek() == end_of_file || cell.size() > longest_cell) {
       fail("line {}: a quotation mark is never closed", first_line);
+    }
     if (peek() == '"') {
-      ++place_;
+      ++position_;
       if (peek() != '"') break;
     }
     if (peek() == '\r' || (peek() == '\n' && !cell.ends_with('\r'))) ++line_;
-    cell += text_[place_];
+    cell += text_[position_];
   }
   if (line_ == first_line) return;
   // Two stray quotation marks would make one cell of all the rows between them.
   if (delimiter_ != ' ') skip_spaces();
-  if (!is_at_cell_end())
+  if (!is_at_cell_end()) {
     fail("line {}: a quotation mark is never closed, since the one on line {} ends no cell", first_line, line_);
+  }
 }
 
 void CsvReader::read_cell(std::string& cell) {
   cell.clear();
   skip_spaces();
   if (peek() == '"') read_quoted(cell);
-  for (; !is_at_cell_end(); ++place_) {
+  for (; !is_at_cell_end(); ++position_) {
     if (cell.size() > longest_cell) fail("line {}: a cell is longer than {} bytes", line_, longest_cell);
-    cell += text_[place_];
+    cell += text_[position_];
   }
   trim(cell);
   if (cell == control_z) cell.clear();

@@ -29,7 +29,9 @@ class CsvReader {
  private:
   static constexpr int end_of_file = -1;
 
-  int peek() { return place_ < text_.size() || refill() ? static_cast<unsigned char>(text_[place_]) : end_of_file; }
+  int peek() {
+    return position_ < text_.size() || refill() ? static_cast<unsigned char>(text_[position_]) : end_of_file;
+  }
   bool refill();
   bool is_at_line_end();
   bool is_at_cell_end();
@@ -45,7 +47,7 @@ class CsvReader {
   char delimiter_;
   std::string text_;
   bool is_text_ = true;  ///< False if what follows `text_` cannot be decoded.
-  size_t place_ = 0;
+  size_t position_ = 0;
   int64_t line_ = 1;
 };
 

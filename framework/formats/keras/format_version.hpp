@@ -15,12 +15,12 @@ inline constexpr const char* data_facts_key = "tarn_data";
 inline Config to_config(const DataFacts& facts) {
   Config config =
       Config::object({{"class_names", to_config(facts.class_names)}, {"columns", to_config(facts.columns)}});
-  if (const std::optional<ImageOptions>& o = facts.images) {
-    config.set("images", Config::object({{"height", o->height},
-                                         {"width", o->width},
-                                         {"channels", o->channels},
-                                         {"fit", o->fit},
-                                         {"data_format", o->data_format.name()}}));
+  if (const std::optional<ImageOptions>& images = facts.images) {
+    config.set("images", Config::object({{"height", images->height},
+                                         {"width", images->width},
+                                         {"channels", images->channels},
+                                         {"fit", images->fit},
+                                         {"data_format", images->data_format.name()}}));
   }
   return config;
 }
@@ -29,9 +29,9 @@ inline DataFacts data_facts_from(const Config& config) {
   DataFacts facts;
   if (config.contains("class_names")) from_config(config["class_names"], facts.class_names);
   if (config.contains("columns")) from_config(config["columns"], facts.columns);
-  if (const Config& o = config["images"]; !o.is_null()) {
-    facts.images = {o["height"].as_integer(), o["width"].as_integer(), o["channels"].as_integer(), o["fit"].as_string(),
-                    o["data_format"].as_string()};
+  if (const Config& images = config["images"]; !images.is_null()) {
+    facts.images = {images["height"].as_integer(), images["width"].as_integer(), images["channels"].as_integer(),
+                    images["fit"].as_string(), images["data_format"].as_string()};
   }
   return facts;
 }

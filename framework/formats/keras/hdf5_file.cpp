@@ -46,30 +46,38 @@ hid_t native_type(DType dtype) {
     case DType::float64: return H5T_NATIVE_DOUBLE;
     case DType::int32: return H5T_NATIVE_INT32;
     case DType::int64: return H5T_NATIVE_INT64;
-    default: return H5T_NATIVE_UINT8;
+    case DType::boolean:
+    case DType::uint8: return H5T_NATIVE_UINT8;
   }
+  fail_for_enumerator(dtype);
 }
 
 std::vector<std::string> read_strings(hid_t attribute) {
   constexpr std::string_view action = "read an attribute";
+  constexpr int64_t most_bytes = 1 << 27;  // Twice the largest config, which an attribute may hold.
   const Handle space(H5Aget_space(attribute), action);
   const Handle type(H5Aget_type(attribute), action);
   const int64_t count = checked(H5Sget_simple_extent_npoints(space), action);
   if (count == 0) return {};  // h5py stores an empty list as floats.
   const auto width = static_cast<int64_t>(H5Tget_size(type));
-  if (H5Tget_class(type) != H5T_STRING || checked_multiply(count, width) > 1 << 27)
+  if (H5Tget_class(type) != H5T_STRING || checked_multiply(count, width) > most_bytes) {
     fail("an attribute is not a list of names");
+  }
   std::vector<std::string> strings;
   if (H5Tis_variable_str(type) > 0) {
     std::vector<char*> texts(count);
     checked(H5Aread(attribute, type, texts.data()), action);
-    for (char* text : texts) strings.emplace_back(text != nullptr ? text : ""), H5free_memory(text);
+    for (char* text : texts) {
+      strings.emplace_back(text != nullptr ? text : "");
+      H5free_memory(text);
+    }
     return strings;
   }
   std::string bytes(count * width, '\0');
   checked(H5Aread(attribute, type, bytes.data()), action);
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i) {
     strings.push_back(bytes.substr(i * width, std::min<size_t>(bytes.find('\0', i * width) - i * width, width)));
+  }
   return strings;
 }
 
@@ -152,7 +160,8 @@ Hdf5Reader::Hdf5Reader(std::shared_ptr<Hdf5Session> session) : session_(std::mov
     const Handle object(H5Oopen(session_->file, name.c_str(), H5P_DEFAULT), "open " + name);
     std::string path = name;
     std::replace(path.begin(), path.end(), '\\', '/');
-    (H5Iget_type(object) == H5I_DATASET ? datasets_ : groups_)[path] = name;
+    auto& paths = H5Iget_type(object) == H5I_DATASET ? datasets_ : groups_;
+    paths[path] = name;
   }
 }
 
@@ -221,8 +230,9 @@ std::string hdf5_bytes(const std::vector<std::string>& groups,
   // Without the time of writing, equal weights give equal bytes.
   const Handle timeless(H5Pcreate(H5P_DATASET_CREATE), action);
   checked(H5Pset_obj_track_times(timeless, false), action);
-  for (const std::string& group : groups)
+  for (const std::string& group : groups) {
     const Handle made(H5Gcreate2(session->file, group.c_str(), links, H5P_DEFAULT, H5P_DEFAULT), action);
+  }
   for (const auto& [path, tensor] : datasets) {
     const std::vector<hsize_t> sizes(tensor.shape().begin(), tensor.shape().end());
     const Handle space(H5Screate_simple(tensor.rank(), sizes.data(), nullptr), action);

@@ -25,7 +25,7 @@ Names datasets_in(const Hdf5Reader& file, const std::string& group) {
   return paths;
 }
 
-std::string fact(const Hdf5Reader& file, const char* name) {
+std::string text_attribute(const Hdf5Reader& file, const char* name) {
   const Names values = file.strings(root_of(file), name).value_or(file.strings("", name).value_or(Names()));
   return values.empty() ? "" : values[0];
 }
@@ -50,8 +50,10 @@ struct ListedWeights {
 ListedWeights keras2_order(const Layer& layer) {
   const LayerState& state = layer.impl().state();
   ListedWeights listed;
-  for (const Weight& weight : state.weights)
-    (weight.is_learned ? listed.trainable : listed.rest).push_back(weight.variable);
+  for (const Weight& weight : state.weights) {
+    Variables& part = weight.is_learned ? listed.trainable : listed.rest;
+    part.push_back(weight.variable);
+  }
   for (const auto& inner : state.inner) {
     const ListedWeights part = keras2_order(inner.second);
     listed.trainable.insert(listed.trainable.end(), part.trainable.begin(), part.trainable.end());
@@ -111,7 +113,7 @@ bool has_legacy_weights(const Hdf5Reader& file) { return file.strings(root_of(fi
 
 void read_legacy_weights(const Model& model, const Hdf5Reader& file, bool is_files_model, LoadedValues& values) {
   const std::string root = root_of(file);
-  const std::string version = fact(file, "keras_version");
+  const std::string version = text_attribute(file, "keras_version");
   if (version.empty() || version.starts_with("1.")) {
     fail("these are Keras 1 weights, which tarn does not read; load them in Keras 2.2 and save them again");
   }
@@ -131,18 +133,22 @@ void read_legacy_weights(const Model& model, const Hdf5Reader& file, bool is_fil
     const Variables weights = in_stored_order(layers[i], stored_names[i], is_files_model, version.starts_with("3."));
     values.add_all(place_of(layers[i]), weights, file, stored[i]);
   }
-  if (stored.size() > layers.size())
+  if (stored.size() > layers.size()) {
     fail("the file has weights for {} layers, but the model has {} with weights", stored.size(), layers.size());
-  for (const std::string& dataset : file.datasets()) {
-    if (dataset.starts_with(within(root, "")) && !dataset.starts_with("optimizer_weights/"))
-      values.require_used(dataset);
   }
-  if (fact(file, "backend") == "theano") flip_kernels(model, values);
+  for (const std::string& dataset : file.datasets()) {
+    if (dataset.starts_with(within(root, "")) && !dataset.starts_with("optimizer_weights/")) {
+      values.require_used(dataset);
+    }
+  }
+  if (text_attribute(file, "backend") == "theano") flip_kernels(model, values);
 
   const Names state = datasets_in(file, "optimizer_weights");
-  if (version.starts_with("3.")) return values.add_optimizer_state(model, file, state);
-  if (!state.empty() && model.compile_options())
+  if (version.starts_with("3.")) {
+    values.add_optimizer_state(model, file, state);
+  } else if (!state.empty() && model.compile_options()) {
     warn("the state of a Keras 2 optimizer is not read, so it starts afresh");
+  }
 }
 
 }  // namespace tarn

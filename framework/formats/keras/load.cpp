@@ -20,15 +20,15 @@ enum class Format { archive, hdf5, text };
 Format format_of(const std::string& path) {
   std::error_code error;
   if (std::filesystem::exists(std::filesystem::path(path) / "saved_model.pb", error)) {
-    fail("it is a TensorFlow SavedModel, which tarn does not read; save the model as .keras or .h5");
+    fail("the folder is a TensorFlow SavedModel, which tarn does not read; save the model as .keras or .h5");
   }
   if (std::filesystem::is_fifo(path, error)) return Format::text;  // A pipe can be read only once.
   const std::string start = read_start(path, 64);
-  if (start.starts_with("version https://git-lfs"))
-    fail("it is a Git LFS pointer; fetch the real file with `git lfs pull`");
-  return start.starts_with("PK\3\4")         ? Format::archive
-         : start.starts_with(hdf5_signature) ? Format::hdf5
-                                             : Format::text;
+  if (start.starts_with("version https://git-lfs")) {
+    fail("the file is a Git LFS pointer; fetch the real file with `git lfs pull`");
+  }
+  if (start.starts_with("PK\3\4")) return Format::archive;
+  return start.starts_with(hdf5_signature) ? Format::hdf5 : Format::text;
 }
 
 void read_weights(const Model& model, const Hdf5Reader& file, LoadedValues& values, bool is_files_model = false) {
@@ -42,12 +42,16 @@ void read_weights(const Model& model, const Hdf5Reader& file, LoadedValues& valu
 
 void read_archive_weights(const Model& model, const ZipReader& archive, LoadedValues& values) {
   for (const char* store : {"model.weights.npz", "model.weights.json"}) {
-    if (archive.has(store))
-      fail("its weights are stored as {}, which is not supported; save it with Keras's defaults", store);
+    if (archive.has(store)) {
+      fail("the weights are stored as {}, which is not supported; save it with Keras's defaults", store);
+    }
   }
-  // Room for float64 weights with five slots each, metrics, and HDF5's own structures.
-  const int64_t overhead = (int64_t{64} << 20) + (std::ssize(layers_within(model)) << 15);
-  const int64_t limit = checked_add(checked_multiply(model.count_params(), 48), overhead);
+  // Room for float64 weights with five optimizer slots each, and for metrics and HDF5's own structures.
+  constexpr int64_t bytes_per_param = 6 * sizeof(double);
+  constexpr int64_t bytes_per_file = 64 << 20;
+  constexpr int64_t bytes_per_layer = 32 << 10;
+  const int64_t overhead = bytes_per_file + std::ssize(layers_within(model)) * bytes_per_layer;
+  const int64_t limit = checked_add(checked_multiply(model.count_params(), bytes_per_param), overhead);
   const std::string bytes = archive.read("model.weights.h5", limit);
   at_place("model.weights.h5", [&] { read_weights(model, Hdf5Reader::from_bytes(bytes), values); });
 }
@@ -61,7 +65,7 @@ Config metadata_of(const ZipReader& archive) {
   Config metadata = archive.has("metadata.json") ? member_config(archive, "metadata.json") : Config();
   const Config& format = metadata[format_version_key];
   if (!format.is_null() && format.as_integer() > format_version) {
-    fail("it was saved in tarn's format {}, and this tarn reads up to {}; use a newer one", format.as_integer(),
+    fail("the file was saved in tarn's format {}, and this tarn reads up to {}; use a newer one", format.as_integer(),
          format_version);
   }
   return metadata;
@@ -91,8 +95,9 @@ Model load_hdf5(const std::string& path, const LoadOptions& options, LoadedValue
   const auto parsed = [&](const char* name) {
     return text(name).empty() ? Config() : at_place(name, [&] { return Config::parse(text(name)); });
   };
-  if (text("model_config").empty())
-    fail("it holds weights but no model; open the model's JSON config, and load this file as its weights");
+  if (text("model_config").empty()) {
+    fail("the file holds weights but no model; open the model's JSON config, and load this file as its weights");
+  }
   const Config document =
       Config::object({{"model_config", parsed("model_config")}, {"training_config", parsed("training_config")}});
   Model model = model_from_config(document, options, text("keras_version"));
@@ -112,16 +117,23 @@ Model load_text(const std::string& path, const LoadOptions& options, LoadedValue
   return model;
 }
 
+Model load_any_format(const std::string& path, const LoadOptions& options, LoadedValues& values) {
+  const Format format = format_of(path);
+  switch (format) {
+    case Format::archive: return load_archive(path, options, values);
+    case Format::hdf5: return load_hdf5(path, options, values);
+    case Format::text: return load_text(path, options, values);
+  }
+  fail_for_enumerator(format);
+}
+
 }  // namespace
 
 Model load_model(const std::string& path, const LoadOptions& options) {
   return at_place(path, [&] {
     WarningScope warnings;
     LoadedValues values;
-    const Format format = format_of(path);
-    Model model = (format == Format::archive ? load_archive
-                   : format == Format::hdf5  ? load_hdf5
-                                             : load_text)(path, options, values);
+    Model model = load_any_format(path, options, values);
     values.assign();
     model.impl().state().warnings = warnings.messages;
     return model;
@@ -133,7 +145,9 @@ void Model::load_weights(const std::string& path) const {
     WarningScope warnings;
     LoadedValues values;
     const Format format = format_of(path);
-    if (format == Format::text) fail("it holds no weights that tarn reads; expected a .weights.h5, .h5 or .keras file");
+    if (format == Format::text) {
+      fail("the file holds no weights that tarn reads; expected a .weights.h5, .h5 or .keras file");
+    }
     DataFacts facts = data_facts();
     if (format == Format::archive) {
       const ZipReader archive(path);

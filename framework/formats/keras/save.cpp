@@ -28,8 +28,9 @@ std::string metadata(const Model& model) {
 }  // namespace
 
 void Model::save(const std::string& path) const {
-  if (!path.ends_with(".keras"))
+  if (!path.ends_with(".keras")) {
     fail("{}: a model is saved as a .keras file, and Keras opens it under no other suffix", path);
+  }
   check_finite_before_saving(*this, path);
   write_file(path, [&](const ByteSink& write) {
     write(zip_bytes({{"metadata.json", metadata(*this)},
@@ -39,8 +40,9 @@ void Model::save(const std::string& path) const {
 }
 
 void Model::save_weights(const std::string& path) const {
-  if (!path.ends_with(".weights.h5"))
+  if (!path.ends_with(".weights.h5")) {
     fail("{}: weights are saved as a .weights.h5 file, and Keras opens them under no other suffix", path);
+  }
   check_finite_before_saving(*this, path);
   write_file(path, [&](const ByteSink& write) {
     known_inputs(*this);

@@ -34,17 +34,21 @@ int64_t width_of(const std::string& type) {
 
 Tensor decoded(const StoredWeight& weight, std::string_view bytes) {
   const int64_t width = width_of(weight.type);
-  if (weight.offset + weight.shape.size() * width > std::ssize(bytes))
+  if (weight.offset + weight.shape.size() * width > std::ssize(bytes)) {
     fail("the shards are cut off: they hold only {} bytes", bytes.size());
+  }
   std::vector<float> values(weight.shape.size());
   const bool is_float = weight.type.starts_with("float");
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     uint32_t bits = 0;
-    for (int64_t byte = 0; byte < width; ++byte)
+    for (int64_t byte = 0; byte < width; ++byte) {
       bits |= uint32_t{static_cast<uint8_t>(bytes[weight.offset + i * width + byte])} << 8 * byte;
-    values[i] = !is_float    ? static_cast<float>(static_cast<int32_t>(bits))
-                : width == 2 ? from_half(bits)
-                             : std::bit_cast<float>(bits);
+    }
+    if (is_float) {
+      values[i] = width == 2 ? from_half(bits) : std::bit_cast<float>(bits);
+    } else {
+      values[i] = static_cast<float>(static_cast<int32_t>(bits));
+    }
   }
   Tensor tensor(weight.shape, values, Device::host());
   if (!weight.quantization.contains("scale")) return tensor;

@@ -1,4 +1,10 @@
 // Weights lie at layers/<class>[_<count>]/vars/<i>, and nested models and composite layers repeat the pattern.
+// For a Sequential of a Dense and a nested Sequential that holds two more:
+//
+//   layers/dense/vars/0                         the first kernel, and vars/1 its bias
+//   layers/sequential/layers/dense/vars/0
+//   layers/sequential/layers/dense_1/vars/0
+//   optimizer/vars/<i>
 
 #include <algorithm>
 #include <charconv>
@@ -48,9 +54,10 @@ struct Group {
 };
 
 Group tree_of(const Hdf5Reader& file) {
+  constexpr int deepest_path = 400;  // Two groups for each level that a config can have.
   Group root;
   for (const std::string& path : file.datasets()) {
-    if (std::count(path.begin(), path.end(), '/') > 400) fail("the file's groups are nested too deeply");
+    if (std::count(path.begin(), path.end(), '/') > deepest_path) fail("the file's groups are nested too deeply");
     Group* group = &root;
     for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
       end = path.find('/', start);
@@ -69,10 +76,14 @@ class TreeReader {
   void read(const Layer& layer, const Group& group) {
     if (!visited_.insert(&layer.impl()).second) return;
     values_.add_all(place_of(layer), own_weights(layer), file_, group.variables());
-    if (is_model(layer)) return read_layers(Model(layer), group["layers"]);
+    if (is_model(layer)) {
+      read_layers(Model(layer), group["layers"]);
+      return;
+    }
     // Some versions of Keras put an underscore before an inner layer's key.
-    for (const auto& [key, inner] : layer.impl().state().inner)
+    for (const auto& [key, inner] : layer.impl().state().inner) {
       read(inner, group[group.children.contains(key) ? key : "_" + key]);
+    }
   }
 
  private:
@@ -93,8 +104,9 @@ class TreeReader {
       read(layer, *left.extract(left.begin()).mapped());
     }
     for (const auto& [stem, left] : by_class) {
-      if (!left.empty())
+      if (!left.empty()) {
         fail("the file has weights for {} more {} layers than model '{}' has", left.size(), stem, model.name());
+      }
     }
   }
 
@@ -118,8 +130,9 @@ struct TreeWriter {
   /// `path` ends in a slash unless it is empty.
   void add_variables(const std::string& path, const Variables& variables) {
     groups.push_back(path + "vars");
-    for (size_t i = 0; i < variables.size(); ++i)
+    for (size_t i = 0; i < variables.size(); ++i) {
       datasets.emplace_back(fmt::format("{}vars/{}", path, i), variables[i]);
+    }
   }
 
   void add(const Layer& layer, const std::string& path) {
@@ -142,8 +155,10 @@ struct TreeWriter {
 /// weights. The names of layers' classes, which follow "layers", say nothing about that.
 bool is_training_state(const std::string& dataset) {
   std::string parent;
-  for (size_t start = 0, end = 0; (end = dataset.find('/', start)) != std::string::npos; start = end + 1) {
+  size_t start = 0;
+  for (size_t end = dataset.find('/'); end != std::string::npos; end = dataset.find('/', start)) {
     const std::string name = dataset.substr(start, end - start);
+    start = end + 1;
     const bool names_layer = parent == "layers" || parent == "_layer_checkpoint_dependencies";
     for (const char* word : {"optimizer", "metric", "loss", "generator"}) {
       if (!names_layer && name.find(word) != std::string::npos) return true;

@@ -24,8 +24,9 @@ void LoadedValues::add_all(const std::string& owner, const Variables& variables,
          found.size(), comma_separated(found));
   }
   for (size_t i = 0; i < variables.size(); ++i) {
-    if (!used_datasets_.insert(datasets[i]).second)
+    if (!used_datasets_.insert(datasets[i]).second) {
       fail("{}: the file lists the weight '{}' twice", owner, datasets[i]);
+    }
     add(owner, variables[i], file.shape(datasets[i]), [&] { return file.read(datasets[i], variables[i].dtype()); });
   }
 }
@@ -40,8 +41,10 @@ void LoadedValues::add_optimizer_state(const Model& model, const Hdf5Reader& fil
   const auto fits = [&](const Variable& variable, const std::string& dataset) {
     return file.shape(dataset) == variable.shape();
   };
-  if (std::equal(state.begin(), state.end(), datasets.begin(), datasets.end(), fits))
-    return add_all("the optimizer", state, file, datasets);
+  if (std::equal(state.begin(), state.end(), datasets.begin(), datasets.end(), fits)) {
+    add_all("the optimizer", state, file, datasets);
+    return;
+  }
   warn(fmt::format("the file's {} optimizer variables do not fit the optimizer's {}, so it starts afresh",
                    datasets.size(), state.size()));
 }

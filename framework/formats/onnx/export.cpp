@@ -1,5 +1,6 @@
 // A model is recorded at two batch sizes, which shows how each shape depends on the batch. So whatever is made of
-// tarn's ops can be exported, a user's layers too.
+// tarn's ops can be exported, a user's layers too. A size of 128 at a batch of two and 192 at three, for
+// example, is 64 * batch.
 
 #include <tarn/ir/rewriter.hpp>
 #include <tarn/model.hpp>
@@ -26,9 +27,10 @@ using ir::Ref;
 Recording recorded(const Model& model, const Tensors& weights, int64_t batch) {
   Tensors inputs;
   for (const TensorSpec& spec : known_inputs(model)) {
-    if (!spec.shape.from(1).is_known())
+    if (!spec.shape.from(1).is_known()) {
       fail("the input shape {} has free sizes besides the batch; fix them with --input-shape (in C++, LoadOptions)",
            spec.shape);
+    }
     inputs.push_back(TensorData::placeholder(
         {spec.shape.with(0, batch), is_floating(spec.dtype) ? DType::float32 : spec.dtype}, Device::host()));
   }
@@ -52,20 +54,22 @@ class Exporter {
     const auto is_alike = [](const ir::Node& a, const ir::Node& b) {
       return a.kernel->name() == b.kernel->name() && a.inputs.size() == b.inputs.size();
     };
-    if (!std::equal(two_.nodes.begin(), two_.nodes.end(), three_.nodes.begin(), three_.nodes.end(), is_alike))
+    if (!std::equal(two_.nodes.begin(), two_.nodes.end(), three_.nodes.begin(), three_.nodes.end(), is_alike)) {
       fail("the model runs other ops for other batch sizes");
+    }
   }
 
   std::string bytes(const Model& model) {
     std::set<std::string> names;
     for (size_t i = 0; i < two_.inputs.size(); ++i) {
       const onnx::FreeShape shape(two_.inputs[i].shape, three_.inputs[i].shape);
-      known_.emplace(i, Known{graph_.add_input(*names.insert(model.inputs()[i].layer().name()).first,
-                                               two_.values[i].spec.dtype, shape),
-                              shape});
+      const std::string name = model.inputs()[i].layer().name();
+      names.insert(name);
+      known_.emplace(i, Known{graph_.add_input(name, two_.values[i].spec.dtype, shape), shape});
     }
-    for (size_t i = 0; i < two_.nodes.size(); ++i)
+    for (size_t i = 0; i < two_.nodes.size(); ++i) {
       at_place(fmt::format("op '{}'", two_.nodes[i].kernel->name()), [&] { add(two_.nodes[i], three_.nodes[i]); });
+    }
     std::vector<std::string> outputs = model.model_impl().output_names();
     for (size_t i = 0; i < two_.outputs.size(); ++i) {
       while (!names.insert(outputs[i]).second) outputs[i] += "_output";
@@ -87,14 +91,16 @@ class Exporter {
     std::vector<Slice> first(small.rank());
     for (int axis = 0; axis < small.rank(); ++axis) first[axis] = shape.per_sample[axis] != 0 ? Slice{0, 1} : Slice{};
     const Tensor unit = ops::slice(small, first);
-    if (!ops::min(ops::logical_or(ops::equal(unit, large), ops::not_equal(large, large))).item<bool>())
-      fail("it uses a constant that depends on the batch size");
+    if (!ops::min(ops::logical_or(ops::equal(unit, large), ops::not_equal(large, large))).item<bool>()) {
+      fail("the model uses a constant that depends on the batch size");
+    }
     return small.shape() == large.shape() ? graph_.constant(small) : graph_.expand(graph_.constant(unit), shape);
   }
 
   onnx::Value value_of(const Ref& small, const Ref& large) {
-    if (two_.values[small.value].origin == ir::Origin::constant)
+    if (two_.values[small.value].origin == ir::Origin::constant) {
       return constant(at_two_.constant_of(small), at_three_.constant_of(large));
+    }
     const Known& known = known_.at(small.value);
     const onnx::FreeShape shape(small.shape, large.shape);
     return known.shape == shape ? known.value : graph_.reshape(known.value, shape);
@@ -116,8 +122,9 @@ class Exporter {
       call.output_shapes.emplace_back(small.outputs[i].shape, large.outputs[i].shape);
     }
     const onnx::Values results = onnx::translate(call);
-    for (size_t i = 0; i < results.size(); ++i)
+    for (size_t i = 0; i < results.size(); ++i) {
       known_.emplace(small.outputs[i].value, Known{results[i], call.output_shapes[i]});
+    }
   }
 
   const Recording& at_two_;
@@ -134,8 +141,9 @@ void Model::export_onnx(const std::string& path) const {
   check_finite_before_saving(*this, path);
   const std::string bytes = at_place(path + ": cannot export", [&] {
     Tensors weights = get_weights();
-    for (Tensor& weight : weights)
+    for (Tensor& weight : weights) {
       weight = weight.to(Device::host()).to(is_floating(weight.dtype()) ? DType::float32 : weight.dtype());
+    }
     return Exporter(recorded(*this, weights, 2), recorded(*this, weights, 3)).bytes(*this);
   });
   write_file(path, [&](const ByteSink& write) { write(bytes); });

@@ -17,6 +17,16 @@ enum GraphField { graph_node = 1, graph_name = 2, initializer = 5, graph_input =
 enum NodeField { node_input = 1, node_output = 2, op_type = 4, attribute = 5 };
 enum AttributeField { attribute_name = 1, one_integer = 3, one_string = 4, many_integers = 8, attribute_type = 20 };
 enum TensorField { dims = 1, data_type = 2, tensor_name = 8, raw_data = 9 };
+enum ValueInfoField { value_name = 1, value_type = 2 };
+enum TypeField { tensor_type_field = 1 };
+enum TensorTypeField { element_type = 1, tensor_shape = 2 };
+enum ShapeField { shape_dim = 1 };
+enum DimensionField { dim_value = 1, dim_param = 2 };
+enum OperatorSetField { set_domain = 1, set_version = 2 };
+enum EntryField { entry_key = 1, entry_value = 2 };
+
+constexpr int64_t operator_set = 17;
+constexpr int64_t file_format_version = 8;  // The one that came with that operator set.
 
 /// Built apart from its parent, since protozero would drop an empty one.
 std::string message(const std::function<void(Writer&)>& fill) {
@@ -30,13 +40,21 @@ std::string holding(int field, const std::string& inner) {
   return message([&](Writer& writer) { writer.add_bytes(field, inner); });
 }
 
+/// TensorProto.DataType.
 int64_t type_code(DType dtype) {
-  constexpr int64_t codes[] = {9, 2, 6, 7, 1, 11};
-  return codes[static_cast<int>(dtype)];
+  switch (dtype) {
+    case DType::float32: return 1;
+    case DType::uint8: return 2;
+    case DType::int32: return 6;
+    case DType::int64: return 7;
+    case DType::boolean: return 9;
+    case DType::float64: return 11;
+  }
+  fail_for_enumerator(dtype);
 }
 
 void write_attribute(Writer& writer, const Attribute& entry) {
-  constexpr int type_codes[] = {2, 7, 3};
+  constexpr int type_codes[] = {2, 7, 3};  // INT, INTS and STRING, in the order of the variant.
   writer.add_string(attribute_name, entry.name);
   writer.add_int32(attribute_type, type_codes[entry.value.index()]);
   if (const auto* one = std::get_if<int64_t>(&entry.value)) writer.add_int64(one_integer, *one);
@@ -53,22 +71,23 @@ FreeShape::FreeShape(const Shape& at_two, const Shape& at_three) {
   for (int axis = 0; axis < at_two.rank(); ++axis) {
     per_sample.push_back(at_three[axis] - at_two[axis]);
     fixed.push_back(at_two[axis] - 2 * per_sample.back());
-    if (fixed.back() < 0 && per_sample.back() != 0)
+    if (fixed.back() < 0 && per_sample.back() != 0) {
       fail("a size grows faster than the batch, as in shapes {} and {}", at_two, at_three);
+    }
   }
 }
 
 void Graph::declare(int field, const std::string& name, DType dtype, const FreeShape& shape) {
   std::string sizes;
   for (size_t axis = 0; axis < shape.fixed.size(); ++axis) {
-    sizes += holding(1, message([&](Writer& size) {
-                       if (shape.per_sample[axis] == 0) size.add_int64(1, shape.fixed[axis]);
-                       if (shape.per_sample[axis] == 1 && shape.fixed[axis] == 0) size.add_string(2, "batch");
+    sizes += holding(shape_dim, message([&](Writer& size) {
+                       if (shape.per_sample[axis] == 0) size.add_int64(dim_value, shape.fixed[axis]);
+                       if (shape.per_sample[axis] == 1 && shape.fixed[axis] == 0) size.add_string(dim_param, "batch");
                      }));
   }
   const std::string tensor_type =
-      message([&](Writer& type) { type.add_int64(1, type_code(dtype)); }) + holding(2, sizes);
-  bytes_ += holding(field, holding(1, name) + holding(2, holding(1, tensor_type)));
+      message([&](Writer& type) { type.add_int64(element_type, type_code(dtype)); }) + holding(tensor_shape, sizes);
+  bytes_ += holding(field, holding(value_name, name) + holding(value_type, holding(tensor_type_field, tensor_type)));
 }
 
 Value Graph::add_input(const std::string& name, DType dtype, const FreeShape& shape) {
@@ -88,8 +107,9 @@ void Graph::add_node(const char* op, const Values& inputs, const std::string& ou
                       for (const Value& input : inputs) writer.add_string(node_input, input.name);
                       writer.add_string(node_output, output);
                       writer.add_string(op_type, op);
-                      for (const Attribute& entry : attributes)
+                      for (const Attribute& entry : attributes) {
                         writer.add_bytes(attribute, message([&](Writer& inner) { write_attribute(inner, entry); }));
+                      }
                     }));
 }
 
@@ -119,8 +139,9 @@ Value Graph::cast(const Value& x, DType dtype) {
 }
 
 Value Graph::sizes(const FreeShape& shape) {
-  if (std::count(shape.per_sample.begin(), shape.per_sample.end(), 0) == std::ssize(shape.per_sample))
+  if (std::count(shape.per_sample.begin(), shape.per_sample.end(), 0) == std::ssize(shape.per_sample)) {
     return integers(shape.fixed);
+  }
   if (batch_size_.name.empty()) batch_size_ = node("Shape", {first_input_}, {{"end", int64_t{1}}}, DType::int64);
   return node("Add", {node("Mul", {batch_size_, integers(shape.per_sample)}), integers(shape.fixed)});
 }
@@ -134,11 +155,14 @@ Value Graph::reshape(const Value& x, const FreeShape& shape) {
 std::string Graph::model_bytes(const std::string& name,
                                const std::vector<std::pair<std::string, std::string>>& metadata) const {
   return message([&](Writer& model) {
-    model.add_int64(ir_version, 8);
+    model.add_int64(ir_version, file_format_version);
     model.add_string(producer_name, "tarn");
     model.add_bytes(graph, bytes_ + holding(graph_name, name));
-    model.add_bytes(opset_import, holding(1, "") + message([](Writer& set) { set.add_int64(2, 17); }));
-    for (const auto& [key, value] : metadata) model.add_bytes(metadata_props, holding(1, key) + holding(2, value));
+    model.add_bytes(opset_import,
+                    holding(set_domain, "") + message([](Writer& set) { set.add_int64(set_version, operator_set); }));
+    for (const auto& [key, value] : metadata) {
+      model.add_bytes(metadata_props, holding(entry_key, key) + holding(entry_value, value));
+    }
   });
 }
 

@@ -110,8 +110,9 @@ class Translator {
     const Value x = wide(ir::Reduce::x);
     Integers axes(kind.last - kind.first);
     std::iota(axes.begin(), axes.end(), kind.first);
-    if (kind.gives_position)
+    if (kind.gives_position) {
       return {g_.node(kind.code == Reduction::max ? "ArgMax" : "ArgMin", {x}, {{"axis", axes[0]}}, DType::int64)};
+    }
     switch (kind.code) {
       case Reduction::sum: return {g_.node("ReduceSum", {x, g_.integers(axes)})};
       case Reduction::product: return {g_.node("ReduceProd", {x}, {{"axes", axes}})};
@@ -144,8 +145,9 @@ class Translator {
       if (at.steps[axis] != 1) fail("ONNX cannot pad between elements");
     }
     Integers pads = at.starts;
-    for (int axis = 0; axis < at.whole.rank(); ++axis)
+    for (int axis = 0; axis < at.whole.rank(); ++axis) {
       pads.push_back(at.whole[axis] - at.block[axis] - at.starts[axis]);
+    }
     const Value x = wide(ir::Pad::x);
     return {g_.node("Pad", {x, g_.integers(pads), g_.number(kind.background, x.dtype)})};
   }

@@ -48,7 +48,9 @@ struct Sliding {
   Integers sizes, strides, dilations, before, after;
 
   void add(const WindowAxis& window_axis, int64_t inputs, int64_t outputs) {
-    sizes.push_back(window_axis.size), strides.push_back(window_axis.stride), dilations.push_back(window_axis.dilation);
+    sizes.push_back(window_axis.size);
+    strides.push_back(window_axis.stride);
+    dilations.push_back(window_axis.dilation);
     before.push_back(window_axis.margins(inputs).before);
     after.push_back(
         std::max<int64_t>((outputs - 1) * window_axis.stride + window_axis.extent() - before.back() - inputs, 0));
@@ -66,14 +68,15 @@ std::optional<Sliding> as_sliding(const PoolSpec& spec, std::span<const PoolAxis
   Sliding sliding;
   for (size_t axis = 0; axis < tables.size(); ++axis) {
     const PoolAxis& table = tables[axis];
-    const bool window_axes = spec.rules[axis].kind == WindowRule::Kind::sliding;
+    const bool is_sliding = spec.rules[axis].kind == WindowRule::Kind::sliding;
     const int64_t size = table.windows[0].count;
-    const WindowAxis window_axis = window_axes
+    const WindowAxis window_axis = is_sliding
                                        ? spec.rules[axis].window_axis
                                        : WindowAxis{size, table.output_size() > 1 ? table.windows[1].start : size};
-    if (window_axis.stride < 1 || (!window_axes && window_axis.output_size(table.input_size) != table.output_size()))
+    if (window_axis.stride < 1 || (!is_sliding && window_axis.output_size(table.input_size) != table.output_size())) {
       return std::nullopt;
-    for (int64_t i = 0; !window_axes && i < table.output_size(); ++i) {
+    }
+    for (int64_t i = 0; !is_sliding && i < table.output_size(); ++i) {
       if (table.windows[i].start != i * window_axis.stride || table.windows[i].count != size) return std::nullopt;
     }
     sliding.add(window_axis, table.input_size, table.output_size());
@@ -82,9 +85,9 @@ std::optional<Sliding> as_sliding(const PoolSpec& spec, std::span<const PoolAxis
   return sliding;
 }
 
-/// (windows, taps) of cells. A short window repeats its last cell, and `is_real` tells which taps are its own.
+/// (windows, taps) of elements. A short window repeats its last element, and `is_real` tells which taps are its own.
 struct Taps {
-  Tensor cells;
+  Tensor elements;
   Tensor is_real;
 
   explicit Taps(const PoolAxis& table) {
@@ -93,12 +96,13 @@ struct Taps {
     Integers places;
     std::vector<bool> flags;
     for (const Window& window : table.windows) {
-      for (int64_t tap = 0; tap < longest; ++tap)
-        places.push_back(window.start + std::min(tap, window.count - 1) * table.step),
-            flags.push_back(tap < window.count);
+      for (int64_t tap = 0; tap < longest; ++tap) {
+        places.push_back(window.start + std::min(tap, window.count - 1) * table.step);
+        flags.push_back(tap < window.count);
+      }
     }
-    cells = Tensor({table.output_size(), longest}, places, Device::host());
-    is_real = Tensor(cells.shape(), flags, Device::host());
+    elements = Tensor({table.output_size(), longest}, places, Device::host());
+    is_real = Tensor(elements.shape(), flags, Device::host());
   }
 };
 
@@ -106,12 +110,12 @@ struct Taps {
 Value gathered(Graph& g, Value x, std::span<const PoolAxis> tables, bool is_max) {
   for (int64_t axis = 0; axis < std::ssize(tables); ++axis) {
     const Taps taps(tables[axis]);
-    x = g.node("Gather", {x, g.constant(taps.cells)}, {{"axis", axis + 2}});
+    x = g.node("Gather", {x, g.constant(taps.elements)}, {{"axis", axis + 2}});
     if (is_max) {
       x = g.node("ReduceMax", {x}, {{"axes", Integers{axis + 3}}, {"keepdims", int64_t{0}}});
       continue;
     }
-    const Tensor mask = ops::reshape(taps.is_real, join(taps.cells.shape(), Integers(tables.size() - 1 - axis, 1)));
+    const Tensor mask = ops::reshape(taps.is_real, join(taps.elements.shape(), Integers(tables.size() - 1 - axis, 1)));
     x = g.node("ReduceSum",
                {g.node("Where", {g.constant(mask), x, g.number(0, x.dtype)}, {}, x.dtype), g.integers({axis + 3})},
                {{"keepdims", int64_t{0}}});
@@ -119,34 +123,35 @@ Value gathered(Graph& g, Value x, std::span<const PoolAxis> tables, bool is_max)
   return x;
 }
 
-/// The flat cell of each window's first maximum.
+/// The flat element of each window's first maximum.
 Value first_maxima(Graph& g, const Value& x, std::span<const PoolAxis> tables) {
-  Tensor cells = ops::zeros({1, 1}, DType::int64, Device::host());
+  Tensor elements = ops::zeros({1, 1}, DType::int64, Device::host());
   Shape pooled;
   for (const PoolAxis& table : tables) {
-    const Tensor own = Taps(table).cells;
-    cells = ops::reshape(cells, {cells.shape()[0], 1, -1, 1}) * table.input_size +
-            ops::reshape(own, {1, table.output_size(), 1, -1});
+    const Tensor own = Taps(table).elements;
+    elements = ops::reshape(elements, {elements.shape()[0], 1, -1, 1}) * table.input_size +
+               ops::reshape(own, {1, table.output_size(), 1, -1});
     pooled.push_back(table.output_size());
-    cells = ops::reshape(cells, {pooled.size(), -1});
+    elements = ops::reshape(elements, {pooled.size(), -1});
   }
   // In ONNX's Reshape, 0 keeps a size.
   const Value windows =
-      g.node("Gather", {g.node("Reshape", {x, g.integers({0, 0, -1})}), g.constant(cells)}, {{"axis", int64_t{2}}});
+      g.node("Gather", {g.node("Reshape", {x, g.integers({0, 0, -1})}), g.constant(elements)}, {{"axis", int64_t{2}}});
   const Value tap = g.node("ArgMax", {windows}, {{"axis", int64_t{3}}, {"keepdims", int64_t{0}}}, DType::int64);
   const Value place =
-      g.node("Add", {tap, g.constant(ops::arange(pooled.size(), DType::int64, Device::host()) * cells.shape()[1])});
-  const Value cell = g.node("Gather", {g.constant(ops::reshape(cells, {-1})), place});
-  return g.cast(g.node("Reshape", {cell, g.integers(join({0, 0}, pooled).sizes())}), DType::int32);
+      g.node("Add", {tap, g.constant(ops::arange(pooled.size(), DType::int64, Device::host()) * elements.shape()[1])});
+  const Value element = g.node("Gather", {g.constant(ops::reshape(elements, {-1})), place});
+  return g.cast(g.node("Reshape", {element, g.integers(join({0, 0}, pooled).sizes())}), DType::int32);
 }
 
-/// Each window's sum over its divisor. ONNX's own average divides by the number of real cells.
+/// Each window's sum over its divisor. ONNX's own average divides by the number of real elements.
 Value averaged(Graph& g, const Value& x, std::span<const PoolAxis> tables, const std::optional<Sliding>& sliding) {
   Tensor factors = Tensor::scalar(1, DType::float64, Device::host());
   for (const PoolAxis& table : tables) {
     std::vector<double> own;
-    for (const Window& window : table.windows)
+    for (const Window& window : table.windows) {
       own.push_back(static_cast<double>(sliding ? window.count : 1) / static_cast<double>(window.divisor));
+    }
     factors = ops::expand_dims(factors, -1) * Tensor({table.output_size()}, own, Device::host());
   }
   const Value y = sliding ? g.node("AveragePool", {x}, sliding->attributes(false)) : gathered(g, x, tables, false);
@@ -181,7 +186,7 @@ Value translate_conv(const Call& call, const ConvSpec& spec, bool is_forward) {
   const Shape wide = axes.spatial_sizes(is_forward ? call.first_shape : call.outputs[0].shape);
   const Shape narrow = axes.spatial_sizes(is_forward ? call.outputs[0].shape : call.first_shape);
   Sliding sliding;
-  Integers unreached(2 * rank + 4);  // Cells at the end that no window covers, as Pad lists them.
+  Integers unreached(2 * rank + 4);  // Elements at the end that no window covers, as Pad lists them.
   for (int axis = 0; axis < rank; ++axis) {
     const WindowAxis& window_axis = spec.window_axes[axis];
     sliding.add(window_axis, wide[axis], narrow[axis]);
@@ -197,8 +202,8 @@ Value translate_conv(const Call& call, const ConvSpec& spec, bool is_forward) {
   const ChannelsFirst layout(call, axes);
   Values inputs = call.inputs;
   inputs[0] = layout.input();
-  if (!call.constants[1].defined()) inputs[1] = g.transpose(inputs[1], order);
-  if (call.constants[1].defined()) inputs[1] = g.constant(ops::transpose(call.constants[1], order));
+  const Tensor& kernel = call.constants[1];
+  inputs[1] = kernel.defined() ? g.constant(ops::transpose(kernel, order)) : g.transpose(inputs[1], order);
   Value y = g.node(is_forward ? "Conv" : "ConvTranspose", inputs, attributes);
   if (!is_forward && unreached != Integers(unreached.size())) y = g.node("Pad", {y, g.integers(unreached)});
   return layout.output(y);
