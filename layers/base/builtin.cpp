@@ -4,17 +4,15 @@ namespace tarn {
 
 LayerImpl::Origin BuiltinBase::origin() const {
   // Under a name of tarn's, Keras refuses the layer rather than misreading it, unless tarn_keras is imported.
-  return written().is_extended() ? Origin{"tarn_keras", "tarn>" + class_name_} : Origin{"keras.layers"};
+  return written().is_extended() ? Origin{"tarn_keras", "tarn>" + class_.name} : Origin{"keras.layers"};
 }
 
 Tensors BuiltinBase::call(const Tensors& inputs, const CallOptions& options) const {
-  if (inputs.size() != 1) fail("it takes one input, got {}", inputs.size());
+  if (inputs.size() != 1) fail("expected one input, got {}", inputs.size());
   return {forward(inputs[0], options)};
 }
 
 Tensor BuiltinBase::forward(const Tensor& x, const CallOptions& /*options*/) const { return x; }
-
-int BuiltinBase::spatial_rank() const { return class_name_.at(class_name_.find_first_of("123")) - '0'; }
 
 void BuiltinBase::expect_spatial(const Shape& input) const {
   const int rank = spatial_rank();
@@ -24,7 +22,7 @@ void BuiltinBase::expect_spatial(const Shape& input) const {
 
 int64_t BuiltinBase::known_size(const Shape& input, int64_t axis) {
   if (input[axis] < 1) {
-    fail("its weights depend on axis {} of the input, which is {} in shape {}", input.resolve_axis(axis),
+    fail("the weights depend on axis {} of the input, which is {} in shape {}", input.resolve_axis(axis),
          input[axis] == unknown ? "free" : "empty", input);
   }
   return input[axis];

@@ -14,6 +14,7 @@
 
 namespace tarn {
 
+/// The two ways to make a layer of one class. Only built-in classes have the second.
 struct LayerEntry {
   std::function<Layer(const Config&)> from_config;
   std::function<Layer(const void*)> from_options{};
@@ -21,9 +22,16 @@ struct LayerEntry {
 };
 using LayerTable = std::map<std::string, LayerEntry>;
 
+/// What the registry tells a built-in layer about its class.
+struct LayerClass {
+  std::string name;
+  int spatial_rank = 0;  ///< The 2 of Conv2D; 0 for a class that has no rank.
+};
+
+/// The part of a built-in layer that does not depend on the type of its options.
 class BuiltinBase : public LayerImpl {
  public:
-  std::string class_name() const override { return class_name_; }
+  std::string class_name() const override { return class_.name; }
   Config get_config() const override { return written().config(); }
   Origin origin() const override;
   /// Hands the one input to `forward`. Layers with several inputs or outputs override it.
@@ -32,13 +40,13 @@ class BuiltinBase : public LayerImpl {
   virtual void rewrite_for_keras(Config& /*config*/) const {}
 
  protected:
+  /// The options as config keys.
   virtual Fields written() const = 0;
+  /// Checks the options, and derives from them what `forward` needs.
   virtual void validate() {}
   virtual Tensor forward(const Tensor& x, const CallOptions& options) const;
 
-  /// The 2 of Conv2D.
-  int spatial_rank() const;
-  bool class_starts_with(std::string_view prefix) const { return class_name_.starts_with(prefix); }
+  int spatial_rank() const { return class_.spatial_rank; }
   /// Checks for a batch axis, this class's spatial axes and channels.
   void expect_spatial(const Shape& input) const;
   /// The size of an axis that weights depend on, which must be known.
@@ -46,16 +54,17 @@ class BuiltinBase : public LayerImpl {
   static void expect_positive(std::string_view key, int64_t value);
   static void expect_within(std::string_view key, double value, double low, double high);
 
-  std::string class_name_;
+  LayerClass class_;
 };
 
+/// A built-in layer with its options struct, which comes from a constructor or from a config.
 template <class OptionsType>
 class Builtin : public BuiltinBase {
  public:
   using Options = OptionsType;
 
-  void initialize(const std::string& class_name, const Options& options) {
-    class_name_ = class_name;
+  void initialize(const LayerClass& layer_class, const Options& options) {
+    class_ = layer_class;
     options_ = options;
     state().name = std::exchange(options_.name, {});
     if constexpr (requires { options.activity_regularizer; })
@@ -64,8 +73,8 @@ class Builtin : public BuiltinBase {
     validate();
   }
 
-  void initialize(const std::string& class_name, const Config& config) {
-    class_name_ = class_name;
+  void initialize(const LayerClass& layer_class, const Config& config) {
+    class_ = layer_class;
     Fields fields(config);
     describe(fields, options_);
     fields.finish();
@@ -74,6 +83,7 @@ class Builtin : public BuiltinBase {
   }
 
  protected:
+  /// Names each config key once, for both reading and writing.
   virtual void describe(Fields& /*fields*/, Options& /*options*/) const {}
 
   Fields written() const final {
@@ -93,38 +103,43 @@ class Builtin : public BuiltinBase {
   }
 };
 
-template <class Impl>
-void add_builtin(LayerTable& table, const std::string& class_name) {
+/// Lists a class. Where one Impl serves several classes, `mode` holds its constructor's arguments.
+template <class Impl, class... Mode>
+void add_class(LayerTable& table, const LayerClass& layer_class, const Mode&... mode) {
   using Options = typename Impl::Options;
-  const auto make = [class_name](const auto& source) {
-    auto impl = std::make_shared<Impl>();
-    impl->initialize(class_name, source);
+  const auto make = [layer_class, mode...](const auto& source) {
+    auto impl = std::make_shared<Impl>(mode...);
+    impl->initialize(layer_class, source);
     return Layer(impl);
   };
-  table[class_name] = {make,
-                       [=](const void* erased) {
-                         const Options& options = *static_cast<const Options*>(erased);
-                         const auto place = [&] {
-                           return options.name.empty() ? class_name
-                                                       : fmt::format("layer '{}' ({})", options.name, class_name);
-                         };
-                         return at_place(place, [&] { return make(options); });
-                       },
-                       &typeid(Options)};
+  const auto from_options = [make, class_name = layer_class.name](const void* erased) {
+    const Options& options = *static_cast<const Options*>(erased);
+    const auto context = [&] {
+      return options.name.empty() ? class_name : fmt::format("layer '{}' ({})", options.name, class_name);
+    };
+    return at_place(context, [&] { return make(options); });
+  };
+  table[layer_class.name] = {make, from_options, &typeid(Options)};
 }
 
-/// Adds prefix + "1D" + suffix, and so on up to `highest_rank`.
-template <class Impl>
-void add_ranks(LayerTable& table, std::string_view prefix, std::string_view suffix = "", int highest_rank = 3) {
-  for (int rank = 1; rank <= highest_rank; ++rank)
-    add_builtin<Impl>(table, fmt::format("{}{}D{}", prefix, rank, suffix));
+/// Lists a class that has no spatial rank.
+template <class Impl, class... Mode>
+void add_builtin(LayerTable& table, const std::string& class_name, const Mode&... mode) {
+  add_class<Impl>(table, {class_name}, mode...);
+}
+
+/// Lists a class for each spatial rank, which takes the place of the braces in a pattern such as "Conv{}D".
+template <class Impl, class... Mode>
+void add_ranks(LayerTable& table, fmt::format_string<const int&> pattern, std::initializer_list<int> ranks,
+               const Mode&... mode) {
+  for (const int rank : ranks) add_class<Impl>(table, {fmt::format(pattern, rank), rank}, mode...);
 }
 
 /// The initializer, regularizer and constraint keys of the weight called `name`.
 void describe_weight(Fields& fields, const std::string& name, Initializer& initializer, Regularizer& regularizer,
                      Constraint& constraint);
 
-/// "padding", marked as tarn's own when it lists cells, which Keras's layers cannot.
+/// "padding", marked as tarn's own when it lists numbers, which Keras's layers cannot.
 void describe_padding(Fields& fields, Padding& padding);
 
 /// "data_format", for the layers whose 1D form has none in Keras.

@@ -123,8 +123,6 @@ Layer layer_from_config(const Config& description) {
 Config serialize_layer(const Layer& layer) {
   const LayerImpl::Origin origin = layer.impl().origin();
   Config config = layer.get_config();
-  // Keras's constructors of these refuse the key.
-  if (layer.class_name() == "InputLayer" || layer.class_name().starts_with("SpatialDropout")) config.erase("trainable");
   if (is_operation(layer)) {
     config.erase("trainable");
     config.erase("dtype");

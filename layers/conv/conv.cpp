@@ -38,6 +38,6 @@ class ConvImpl final : public ConvBase<ConvOptions> {
 
 }  // namespace
 
-void add_conv_layers(LayerTable& table) { add_ranks<ConvImpl>(table, "Conv"); }
+void add_conv_layers(LayerTable& table) { add_ranks<ConvImpl>(table, "Conv{}D", {1, 2, 3}); }
 
 }  // namespace tarn

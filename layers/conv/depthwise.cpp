@@ -17,12 +17,9 @@ class DepthwiseBase : public ConvBase<Options> {
   void validate() override {
     ConvBase<Options>::validate();
     this->expect_positive("depth_multiplier", this->options_.depth_multiplier);
-    if (this->options_.padding.mode() == Padding::Mode::causal && this->class_starts_with("Depthwise")) {
-      fail("padding 'causal' is not supported; give [before, after] pairs");
-    }
   }
 
-  /// Returns the channels that it gives.
+  /// Returns the number of channels that the depthwise convolution gives.
   int64_t add_depthwise_kernel(const Specs& inputs) {
     const Options& o = this->options_;
     const int64_t channels = this->input_channels(inputs);
@@ -31,7 +28,8 @@ class DepthwiseBase : public ConvBase<Options> {
     return channels * o.depth_multiplier;
   }
 
-  /// As a convolution with one group per channel, in which output c * multiplier + m already has its place.
+  /// The kernel of a convolution with one group per channel. (taps..., channels, multiplier) is already in the order of
+  /// (taps..., 1, channels * multiplier).
   Tensor grouped_kernel() const {
     return view_as(depthwise_, this->kernel_shape(1, groups() * depthwise_.shape()[-1]));
   }
@@ -42,7 +40,18 @@ class DepthwiseBase : public ConvBase<Options> {
 };
 
 class DepthwiseImpl final : public DepthwiseBase<DepthwiseConvOptions> {
-  void build(const Specs& inputs) override { add_bias(add_depthwise_kernel(inputs)); }
+  void validate() override {
+    DepthwiseBase::validate();
+    if (options_.padding.mode() == Padding::Mode::causal) {
+      fail("padding 'causal' is not supported; give [before, after] pairs");
+    }
+  }
+
+  void build(const Specs& inputs) override {
+    const int64_t output_channels = add_depthwise_kernel(inputs);
+    add_bias(output_channels);
+  }
+
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
     return convolve(x, grouped_kernel(), window(groups()));
   }
@@ -57,7 +66,8 @@ class SeparableImpl final : public DepthwiseBase<SeparableConvOptions> {
 
   void build(const Specs& inputs) override {
     const Options& o = options_;
-    const Shape shape = join(std::vector<int64_t>(spatial_rank(), 1), {add_depthwise_kernel(inputs), o.filters});
+    const int64_t depthwise_channels = add_depthwise_kernel(inputs);
+    const Shape shape = join(std::vector<int64_t>(spatial_rank(), 1), {depthwise_channels, o.filters});
     pointwise_ = add_weight(
         {"pointwise_kernel", shape, o.pointwise_initializer, true, o.pointwise_regularizer, o.pointwise_constraint});
     add_bias(o.filters);
@@ -75,8 +85,8 @@ class SeparableImpl final : public DepthwiseBase<SeparableConvOptions> {
 }  // namespace
 
 void add_depthwise_conv_layers(LayerTable& table) {
-  add_ranks<DepthwiseImpl>(table, "DepthwiseConv", "", 2);
-  add_ranks<SeparableImpl>(table, "SeparableConv", "", 2);
+  add_ranks<DepthwiseImpl>(table, "DepthwiseConv{}D", {1, 2});
+  add_ranks<SeparableImpl>(table, "SeparableConv{}D", {1, 2});
 }
 
 }  // namespace tarn

@@ -67,6 +67,8 @@ class ConvTransposeImpl final : public ConvBase<ConvTransposeOptions> {
 
 }  // namespace
 
-void add_transposed_conv_layers(LayerTable& table) { add_ranks<ConvTransposeImpl>(table, "Conv", "Transpose"); }
+void add_transposed_conv_layers(LayerTable& table) {
+  add_ranks<ConvTransposeImpl>(table, "Conv{}DTranspose", {1, 2, 3});
+}
 
 }  // namespace tarn

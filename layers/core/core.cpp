@@ -12,6 +12,9 @@ class InputImpl final : public Builtin<InputLayerOptions> {
   TensorSpec spec() const { return {options_.batch_shape, is_floating(options_.dtype) ? dtype() : options_.dtype}; }
 
  private:
+  /// Keras's constructor refuses this key.
+  void rewrite_for_keras(Config& config) const override { config.erase("trainable"); }
+
   void describe(Fields& fields, Options& o) const override {
     std::string type(to_string(spec().dtype));
     fields.renamed("batch_input_shape", "batch_shape");

@@ -61,6 +61,9 @@ class SpatialDropoutImpl final : public DropoutBase<SpatialDropoutOptions> {
     fields.ignore({"noise_shape"});  // Keras derives it, and some versions save it.
   }
 
+  /// Keras's constructor refuses this key.
+  void rewrite_for_keras(Config& config) const override { config.erase("trainable"); }
+
   Shape mask_shape(const Shape& input) const override {
     expect_spatial(input);
     const int channels = options_.data_format.channels_first() ? 1 : -1;
@@ -90,7 +93,7 @@ class GaussianNoiseImpl final : public RandomLayer<GaussianNoiseOptions> {
 
 void add_dropout_layers(LayerTable& table) {
   add_builtin<DropoutImpl>(table, "Dropout");
-  add_ranks<SpatialDropoutImpl>(table, "SpatialDropout");
+  add_ranks<SpatialDropoutImpl>(table, "SpatialDropout{}D", {1, 2, 3});
   add_builtin<GaussianNoiseImpl>(table, "GaussianNoise");
 }
 

@@ -5,22 +5,32 @@
 namespace tarn {
 namespace {
 
-class Merge final : public Builtin<NameOptions> {
+/// How an elementwise merging layer combines its inputs, from left to right.
+struct MergeRule {
+  Tensor (*combine)(const Operand&, const Operand&);
+  bool takes_two_inputs = false;
+  bool divides_by_count = false;
+};
+
+class ElementwiseMerge final : public Builtin<NameOptions> {
+ public:
+  explicit ElementwiseMerge(MergeRule rule) : rule_(rule) {}
+
+ private:
   CallStyle call_style() const override { return CallStyle::list; }
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override {
-    static const std::map<std::string, Tensor (*)(const Operand&, const Operand&)> steps{
-        {"Add", ops::add},           {"Average", ops::add},     {"Subtract", ops::subtract},
-        {"Multiply", ops::multiply}, {"Maximum", ops::maximum}, {"Minimum", ops::minimum}};
-    if (class_name_ == "Subtract" && inputs.size() != 2) fail("it takes two inputs, got {}", inputs.size());
+    if (rule_.takes_two_inputs && inputs.size() != 2) fail("expected two inputs, got {}", inputs.size());
     int rank = 0;
     for (const Tensor& input : inputs) rank = std::max(rank, input.rank());
     Tensor total;
     for (Tensor input : inputs) {
       while (input.rank() < rank) input = ops::expand_dims(input, 1);
-      total = total.defined() ? steps.at(class_name_)(total, input) : input;
+      total = total.defined() ? rule_.combine(total, input) : input;
     }
-    return {class_name_ == "Average" ? total / inputs.size() : total};
+    return {rule_.divides_by_count ? total / inputs.size() : total};
   }
+
+  MergeRule rule_;
 };
 
 class ConcatenateImpl final : public Builtin<AxisOptions> {
@@ -34,8 +44,12 @@ class ConcatenateImpl final : public Builtin<AxisOptions> {
 }  // namespace
 
 void add_merging_layers(LayerTable& table) {
-  for (const char* name : {"Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"})
-    add_builtin<Merge>(table, name);
+  add_builtin<ElementwiseMerge>(table, "Add", MergeRule{.combine = ops::add});
+  add_builtin<ElementwiseMerge>(table, "Average", MergeRule{.combine = ops::add, .divides_by_count = true});
+  add_builtin<ElementwiseMerge>(table, "Maximum", MergeRule{.combine = ops::maximum});
+  add_builtin<ElementwiseMerge>(table, "Minimum", MergeRule{.combine = ops::minimum});
+  add_builtin<ElementwiseMerge>(table, "Multiply", MergeRule{.combine = ops::multiply});
+  add_builtin<ElementwiseMerge>(table, "Subtract", MergeRule{.combine = ops::subtract, .takes_two_inputs = true});
   add_builtin<ConcatenateImpl>(table, "Concatenate");
 }
 

@@ -8,13 +8,20 @@ namespace tarn {
 namespace {
 
 class GlobalPooling final : public PoolingBase<GlobalPoolOptions> {
+ public:
+  explicit GlobalPooling(PoolingMode mode) : mode_(mode) {}
+
+ private:
   void describe(Fields& fields, Options& o) const override {
     fields("data_format", o.data_format);
     fields("keepdims", o.keepdims);
   }
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
-    return (class_starts_with("GlobalMax") ? ops::global_max_pool : ops::global_average_pool)(checked(x), options_);
+    if (mode_ == PoolingMode::max) return ops::global_max_pool(checked(x), options_);
+    return ops::global_average_pool(checked(x), options_);
   }
+
+  PoolingMode mode_;
 };
 
 class FractionalPooling final : public PoolingBase<FractionalPoolOptions, RandomLayer> {
@@ -63,7 +70,7 @@ class Unpooling final : public PoolingBase<UnpoolOptions> {
   Tensors probe_inputs(const Shape& shape) const override { return Tensors(2, TensorData::placeholder({shape})); }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override {
-    if (inputs.size() != 2) fail("it takes two inputs, values and indices, got {}", inputs.size());
+    if (inputs.size() != 2) fail("expected two inputs, values and indices, got {}", inputs.size());
     return {ops::max_unpool(checked(inputs[0]), as_indices(inputs[1]), options_)};
   }
 };
@@ -100,13 +107,13 @@ class Folding final : public PoolingBase<FoldOptions> {
 }  // namespace
 
 void add_derived_pooling_layers(LayerTable& table) {
-  add_ranks<GlobalPooling>(table, "GlobalMaxPooling");
-  add_ranks<GlobalPooling>(table, "GlobalAveragePooling");
-  add_ranks<FractionalPooling>(table, "FractionalMaxPooling");
-  add_ranks<PyramidPooling>(table, "SpatialPyramidPooling");
-  add_ranks<Unpooling>(table, "MaxUnpooling");
-  add_ranks<Unfolding>(table, "Unfold");
-  add_ranks<Folding>(table, "Fold");
+  add_ranks<GlobalPooling>(table, "GlobalMaxPooling{}D", {1, 2, 3}, PoolingMode::max);
+  add_ranks<GlobalPooling>(table, "GlobalAveragePooling{}D", {1, 2, 3}, PoolingMode::average);
+  add_ranks<FractionalPooling>(table, "FractionalMaxPooling{}D", {1, 2, 3});
+  add_ranks<PyramidPooling>(table, "SpatialPyramidPooling{}D", {1, 2, 3});
+  add_ranks<Unpooling>(table, "MaxUnpooling{}D", {1, 2, 3});
+  add_ranks<Unfolding>(table, "Unfold{}D", {1, 2, 3});
+  add_ranks<Folding>(table, "Fold{}D", {1, 2, 3});
 }
 
 }  // namespace tarn

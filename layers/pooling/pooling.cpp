@@ -14,8 +14,14 @@ void describe_window(Fields& fields, Options& o) {
   fields.extension("ceil_mode", o.ceil_mode, false);
 }
 
+enum class Extreme { max, min };
+
 class ExtremePooling final : public PoolingBase<MaxPoolOptions> {
-  bool is_max() const { return class_starts_with("Max"); }
+ public:
+  explicit ExtremePooling(Extreme extreme) : extreme_(extreme) {}
+
+ private:
+  bool is_max() const { return extreme_ == Extreme::max; }
 
   void describe(Fields& fields, Options& o) const override {
     describe_window(fields, o);
@@ -31,6 +37,8 @@ class ExtremePooling final : public PoolingBase<MaxPoolOptions> {
     if (!options_.return_indices) return {(is_max() ? ops::max_pool : ops::min_pool)(x, options_)};
     return both_outputs((is_max() ? ops::max_pool_with_indices : ops::min_pool_with_indices)(x, options_));
   }
+
+  Extreme extreme_;
 };
 
 class AveragePooling final : public PoolingBase<AveragePoolOptions> {
@@ -58,6 +66,10 @@ class LPPooling final : public PoolingBase<LPPoolOptions> {
 };
 
 class AdaptivePooling final : public PoolingBase<AdaptivePoolOptions> {
+ public:
+  explicit AdaptivePooling(PoolingMode mode) : mode_(mode) {}
+
+ private:
   void describe(Fields& fields, Options& o) const override {
     if (!fields.is_reading()) o.output_size = o.output_size.expanded(spatial_rank(), "output_size");
     if (fields.config().contains("output_size") && fields.config()["output_size"].is_null()) {
@@ -75,21 +87,23 @@ class AdaptivePooling final : public PoolingBase<AdaptivePoolOptions> {
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override {
     const Tensor x = only_input(inputs);
-    if (class_starts_with("AdaptiveAverage")) return {ops::adaptive_average_pool(x, options_)};
+    if (mode_ == PoolingMode::average) return {ops::adaptive_average_pool(x, options_)};
     if (options_.return_indices) return both_outputs(ops::adaptive_max_pool_with_indices(x, options_));
     return {ops::adaptive_max_pool(x, options_)};
   }
+
+  PoolingMode mode_;
 };
 
 }  // namespace
 
 void add_pooling_layers(LayerTable& table) {
-  add_ranks<ExtremePooling>(table, "MaxPooling");
-  add_ranks<ExtremePooling>(table, "MinPooling");
-  add_ranks<AveragePooling>(table, "AveragePooling");
-  add_ranks<LPPooling>(table, "LPPooling");
-  add_ranks<AdaptivePooling>(table, "AdaptiveMaxPooling");
-  add_ranks<AdaptivePooling>(table, "AdaptiveAveragePooling");
+  add_ranks<ExtremePooling>(table, "MaxPooling{}D", {1, 2, 3}, Extreme::max);
+  add_ranks<ExtremePooling>(table, "MinPooling{}D", {1, 2, 3}, Extreme::min);
+  add_ranks<AveragePooling>(table, "AveragePooling{}D", {1, 2, 3});
+  add_ranks<LPPooling>(table, "LPPooling{}D", {1, 2, 3});
+  add_ranks<AdaptivePooling>(table, "AdaptiveMaxPooling{}D", {1, 2, 3}, PoolingMode::max);
+  add_ranks<AdaptivePooling>(table, "AdaptiveAveragePooling{}D", {1, 2, 3}, PoolingMode::average);
 }
 
 }  // namespace tarn

@@ -8,6 +8,9 @@
 
 namespace tarn {
 
+/// Of global and adaptive pooling.
+enum class PoolingMode { max, average };
+
 /// A layer over the pooling op that takes the same options. `Base` is Builtin or RandomLayer.
 template <class Options, template <class> class Base = Builtin>
 class PoolingBase : public Base<Options> {
@@ -25,13 +28,14 @@ class PoolingBase : public Base<Options> {
 
   virtual Tensors probe_inputs(const Shape& shape) const { return {TensorData::placeholder({shape})}; }
 
+  /// The input in the layer's type, once its rank is checked.
   Tensor checked(const Tensor& x) const {
     this->expect_spatial(x.shape());
     return x.to(this->dtype());
   }
 
   Tensor only_input(const Tensors& inputs) const {
-    if (inputs.size() != 1) fail("it takes one input, got {}", inputs.size());
+    if (inputs.size() != 1) fail("expected one input, got {}", inputs.size());
     return checked(inputs[0]);
   }
 };

@@ -13,6 +13,7 @@ struct Range {
   double high = 0;
 };
 
+/// A pair in either order, or one number f for the range from -f to f. No magnitude may exceed `limit`.
 Range range_of(std::string_view key, const Numbers& factor, double limit) {
   const std::vector<double>& values = factor.values;
   if (values.size() != (factor.is_list ? 2 : 1))
@@ -24,6 +25,7 @@ Range range_of(std::string_view key, const Numbers& factor, double limit) {
   return {std::min(values[0], other), std::max(values[0], other)};
 }
 
+/// A layer that changes images in training, and passes them on otherwise.
 template <class Options>
 class Augmentation : public RandomLayer<Options> {
  protected:
@@ -99,16 +101,16 @@ class RandomCropImpl final : public Augmentation<RandomCropOptions> {
   }
 };
 
-/// A layer that reads each output pixel from another place in the input.
+/// A layer that reads each output pixel from other coordinates in the input.
 template <class Options>
 class Warp : public Augmentation<Options> {
  protected:
-  /// Positions relative to the image's centre, which broadcast to (count, height, width).
-  struct Places {
+  /// Positions relative to the image's center, which broadcast to (count, height, width).
+  struct Coordinates {
     Tensor rows;
     Tensor columns;
   };
-  virtual Places sources(const Places& outputs, const Images& images, const CallOptions& call) const = 0;
+  virtual Coordinates sources(const Coordinates& outputs, const Images& images, const CallOptions& call) const = 0;
 
   void describe(Fields& fields, Options& o) const override {
     fields("fill_mode", o.fill_mode);
@@ -129,7 +131,7 @@ class Warp : public Augmentation<Options> {
     const auto positions = [&](int64_t size) { return ops::arange(size, this->dtype(), images.values.device()); };
     const double middle_row = static_cast<double>(images.height() - 1) / 2;
     const double middle_column = static_cast<double>(images.width() - 1) / 2;
-    const Places read = sources(
+    const Coordinates read = sources(
         {ops::expand_dims(positions(images.height()), 1) - middle_row, positions(images.width()) - middle_column},
         images, call);
     return sample_images(images, read.rows + middle_row, read.columns + middle_column, sampling_);
@@ -139,12 +141,22 @@ class Warp : public Augmentation<Options> {
   Sampling sampling_;
 };
 
+enum class Motion { translation, zoom };
+
 class ShiftOrZoom final : public Warp<RandomTranslationOptions> {
-  bool zooms() const { return class_name_ == "RandomZoom"; }
+ public:
+  explicit ShiftOrZoom(Motion motion) : motion_(motion) {}
+
+ private:
+  bool zooms() const { return motion_ == Motion::zoom; }
 
   void describe(Fields& fields, Options& o) const override {
     fields.required("height_factor", o.height_factor);
-    zooms() ? fields("width_factor", o.width_factor) : fields.required("width_factor", o.width_factor);
+    if (zooms()) {
+      fields("width_factor", o.width_factor);
+    } else {
+      fields.required("width_factor", o.width_factor);
+    }
     Warp::describe(fields, o);
   }
 
@@ -155,7 +167,7 @@ class ShiftOrZoom final : public Warp<RandomTranslationOptions> {
       horizontal_ = range_of("width_factor", options_.width_factor, 1);
   }
 
-  Places sources(const Places& outputs, const Images& images, const CallOptions& call) const override {
+  Coordinates sources(const Coordinates& outputs, const Images& images, const CallOptions& call) const override {
     const Tensor down = draw(images, call, vertical_, 3);
     const Tensor across = horizontal_ ? draw(images, call, *horizontal_, 3) : down;
     if (zooms()) return {outputs.rows * (1 + down), outputs.columns * (1 + across)};
@@ -164,6 +176,7 @@ class ShiftOrZoom final : public Warp<RandomTranslationOptions> {
 
   Range vertical_;
   std::optional<Range> horizontal_;
+  Motion motion_;
 };
 
 class RandomRotationImpl final : public Warp<RandomRotationOptions> {
@@ -177,7 +190,7 @@ class RandomRotationImpl final : public Warp<RandomRotationOptions> {
     turns_ = range_of("factor", options_.factor, std::numeric_limits<float>::max());
   }
 
-  Places sources(const Places& outputs, const Images& images, const CallOptions& call) const override {
+  Coordinates sources(const Coordinates& outputs, const Images& images, const CallOptions& call) const override {
     const Tensor angle = draw(images, call, turns_, 3) * (2 * std::numbers::pi);
     const Tensor sine = ops::sin(angle);
     const Tensor cosine = ops::cos(angle);
@@ -187,8 +200,14 @@ class RandomRotationImpl final : public Warp<RandomRotationOptions> {
   Range turns_;
 };
 
+enum class Tone { contrast, brightness };
+
 class RandomTone final : public Augmentation<RandomToneOptions> {
-  bool is_contrast() const { return class_name_ == "RandomContrast"; }
+ public:
+  explicit RandomTone(Tone tone) : tone_(tone) {}
+
+ private:
+  bool is_contrast() const { return tone_ == Tone::contrast; }
 
   void describe(Fields& fields, Options& o) const override {
     fields.required("factor", o.factor);
@@ -218,6 +237,7 @@ class RandomTone final : public Augmentation<RandomToneOptions> {
 
   Range factor_;
   Range values_;
+  Tone tone_;
 };
 
 }  // namespace
@@ -225,11 +245,11 @@ class RandomTone final : public Augmentation<RandomToneOptions> {
 void add_augmentation_layers(LayerTable& table) {
   add_builtin<RandomFlipImpl>(table, "RandomFlip");
   add_builtin<RandomCropImpl>(table, "RandomCrop");
-  add_builtin<ShiftOrZoom>(table, "RandomTranslation");
-  add_builtin<ShiftOrZoom>(table, "RandomZoom");
+  add_builtin<ShiftOrZoom>(table, "RandomTranslation", Motion::translation);
+  add_builtin<ShiftOrZoom>(table, "RandomZoom", Motion::zoom);
   add_builtin<RandomRotationImpl>(table, "RandomRotation");
-  add_builtin<RandomTone>(table, "RandomContrast");
-  add_builtin<RandomTone>(table, "RandomBrightness");
+  add_builtin<RandomTone>(table, "RandomContrast", Tone::contrast);
+  add_builtin<RandomTone>(table, "RandomBrightness", Tone::brightness);
 }
 
 }  // namespace tarn

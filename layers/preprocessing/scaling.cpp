@@ -13,8 +13,8 @@ class WithArrays : public Builtin<Options> {
  public:
   using Builtin<Options>::initialize;
 
-  void initialize(const std::string& class_name, const Config& config) {
-    Builtin<Options>::initialize(class_name, config);
+  void initialize(const LayerClass& layer_class, const Config& config) {
+    Builtin<Options>::initialize(layer_class, config);
     for (const char* key : {"scale", "offset", "mean", "variance"}) {
       const Shape shape = at_place(key, [&] { return array_shape(config[key]); });
       if (shape.rank() > 1 && shape.size() > 0) shapes_[key] = shape;

@@ -163,9 +163,9 @@ void add_reshaping_layers(LayerTable& table) {
   add_builtin<FlattenImpl>(table, "Flatten");
   add_builtin<ReshapeImpl>(table, "Reshape");
   add_builtin<PermuteImpl>(table, "Permute");
-  add_ranks<ZeroPaddingImpl>(table, "ZeroPadding");
-  add_ranks<CroppingImpl>(table, "Cropping");
-  add_ranks<UpSamplingImpl>(table, "UpSampling");
+  add_ranks<ZeroPaddingImpl>(table, "ZeroPadding{}D", {1, 2, 3});
+  add_ranks<CroppingImpl>(table, "Cropping{}D", {1, 2, 3});
+  add_ranks<UpSamplingImpl>(table, "UpSampling{}D", {1, 2, 3});
 }
 
 }  // namespace tarn
