@@ -141,6 +141,10 @@ void register_layer(const std::string& class_name, std::function<Layer(const Con
 
 std::vector<std::string> registered_layers() { return layer_catalog().names(); }
 
+void detail::fail_for_repeated_option(const char* class_name, size_t position) {
+  fail("{}: argument {} is given twice, by position and among the named options", class_name, position);
+}
+
 Layer detail::make_builtin(const char* class_name, const void* options, const std::type_info& options_type) {
   const LayerEntry entry = layer_catalog().at(class_name);
   if (entry.options_type == nullptr || *entry.options_type != options_type) fail("{} takes other options", class_name);

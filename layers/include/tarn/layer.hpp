@@ -4,6 +4,8 @@
 #include <tarn/ops/collectives.hpp>
 #include <tarn/variable.hpp>
 
+#include <tuple>
+
 namespace tarn {
 
 class LayerImpl;
@@ -107,14 +109,103 @@ struct ClassName {
 
 Layer make_builtin(const char* class_name, const void* options, const std::type_info& options_type);
 
+/// The options that a constructor also takes by position, as pointers to members in Keras's order; at most four.
+template <class Options>
+inline constexpr auto leading_options = std::tuple<>();
+
+/// Their types, padded to four. Only its result type is used.
+template <class Options, class... Types>
+std::tuple<Types..., std::nullptr_t, std::nullptr_t, std::nullptr_t, std::nullptr_t> leading_types(
+    std::tuple<Types Options::*...> members);
+
+[[noreturn]] void fail_for_repeated_option(const char* class_name, size_t position);
+
 }  // namespace detail
 
-/// The type of each built-in layer. Its constructor checks the options.
+/// The type of each built-in layer. Its constructor checks the options. It takes them by name, or the leading ones by
+/// position, as Keras does, and then the others by name:
+///
+///     Conv2D({.filters = 32, .kernel_size = 3, .activation = "relu"})
+///     Conv2D(32, {3, 5})
+///     Conv2D(32, 3, {.activation = "relu"})
+///
+/// A lone argument in braces is the options struct: `MaxPooling2D({2, 3})` has pool size 2 and stride 3, and
+/// `MaxPooling2D(Sizes{2, 3})` has windows of 2 by 3. Only a list that can be no struct, as in `Reshape({7, 7})`, is
+/// the first option.
 template <detail::ClassName Name, class Options>
 class BuiltinLayer : public Layer {
+  using Types = decltype(detail::leading_types<Options>(detail::leading_options<Options>));
+  using First = std::tuple_element_t<0, Types>;
+  using Second = std::tuple_element_t<1, Types>;
+  using Third = std::tuple_element_t<2, Types>;
+  using Fourth = std::tuple_element_t<3, Types>;
+  static constexpr size_t leading_count = std::tuple_size_v<decltype(detail::leading_options<Options>)>;
+
+  template <class T>
+  static constexpr bool is_first_option =
+      leading_count >= 1 && std::is_convertible_v<const T&, First> && !std::is_convertible_v<const T&, Options> &&
+      !(std::is_floating_point_v<T> && std::is_integral_v<First>);
+
  public:
+  // Braces can often be read in two ways. A constructor is a template, if only by `class = void`, where it must lose
+  // that tie.
+
   explicit BuiltinLayer(const Options& options = {})
       : Layer(detail::make_builtin(Name.text, &options, typeid(Options))) {}
+
+  template <class T>
+  explicit BuiltinLayer(const T& first) requires is_first_option<T> : BuiltinLayer(with_leading({}, First(first))) {}
+
+  template <class = void>
+  explicit BuiltinLayer(const First& list) requires std::same_as<First, std::vector<int64_t>>
+      : BuiltinLayer(with_leading({}, list)) {}
+
+  template <class = void>
+  explicit BuiltinLayer(const First& first, const Options& others) requires(leading_count >= 1)
+      : BuiltinLayer(with_leading(others, first)) {}
+
+  explicit BuiltinLayer(const First& first, const Second& second) requires(leading_count >= 2)
+      : BuiltinLayer(with_leading({}, first, second)) {}
+
+  template <class = void>
+  explicit BuiltinLayer(const First& first, const Second& second, const Options& others) requires(leading_count >= 2)
+      : BuiltinLayer(with_leading(others, first, second)) {}
+
+  explicit BuiltinLayer(const First& first, const Second& second, const Third& third) requires(leading_count >= 3)
+      : BuiltinLayer(with_leading({}, first, second, third)) {}
+
+  template <class = void>
+  explicit BuiltinLayer(const First& first, const Second& second, const Third& third,
+                        const Options& others) requires(leading_count >= 3)
+      : BuiltinLayer(with_leading(others, first, second, third)) {}
+
+  explicit BuiltinLayer(const First& first, const Second& second, const Third& third, const Fourth& fourth,
+                        const Options& others = {}) requires(leading_count >= 4)
+      : BuiltinLayer(with_leading(others, first, second, third, fourth)) {}
+
+  /// Copies the handle. `Conv2D({32, 3})` could also be a copy of `Conv2D(32, 3)`, so this too is a template, and the
+  /// deleted constructor keeps the compiler from declaring a plain one.
+  template <class = void>
+  BuiltinLayer(const BuiltinLayer& other) noexcept : Layer(other) {}
+  BuiltinLayer(const volatile BuiltinLayer&) = delete;
+  BuiltinLayer& operator=(const BuiltinLayer&) = default;
+
+ private:
+  template <class... Values>
+  static Options with_leading(Options options, const Values&... values) {
+    set_leading<0>(options, values...);
+    return options;
+  }
+
+  template <size_t Index, class Value, class... Later>
+  static void set_leading(Options& options, const Value& value, const Later&... later) {
+    constexpr auto member = std::get<Index>(detail::leading_options<Options>);
+    const Options defaults{};
+    const bool is_repeated = to_config(options.*member) != to_config(defaults.*member);
+    if (is_repeated) detail::fail_for_repeated_option(Name.text, Index + 1);
+    options.*member = value;
+    if constexpr (sizeof...(Later) > 0) set_leading<Index + 1>(options, later...);
+  }
 };
 
 /// For layers that have no other option.

@@ -10,6 +10,9 @@ struct ActivationOptions {
   ActivationFunction activation{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ActivationOptions> = std::tuple(&ActivationOptions::activation);
+
 using Activation = BuiltinLayer<"Activation", ActivationOptions>;
 
 struct ReLUOptions {
@@ -18,12 +21,20 @@ struct ReLUOptions {
   double threshold = 0;
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ReLUOptions> = std::tuple(&ReLUOptions::max_value,
+                                                                        &ReLUOptions::negative_slope,
+                                                                        &ReLUOptions::threshold);
+
 using ReLU = BuiltinLayer<"ReLU", ReLUOptions>;
 
 struct LeakyReLUOptions {
   double negative_slope = 0.3;
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<LeakyReLUOptions> = std::tuple(&LeakyReLUOptions::negative_slope);
+
 using LeakyReLU = BuiltinLayer<"LeakyReLU", LeakyReLUOptions>;
 
 struct PReLUOptions {
@@ -39,12 +50,18 @@ struct ELUOptions {
   double alpha = 1;
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ELUOptions> = std::tuple(&ELUOptions::alpha);
+
 using ELU = BuiltinLayer<"ELU", ELUOptions>;
 
 struct SoftmaxOptions {
   Sizes axis = -1;
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<SoftmaxOptions> = std::tuple(&SoftmaxOptions::axis);
+
 using Softmax = BuiltinLayer<"Softmax", SoftmaxOptions>;
 
 }  // namespace tarn

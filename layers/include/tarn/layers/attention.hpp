@@ -30,6 +30,10 @@ struct MultiHeadAttentionOptions {
   std::optional<int64_t> seed{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<MultiHeadAttentionOptions> =
+    std::tuple(&MultiHeadAttentionOptions::num_heads, &MultiHeadAttentionOptions::key_dim);
+
 using MultiHeadAttention = BuiltinLayer<"MultiHeadAttention", MultiHeadAttentionOptions>;
 
 struct GroupQueryAttentionOptions {
@@ -50,6 +54,11 @@ struct GroupQueryAttentionOptions {
   std::optional<int64_t> seed{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<GroupQueryAttentionOptions> =
+    std::tuple(&GroupQueryAttentionOptions::head_dim, &GroupQueryAttentionOptions::num_query_heads,
+               &GroupQueryAttentionOptions::num_key_value_heads);
+
 using GroupQueryAttention = BuiltinLayer<"GroupQueryAttention", GroupQueryAttentionOptions>;
 
 }  // namespace tarn

@@ -13,6 +13,9 @@ struct RandomFlipOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<RandomFlipOptions> = std::tuple(&RandomFlipOptions::mode);
+
 using RandomFlip = BuiltinLayer<"RandomFlip", RandomFlipOptions>;
 
 struct RandomCropOptions {
@@ -22,6 +25,10 @@ struct RandomCropOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<RandomCropOptions> = std::tuple(&RandomCropOptions::height,
+                                                                              &RandomCropOptions::width);
+
 /// Outside training, and for images that are too small, it resizes the largest central window of that aspect ratio.
 using RandomCrop = BuiltinLayer<"RandomCrop", RandomCropOptions>;
 
@@ -35,6 +42,10 @@ struct RandomTranslationOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<RandomTranslationOptions> =
+    std::tuple(&RandomTranslationOptions::height_factor, &RandomTranslationOptions::width_factor);
+
 using RandomTranslation = BuiltinLayer<"RandomTranslation", RandomTranslationOptions>;
 
 /// A positive factor zooms out. Without a `width_factor`, the aspect ratio is kept.
@@ -50,6 +61,9 @@ struct RandomRotationOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<RandomRotationOptions> = std::tuple(&RandomRotationOptions::factor);
+
 using RandomRotation = BuiltinLayer<"RandomRotation", RandomRotationOptions>;
 
 struct RandomToneOptions {
@@ -59,6 +73,10 @@ struct RandomToneOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<RandomToneOptions> = std::tuple(&RandomToneOptions::factor,
+                                                                              &RandomToneOptions::value_range);
+
 /// Scales each channel about its mean by 1 - lower to 1 + upper, for the factor {lower, upper} or f for both.
 using RandomContrast = BuiltinLayer<"RandomContrast", RandomToneOptions>;
 /// Adds the factor times the width of `value_range`.

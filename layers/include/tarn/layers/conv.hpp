@@ -25,6 +25,11 @@ struct ConvOptions {
   Constraint bias_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ConvOptions> = std::tuple(&ConvOptions::filters,
+                                                                        &ConvOptions::kernel_size,
+                                                                        &ConvOptions::strides, &ConvOptions::padding);
+
 using Conv1D = BuiltinLayer<"Conv1D", ConvOptions>;
 using Conv2D = BuiltinLayer<"Conv2D", ConvOptions>;
 using Conv3D = BuiltinLayer<"Conv3D", ConvOptions>;
@@ -48,6 +53,12 @@ struct ConvTransposeOptions {
   Constraint bias_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ConvTransposeOptions> = std::tuple(&ConvTransposeOptions::filters,
+                                                                                 &ConvTransposeOptions::kernel_size,
+                                                                                 &ConvTransposeOptions::strides,
+                                                                                 &ConvTransposeOptions::padding);
+
 using Conv1DTranspose = BuiltinLayer<"Conv1DTranspose", ConvTransposeOptions>;
 using Conv2DTranspose = BuiltinLayer<"Conv2DTranspose", ConvTransposeOptions>;
 using Conv3DTranspose = BuiltinLayer<"Conv3DTranspose", ConvTransposeOptions>;
@@ -70,6 +81,11 @@ struct DepthwiseConvOptions {
   Constraint bias_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<DepthwiseConvOptions> = std::tuple(&DepthwiseConvOptions::kernel_size,
+                                                                                 &DepthwiseConvOptions::strides,
+                                                                                 &DepthwiseConvOptions::padding);
+
 using DepthwiseConv1D = BuiltinLayer<"DepthwiseConv1D", DepthwiseConvOptions>;
 using DepthwiseConv2D = BuiltinLayer<"DepthwiseConv2D", DepthwiseConvOptions>;
 
@@ -95,6 +111,12 @@ struct SeparableConvOptions {
   Constraint bias_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<SeparableConvOptions> = std::tuple(&SeparableConvOptions::filters,
+                                                                                 &SeparableConvOptions::kernel_size,
+                                                                                 &SeparableConvOptions::strides,
+                                                                                 &SeparableConvOptions::padding);
+
 using SeparableConv1D = BuiltinLayer<"SeparableConv1D", SeparableConvOptions>;
 using SeparableConv2D = BuiltinLayer<"SeparableConv2D", SeparableConvOptions>;
 

@@ -19,6 +19,10 @@ struct DenseOptions {
   Constraint bias_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<DenseOptions> = std::tuple(&DenseOptions::units,
+                                                                         &DenseOptions::activation);
+
 /// Acts on the last axis.
 using Dense = BuiltinLayer<"Dense", DenseOptions>;
 
@@ -30,6 +34,10 @@ struct EmbeddingOptions {
   Constraint embeddings_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<EmbeddingOptions> = std::tuple(&EmbeddingOptions::input_dim,
+                                                                             &EmbeddingOptions::output_dim);
+
 /// An index outside 0 to `input_dim` - 1 is an error.
 using Embedding = BuiltinLayer<"Embedding", EmbeddingOptions>;
 

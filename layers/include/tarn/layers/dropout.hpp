@@ -12,6 +12,9 @@ struct DropoutOptions {
   std::optional<int64_t> seed{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<DropoutOptions> = std::tuple(&DropoutOptions::rate);
+
 using Dropout = BuiltinLayer<"Dropout", DropoutOptions>;
 
 struct SpatialDropoutOptions {
@@ -20,6 +23,9 @@ struct SpatialDropoutOptions {
   std::optional<int64_t> seed{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<SpatialDropoutOptions> = std::tuple(&SpatialDropoutOptions::rate);
+
 /// These drop whole channels.
 using SpatialDropout1D = BuiltinLayer<"SpatialDropout1D", SpatialDropoutOptions>;
 using SpatialDropout2D = BuiltinLayer<"SpatialDropout2D", SpatialDropoutOptions>;
@@ -30,6 +36,9 @@ struct GaussianNoiseOptions {
   std::optional<int64_t> seed{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<GaussianNoiseOptions> = std::tuple(&GaussianNoiseOptions::stddev);
+
 using GaussianNoise = BuiltinLayer<"GaussianNoise", GaussianNoiseOptions>;
 
 }  // namespace tarn

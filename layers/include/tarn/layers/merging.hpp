@@ -17,6 +17,9 @@ struct AxisOptions {
   int64_t axis = -1;
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<AxisOptions> = std::tuple(&AxisOptions::axis);
+
 using Concatenate = BuiltinLayer<"Concatenate", AxisOptions>;
 
 }  // namespace tarn

@@ -21,6 +21,10 @@ struct BatchNormalizationOptions {
   Constraint gamma_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<BatchNormalizationOptions> = std::tuple(
+    &BatchNormalizationOptions::axis, &BatchNormalizationOptions::momentum, &BatchNormalizationOptions::epsilon);
+
 using BatchNormalization = BuiltinLayer<"BatchNormalization", BatchNormalizationOptions>;
 
 struct LayerNormalizationOptions {
@@ -37,6 +41,10 @@ struct LayerNormalizationOptions {
   bool rms_scaling = false;  ///< Divides by the deviation without subtracting the mean, and has gamma but no beta.
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<LayerNormalizationOptions> =
+    std::tuple(&LayerNormalizationOptions::axis, &LayerNormalizationOptions::epsilon);
+
 using LayerNormalization = BuiltinLayer<"LayerNormalization", LayerNormalizationOptions>;
 
 struct GroupNormalizationOptions {
@@ -53,6 +61,10 @@ struct GroupNormalizationOptions {
   Constraint gamma_constraint{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<GroupNormalizationOptions> = std::tuple(
+    &GroupNormalizationOptions::groups, &GroupNormalizationOptions::axis, &GroupNormalizationOptions::epsilon);
+
 using GroupNormalization = BuiltinLayer<"GroupNormalization", GroupNormalizationOptions>;
 
 }  // namespace tarn

@@ -10,6 +10,10 @@ struct RescalingOptions {
   Numbers offset = 0;
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<RescalingOptions> = std::tuple(&RescalingOptions::scale,
+                                                                             &RescalingOptions::offset);
+
 /// x * scale + offset.
 using Rescaling = BuiltinLayer<"Rescaling", RescalingOptions>;
 
@@ -20,6 +24,9 @@ struct NormalizationOptions {
   bool invert = false;
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<NormalizationOptions> = std::tuple(&NormalizationOptions::axis);
+
 using Normalization = BuiltinLayer<"Normalization", NormalizationOptions>;
 
 /// Sets a Normalization layer's statistics to those of `data`.
@@ -36,6 +43,11 @@ struct ResizingOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ResizingOptions> = std::tuple(&ResizingOptions::height,
+                                                                            &ResizingOptions::width,
+                                                                            &ResizingOptions::interpolation);
+
 using Resizing = BuiltinLayer<"Resizing", ResizingOptions>;
 
 struct CenterCropOptions {
@@ -44,6 +56,10 @@ struct CenterCropOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<CenterCropOptions> = std::tuple(&CenterCropOptions::height,
+                                                                              &CenterCropOptions::width);
+
 /// An image that is too small is cropped to the aspect ratio and resized.
 using CenterCrop = BuiltinLayer<"CenterCrop", CenterCropOptions>;
 

@@ -14,12 +14,18 @@ struct ReshapeOptions {
   std::vector<int64_t> target_shape{};  ///< Without the batch axis. One size may be -1.
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ReshapeOptions> = std::tuple(&ReshapeOptions::target_shape);
+
 using Reshape = BuiltinLayer<"Reshape", ReshapeOptions>;
 
 struct PermuteOptions {
   std::vector<int64_t> dims{};  ///< Counted from 1.
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<PermuteOptions> = std::tuple(&PermuteOptions::dims);
+
 using Permute = BuiltinLayer<"Permute", PermuteOptions>;
 
 struct ZeroPaddingOptions {
@@ -27,6 +33,9 @@ struct ZeroPaddingOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<ZeroPaddingOptions> = std::tuple(&ZeroPaddingOptions::padding);
+
 using ZeroPadding1D = BuiltinLayer<"ZeroPadding1D", ZeroPaddingOptions>;
 using ZeroPadding2D = BuiltinLayer<"ZeroPadding2D", ZeroPaddingOptions>;
 using ZeroPadding3D = BuiltinLayer<"ZeroPadding3D", ZeroPaddingOptions>;
@@ -36,6 +45,9 @@ struct CroppingOptions {
   DataFormat data_format{};
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<CroppingOptions> = std::tuple(&CroppingOptions::cropping);
+
 using Cropping1D = BuiltinLayer<"Cropping1D", CroppingOptions>;
 using Cropping2D = BuiltinLayer<"Cropping2D", CroppingOptions>;
 using Cropping3D = BuiltinLayer<"Cropping3D", CroppingOptions>;
@@ -46,6 +58,9 @@ struct UpSamplingOptions {
   std::string interpolation = "nearest";  ///< As in Resizing.
   std::string name{};
 };
+template <>
+inline constexpr auto detail::leading_options<UpSamplingOptions> = std::tuple(&UpSamplingOptions::size);
+
 using UpSampling1D = BuiltinLayer<"UpSampling1D", UpSamplingOptions>;
 using UpSampling2D = BuiltinLayer<"UpSampling2D", UpSamplingOptions>;
 using UpSampling3D = BuiltinLayer<"UpSampling3D", UpSamplingOptions>;
