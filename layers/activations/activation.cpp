@@ -17,6 +17,10 @@ namespace {
 using Function = std::function<Tensor(const Tensor&)>;
 using namespace ops;
 
+/// With these, SELU keeps a mean of 0 and a variance of 1.
+constexpr double selu_scale = 1.0507009873554805;
+constexpr double selu_alpha = 1.6732632423543772;
+
 /// The gradient is zero at both corners.
 Tensor relu6(const Tensor& x) { return where(greater_equal(x, 6), 6, relu(x)); }
 Tensor hard_sigmoid(const Tensor& x) { return relu6(x + 3) / 6; }
@@ -28,7 +32,8 @@ Tensor glu(const Tensor& x) {
   return slice_axis(x, -1, {0, size / 2}) * sigmoid(slice_axis(x, -1, {size / 2, size}));
 }
 
-/// The projection onto the probability simplex. The entries that stay above zero are found by comparing all pairs.
+/// The projection onto the probability simplex. An entry stays above zero if the larger ones lead it by less than 1 in
+/// all. For (1, 0.5, -1) the leads are 0, 0.5 and 3.5, so the first two stay, and are shifted to (0.75, 0.25).
 Tensor sparsemax(const Tensor& x) {
   const Tensor lead = relu(expand_dims(x, -2) - expand_dims(x, -1));
   const Tensor kept = less(sum(lead, -1), 1).to(x.dtype());
@@ -58,7 +63,7 @@ Catalog<Function>& activation_catalog() {
        {"mish", [](const Tensor& x) { return x * tanh(softplus(x)); }},
        {"relu", relu},
        {"relu6", relu6},
-       {"selu", [](const Tensor& x) { return 1.0507009873554805 * elu(x, 1.6732632423543772); }},
+       {"selu", [](const Tensor& x) { return selu_scale * elu(x, selu_alpha); }},
        {"sigmoid", [](const Tensor& x) { return squash(Squashing::sigmoid, x); }},
        {"silu", silu},
        {"soft_shrink", [](const Tensor& x) { return relu(x - 0.5) - relu(-0.5 - x); }},
@@ -105,8 +110,9 @@ ActivationFunction::ActivationFunction(const Layer& layer)
   if (!state.is_users && std::ranges::count(activations, name_) == 0) {
     fail("{} cannot serve as an activation; expected one of {}", place_of(layer), comma_separated(activations));
   }
-  if (state.activity_regularizer)
+  if (state.activity_regularizer) {
     fail("{} cannot serve as an activation with an activity_regularizer", place_of(layer));
+  }
 }
 
 void register_activation(const std::string& name, Function function) {

@@ -55,8 +55,9 @@ class PReLUImpl final : public Builtin<PReLUOptions> {
     const Options& o = options_;
     const std::vector<bool> is_shared = Axes(o.shared_axes.values()).mask(inputs[0].shape);
     Shape shape;
-    for (int axis = 1; axis < inputs[0].shape.rank(); ++axis)
+    for (int axis = 1; axis < inputs[0].shape.rank(); ++axis) {
       shape.push_back(is_shared[axis] ? 1 : known_size(inputs[0].shape, axis));
+    }
     alpha_ = add_weight({"alpha", shape, o.alpha_initializer, true, o.alpha_regularizer, o.alpha_constraint});
   }
 

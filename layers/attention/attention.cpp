@@ -3,7 +3,9 @@
 #include <tarn/layers/attention.hpp>
 #include <tarn/ops/matmul.hpp>
 
+#include <algorithm>
 #include <cmath>
+#include <deque>
 #include <numeric>
 
 #include "layers/base/builtin.hpp"
@@ -59,39 +61,51 @@ struct Roles {
     Fields fields(arguments.is_null() ? Config::object() : arguments);
     fields.ignore({"training", "use_causal_mask", "return_attention_scores"});
     std::vector<bool> is_named(inputs.size());
-    const auto named = [&](const char* keyword, Value& role) {
+    const auto take_keyword = [&](const char* keyword, Value& role) {
       Config reference;
       fields(keyword, reference);
       if (reference.is_null()) return false;
       const size_t index = is_input_reference(reference) ? reference["input"].as_integer() : inputs.size();
-      if (index >= inputs.size())
+      if (index >= inputs.size()) {
         fail("the keyword '{}' is {}; expected {{\"input\": i}}, naming one of the {} inputs", keyword,
              shown(reference), inputs.size());
+      }
       role = inputs[index];
-      return bool{is_named[index] = true};
+      is_named[index] = true;
+      return true;
     };
-    named("attention_mask", attention_mask);
-    named("query_mask", query_mask);
-    named("value_mask", value_mask);
-    named("key_mask", key_mask);
-    const bool is_given[] = {named("query", query), named("value", value), named("key", key)};
+    take_keyword("attention_mask", attention_mask);
+    take_keyword("query_mask", query_mask);
+    take_keyword("value_mask", value_mask);
+    take_keyword("key_mask", key_mask);
+    const bool has_query = take_keyword("query", query);
+    const bool has_value = take_keyword("value", value);
+    const bool has_key = take_keyword("key", key);
     fields.finish_strictly();
 
-    std::vector<Value> rest;
-    for (size_t i = inputs.size(); i-- > 0;) {
-      if (!is_named[i]) rest.push_back(inputs[i]);
+    // The inputs that no keyword names fill the roles that are left, in this order.
+    std::deque<Value> positional;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!is_named[i]) positional.push_back(inputs[i]);
     }
-    for (int role = 0; role < 3; ++role) {
-      if (is_given[role]) continue;
-      if (rest.empty() && role < 2)
-        fail("it takes a query, a value and perhaps a key; for self-attention, pass the same tensor twice");
-      (role == 0 ? query : role == 1 ? value : key) = rest.empty() ? value : rest.back();
-      if (!rest.empty()) rest.pop_back();
+    const auto take_next = [&](Value& role) {
+      if (positional.empty()) {
+        fail("expected a query, a value and perhaps a key; for self-attention, pass the same tensor twice");
+      }
+      role = positional.front();
+      positional.pop_front();
+    };
+    if (!has_query) take_next(query);
+    if (!has_value) take_next(value);
+    if (!has_key) {
+      key = value;
+      if (!positional.empty()) take_next(key);
     }
-    if (!rest.empty()) fail("it takes at most a query, a value and a key; name a mask by its keyword");
+    if (!positional.empty()) fail("expected at most a query, a value and a key; name a mask by its keyword");
   }
 };
 
+/// The sizes in which multi-head and grouped-query attention differ. `query` and `key` count heads.
 struct Heads {
   int64_t query;
   int64_t key;
@@ -102,6 +116,9 @@ struct Heads {
 };
 
 /// Moves the attended axes of (batch, ..., heads, size) together, and lets the others join the batch.
+///
+/// To attend over axis 1 of (batch, height, width, heads, size), `order` is {0, 2, 1, 3, 4}, and `flattened` gives
+/// (batch * width, height, heads, size).
 struct AxisOrder {
   std::vector<int64_t> order{0};
   int attended = 0;
@@ -111,8 +128,11 @@ struct AxisOrder {
     std::vector<int64_t> chosen = axes.values();
     for (int64_t& axis : chosen) axis += axis < 0 ? rank : 0;
     for (int64_t axis = 1; axis < rank - 1; ++axis) {
-      if (std::find(chosen.begin(), chosen.end(), axis) == chosen.end())
-        (axes.empty() ? chosen : order).push_back(axis);
+      if (axes.empty()) {
+        chosen.push_back(axis);
+      } else if (std::ranges::count(chosen, axis) == 0) {
+        order.push_back(axis);
+      }
     }
     attended = static_cast<int>(chosen.size());
     order.insert(order.end(), chosen.begin(), chosen.end());
@@ -125,10 +145,11 @@ struct AxisOrder {
   }
 
   int batch_axes() const { return static_cast<int>(order.size()) - 2 - attended; }
-  Shape batch_of(const Tensor& moved) const { return moved.shape().slice(0, batch_axes()); }
-  Shape places_of(const Tensor& moved) const { return moved.shape().slice(batch_axes(), moved.rank() - 2); }
+  Shape batch_shape(const Tensor& moved) const { return moved.shape().slice(0, batch_axes()); }
+  Shape attended_shape(const Tensor& moved) const { return moved.shape().slice(batch_axes(), moved.rank() - 2); }
   Tensor flattened(const Tensor& moved) const {
-    return view_as(moved, {batch_of(moved).size(), places_of(moved).size(), moved.shape()[-2], moved.shape()[-1]});
+    return view_as(moved,
+                   {batch_shape(moved).size(), attended_shape(moved).size(), moved.shape()[-2], moved.shape()[-1]});
   }
   Tensor restored(const Tensor& moved) const {
     std::vector<int64_t> inverse(order.size());
@@ -199,26 +220,29 @@ class AttentionBase : public RandomLayer<Options> {
     const Tensor query = ops::transpose(project("query", in.query), axes.order);
     const Tensor key = ops::transpose(project("key", in.key), axes.order);
     const Tensor value = axes.flattened(ops::transpose(project("value", in.value), axes.order));
-    const Shape scores =
-        join(join(axes.batch_of(query), {heads().query}), join(axes.places_of(query), axes.places_of(key)));
+    const Shape scores = join(join(axes.batch_shape(query), {heads().query}),
+                              join(axes.attended_shape(query), axes.attended_shape(key)));
 
     const auto is_set = [&](const char* keyword) {
       return !call.arguments[keyword].is_null() && at_place(keyword, [&] { return call.arguments[keyword].as_bool(); });
     };
-    ops::AttentionOptions how{.is_causal = is_set("use_causal_mask")};
-    how.mask = joint_mask(in, how.is_causal);
-    if (how.mask.defined()) how.mask = flat_mask(how.mask, scores, axes);
+    ops::AttentionOptions op_options{.is_causal = is_set("use_causal_mask")};
+    op_options.mask = joint_mask(in, op_options.is_causal);
+    if (op_options.mask.defined()) op_options.mask = flat_mask(op_options.mask, scores, axes);
     const bool drops = call.training && options_.dropout > 0;
     const bool gives_scores = is_set("return_attention_scores");
     Tensor weights;
     Tensor y;
     if (drops || gives_scores) {
-      weights = attention_weights(axes.flattened(query), axes.flattened(key), how);
-      const Tensor is_kept = drops ? ops::greater_equal(this->uniform(scores, call), options_.dropout) : Tensor();
-      y = weighted_values(
-          drops ? ops::where(view_as(is_kept, weights.shape()), weights / (1 - options_.dropout), 0) : weights, value);
+      weights = attention_weights(axes.flattened(query), axes.flattened(key), op_options);
+      Tensor after_dropout = weights;
+      if (drops) {
+        const Tensor is_kept = ops::greater_equal(this->uniform(scores, call), options_.dropout);
+        after_dropout = ops::where(view_as(is_kept, weights.shape()), weights / (1 - options_.dropout), 0);
+      }
+      y = weighted_values(after_dropout, value);
     } else {
-      y = ops::dot_product_attention(axes.flattened(query), axes.flattened(key), value, how);
+      y = ops::dot_product_attention(axes.flattened(query), axes.flattened(key), value, op_options);
     }
     y = axes.restored(view_as(y, query.shape().with(-1, heads().value_size)));
     y = project("output", options_.use_gate ? y * ops::sigmoid(project("gate", in.query)) : y);
@@ -226,6 +250,7 @@ class AttentionBase : public RandomLayer<Options> {
   }
 
  private:
+  /// The logical and of every mask and the sliding window, or no tensor. The op applies the causal mask itself.
   Tensor joint_mask(const Roles<Tensor>& in, bool is_causal) const {
     Tensors masks;
     if (in.query_mask.defined()) masks.push_back(ops::expand_dims(in.query_mask, -1));
@@ -237,9 +262,9 @@ class AttentionBase : public RandomLayer<Options> {
            in.query.shape());
     }
     if (options_.sliding_window) {
-      const auto places = [&](const Tensor& x) { return ops::arange(x.shape()[1], DType::int64, x.device()); };
+      const auto positions = [&](const Tensor& x) { return ops::arange(x.shape()[1], DType::int64, x.device()); };
       masks.push_back(
-          ops::less(ops::abs(ops::expand_dims(places(in.query), 1) - places(in.key)), *options_.sliding_window));
+          ops::less(ops::abs(ops::expand_dims(positions(in.query), 1) - positions(in.key)), *options_.sliding_window));
     }
     Tensor joint = in.attention_mask;
     for (const Tensor& mask : masks) joint = joint.defined() ? ops::logical_and(joint, mask) : mask;
@@ -248,8 +273,9 @@ class AttentionBase : public RandomLayer<Options> {
 
   /// As in Keras, missing axes go in front of the queries' and keys' axes.
   static Tensor flat_mask(Tensor mask, const Shape& scores, const AxisOrder& axes) {
-    if (mask.rank() < 2 * axes.attended || mask.rank() > scores.rank())
+    if (mask.rank() < 2 * axes.attended || mask.rank() > scores.rank()) {
       fail("attention_mask has shape {}, which does not fit scores of shape {}", mask.shape(), scores);
+    }
     while (mask.rank() < scores.rank()) mask = ops::expand_dims(mask, -2 * axes.attended - 1);
     if (scores.rank() == 4) return mask;
     const int head_axis = axes.batch_axes();

@@ -67,8 +67,9 @@ class Builtin : public BuiltinBase {
     class_ = layer_class;
     options_ = options;
     state().name = std::exchange(options_.name, {});
-    if constexpr (requires { options.activity_regularizer; })
+    if constexpr (requires { options.activity_regularizer; }) {
       state().activity_regularizer = options.activity_regularizer;
+    }
     adopt_activation();
     validate();
   }

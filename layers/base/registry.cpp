@@ -87,8 +87,9 @@ void CommonKeys::apply_to(const Layer& layer) const {
 }
 
 std::string class_name_in(const Config& description) {
-  if (!description["class_name"].is_string())
+  if (!description["class_name"].is_string()) {
     fail("expected a layer with a \"class_name\", got {}", shown(description));
+  }
   return description["class_name"].as_string();
 }
 
@@ -97,8 +98,9 @@ bool is_registered_layer(const Config& description) { return entry_for(descripti
 Layer layer_from_config(const Config& description) {
   const std::string class_name = class_name_in(description);
   const std::optional<LayerEntry> entry = entry_for(description);
-  if (!entry && describes_users_object(description))
+  if (!entry && describes_users_object(description)) {
     layer_catalog().refuse_users(NamedConfig(description).users_name());
+  }
   if (!entry) fail("unknown layer '{}'{}", class_name, suggestion(class_name, layer_catalog().names()));
   Config options = description["config"].is_null() ? Config::object() : description["config"];
   WarningScope warnings;

@@ -13,7 +13,10 @@ namespace {
 }
 
 void append_numbers(const Config& config, std::vector<double>& values) {
-  if (!config.is_list()) return values.push_back(config.as_number());
+  if (!config.is_list()) {
+    values.push_back(config.as_number());
+    return;
+  }
   for (const Config& item : config.items()) append_numbers(item, values);
 }
 
@@ -164,11 +167,13 @@ Config to_config(const Shape& value) {
 Config to_config(const Sizes& value) {
   Config::Items sizes;
   for (const int64_t size : value.values()) sizes.push_back(size == keep_size ? Config() : size);
-  return value.listed_axes() > 0 ? Config::list(sizes) : value.empty() ? Config() : sizes[0];
+  if (value.listed_axes() > 0) return Config::list(sizes);
+  return value.empty() ? Config() : sizes[0];
 }
 
 Config to_config(const Numbers& value) {
-  return value.is_list ? to_config(value.values) : value.values.empty() ? Config() : value.values[0];
+  if (value.is_list) return to_config(value.values);
+  return value.values.empty() ? Config() : value.values[0];
 }
 
 Config to_config(const Padding& value) {
@@ -180,8 +185,9 @@ Config to_config(const Padding& value) {
   }
   if (value.listed_axes() == 0) return value.expanded(1)[0].before;
   Config::Items pairs;
-  for (const Margins& margins : value.expanded(value.listed_axes()))
+  for (const Margins& margins : value.expanded(value.listed_axes())) {
     pairs.push_back(Config::list({margins.before, margins.after}));
+  }
   return Config::list(pairs);
 }
 

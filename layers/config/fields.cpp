@@ -11,8 +11,11 @@ Fields::Fields(const Config& config) : config_(Config::object(config.members()))
 void Fields::read(std::string_view key, bool is_required, const std::function<void(const Config&)>& convert) {
   known_.emplace_back(key);
   const Config& value = config_[key];
-  if (!value.is_null()) return at_place([&] { return fmt::format("key '{}'", key); }, [&] { convert(value); });
-  if (is_required) missing_.emplace_back(key);
+  if (!value.is_null()) {
+    at_place([&] { return fmt::format("key '{}'", key); }, [&] { convert(value); });
+  } else if (is_required) {
+    missing_.emplace_back(key);
+  }
 }
 
 void Fields::renamed(std::string_view old_key, std::string_view key) {

@@ -39,10 +39,10 @@ class ConfigBuilder final : public Json::json_sax_t {
 
   bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
     const std::string_view message = error.what();
-    const size_t place = message.find(" at line ");
-    fail("malformed JSON{}", place != std::string_view::npos
-                                 ? message.substr(place, 300)
-                                 : ": " + std::string(message.substr(message.find("] ") + 2, 300)));
+    constexpr size_t longest_cause = 300;  // The library quotes the token, which may be huge.
+    const size_t location = message.find(" at line ");
+    if (location != std::string_view::npos) fail("malformed JSON{}", message.substr(location, longest_cause));
+    fail("malformed JSON: {}", message.substr(message.find("] ") + 2, longest_cause));
   }
 
  private:
@@ -77,9 +77,8 @@ class ConfigBuilder final : public Json::json_sax_t {
     const Config object = Config::object(std::move(done.members));
     // Keras wraps tuples, which mean the same as lists.
     if (object["class_name"] != "__tuple__") return add(object);
-    return add(object.contains("items")     ? object["items"]
-               : object["config"].is_list() ? object["config"]
-                                            : object["config"]["value"]);
+    if (object.contains("items")) return add(object["items"]);
+    return add(object["config"].is_list() ? object["config"] : object["config"]["value"]);
   }
 
   std::vector<Container> open_;
@@ -93,10 +92,9 @@ std::string scalar_text(const Config& value) {
   if (value.is_integer()) return std::to_string(value.as_integer());
   if (value.is_null()) return "null";
   const double number = value.as_number();
-  return std::isfinite(number) ? Json(number).dump()
-         : std::isnan(number)  ? "NaN"
-         : number > 0          ? "Infinity"
-                               : "-Infinity";
+  if (std::isfinite(number)) return Json(number).dump();
+  if (std::isnan(number)) return "NaN";
+  return number > 0 ? "Infinity" : "-Infinity";
 }
 
 /// The library would write null for NaN and Infinity, where Keras writes and reads Python's words.
@@ -111,7 +109,7 @@ void write(const Config& value, int indent, int depth, std::string& text) {
   };
   text += value.is_list() ? '[' : '{';
   for (size_t i = 0; i < count; ++i) {
-    text += i == 0 ? "" : indent >= 0 ? "," : ", ";
+    if (i > 0) text += indent >= 0 ? "," : ", ";
     start_line(depth + 1);
     if (value.is_object()) text += quoted(value.members()[i].first) + ": ";
     write(value.is_list() ? value.items()[i] : value.members()[i].second, indent, depth + 1, text);
@@ -125,7 +123,7 @@ void write(const Config& value, int indent, int depth, std::string& text) {
 Config Config::parse(std::string_view text) {
   if (text.size() > most_config_bytes) fail("the config is larger than 64 MiB, which is the limit");
   std::string strict = decoded_json(text);
-  if (strict.find_first_not_of(" \t\r\n") == std::string::npos) fail("it is empty; expected JSON");
+  if (strict.find_first_not_of(" \t\r\n") == std::string::npos) fail("the text is empty; expected JSON");
   make_strict(strict);
   ConfigBuilder builder;
   Json::sax_parse(strict, &builder, Json::input_format_t::json, true, true);

@@ -9,7 +9,7 @@ namespace tarn {
 namespace {
 
 /// The position of the last character of the string or comment that starts at `start`.
-size_t end_of_passage(std::string_view text, size_t start) {
+size_t end_of_string_or_comment(std::string_view text, size_t start) {
   if (text[start] == '"') {
     size_t i = start + 1;
     while (i < text.size() && text[i] != '"') i += text[i] == '\\' ? 2 : 1;
@@ -28,7 +28,10 @@ class LayerCount {
   void note(char letter) {
     // After a trailing comma there is no layer.
     if (commas_ >= most_layers && is_layer_list_[depth_] && letter != ']') report_too_many_layers();
-    if (letter == '[' || letter == '{') is_layer_list_[++depth_] = letter == '[' && follows_key_;
+    if (letter == '[' || letter == '{') {
+      ++depth_;
+      is_layer_list_[depth_] = letter == '[' && follows_key_;
+    }
     if (letter == ']' || letter == '}') --depth_;
     if (letter == ',' && is_layer_list_[depth_]) ++commas_;
     follows_key_ = follows_key_ && letter == ':';
@@ -61,13 +64,13 @@ void make_strict(std::string& text) {
     const char letter = text[i];
     if (letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n') continue;
     if (letter == '/') {
-      i = end_of_passage(text, i);
+      i = end_of_string_or_comment(text, i);
       continue;
     }
     if ((letter == ']' || letter == '}') && text[last] == ',') text[last] = ' ';
     last = i;
     if (letter == '"') {
-      i = end_of_passage(text, i);
+      i = end_of_string_or_comment(text, i);
       layers.note_string(std::string_view(text).substr(last, i + 1 - last));
       continue;
     }

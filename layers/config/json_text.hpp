@@ -18,6 +18,8 @@ inline constexpr std::string_view infinity_token = "0E000000";
 std::string decoded_json(std::string_view bytes);
 /// Blanks trailing commas, and writes NaN and Infinity as their tokens. It counts layers on its way, since parsing too
 /// many would take seconds and a gigabyte.
+///
+///     [1E3, NaN, -Infinity,]  becomes  [1e3, 0E0, -0E000000 ]
 void make_strict(std::string& text);
 
 }  // namespace tarn

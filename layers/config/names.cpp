@@ -13,14 +13,14 @@ thread_local WarningScope* innermost_scope = nullptr;
 // Not <cctype>, whose answers depend on the host program's locale.
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
-char small_letter(char letter) { return is_upper(letter) ? static_cast<char>(letter - 'A' + 'a') : letter; }
+char to_lower(char letter) { return is_upper(letter) ? static_cast<char>(letter - 'A' + 'a') : letter; }
 
 /// Insertions, deletions, replacements and swaps of neighbours, ignoring case.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> older;
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  const auto same = [&](size_t i, size_t j) { return small_letter(a[i - 1]) == small_letter(b[j - 1]); };
+  const auto same = [&](size_t i, size_t j) { return to_lower(a[i - 1]) == to_lower(b[j - 1]); };
   for (size_t i = 1; i <= a.size(); ++i) {
     std::vector<size_t> next(row.size(), i);
     for (size_t j = 1; j <= b.size(); ++j) {
@@ -49,7 +49,7 @@ std::string snake_case(std::string_view name) {
   for (size_t i = 0; i < name.size(); ++i) {
     const bool starts_word = i + 1 < name.size() && is_lower(name[i + 1]);
     if (i > 0 && is_upper(name[i]) && (starts_word || is_lower(name[i - 1]))) result += '_';
-    result += small_letter(name[i]);
+    result += to_lower(name[i]);
   }
   return result;
 }
@@ -57,7 +57,8 @@ std::string snake_case(std::string_view name) {
 std::string without_package(const std::string& name) { return name.substr(name.rfind('>') + 1); }
 
 std::string closest(std::string_view word, const std::vector<std::string>& known) {
-  size_t allowed = word.size() < 7 ? 1 : 2;
+  constexpr size_t long_word = 7;  // Two edits would turn a shorter word into too many others.
+  size_t allowed = word.size() < long_word ? 1 : 2;
   std::string best;
   for (const std::string& candidate : known) {
     if (word.size() > candidate.size() + allowed) continue;
@@ -94,8 +95,9 @@ void check_options_are_nested(const Config& description) {
   static const std::set<std::string> outer{"class_name", "module", "registered_name", "shared_object_id"};
   if (!description.is_object() || description.contains("config")) return;
   for (const auto& [key, value] : description.members()) {
-    if (!outer.contains(key) && !value.is_null())
+    if (!outer.contains(key) && !value.is_null()) {
       fail("the key '{}' stands beside class_name; options belong in an object under the key 'config'", key);
+    }
   }
 }
 
@@ -129,8 +131,9 @@ NamedConfig::NamedConfig(const Config& description) : is_users(describes_users_o
 std::string NamedConfig::users_name() const { return name.find('>') == std::string::npos ? "Custom>" + name : name; }
 
 void NamedConfig::require_keras_class(std::string_view kind) const {
-  if (is_users || is_function)
+  if (is_users || is_function) {
     fail("the {} '{}' is the model author's own, and its code is not in the file", kind, name);
+  }
 }
 
 Config keras_function(const std::string& name) {

@@ -16,7 +16,7 @@ namespace tarn {
 std::string snake_case(std::string_view name);
 /// "tarn>MinPooling2D" gives "MinPooling2D".
 std::string without_package(const std::string& name);
-/// The known word that `word` is most likely a slip for, or an empty string.
+/// The known word that `word` is most likely a typo for, or an empty string.
 std::string closest(std::string_view word, const std::vector<std::string>& known);
 /// " (did you mean 'x'?)", or an empty string.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);
@@ -73,6 +73,7 @@ class WarningScope {
   WarningScope* outer_;
 };
 
+/// Adds a message to the innermost WarningScope of this thread.
 void warn(const std::string& message);
 
 /// Entries by name, safe to use from many threads.

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <tarn/ir/windows.hpp>
 #include <tarn/layers/conv.hpp>
 
-#include <tarn/ir/windows.hpp>
 #include "autograd/ops/conv.hpp"
 #include "layers/base/builtin.hpp"
 
@@ -29,11 +29,11 @@ class ConvBase : public Builtin<Options> {
   void validate() override {
     const Options& o = options_;
     if constexpr (requires { o.filters; }) this->expect_positive("filters", o.filters);
-    slides_ = make_window_axes(this->spatial_rank(), "kernel_size", o.kernel_size, o.strides.empty() ? 1 : o.strides,
-                               o.dilation_rate, o.padding);
+    window_axes_ = make_window_axes(this->spatial_rank(), "kernel_size", o.kernel_size,
+                                    o.strides.empty() ? 1 : o.strides, o.dilation_rate, o.padding);
     if (o.padding.mode() == Padding::Mode::causal && this->spatial_rank() != 1) fail("padding 'causal' is only for 1D");
-    for (const WindowAxis& window_axis : slides_) {
-      for (const WindowAxis& other : slides_) {
+    for (const WindowAxis& window_axis : window_axes_) {
+      for (const WindowAxis& other : window_axes_) {
         if (window_axis.stride > 1 && other.dilation > 1) fail("strides and dilation_rate cannot both be above 1");
       }
     }
@@ -52,8 +52,9 @@ class ConvBase : public Builtin<Options> {
 
   void add_bias(int64_t size) {
     const Options& o = options_;
-    if (o.use_bias)
+    if (o.use_bias) {
       bias_ = this->add_weight({"bias", {size}, o.bias_initializer, true, o.bias_regularizer, o.bias_constraint});
+    }
   }
 
   ops::ConvolutionOptions window(int64_t groups) const {
@@ -61,14 +62,14 @@ class ConvBase : public Builtin<Options> {
   }
 
   /// With the bias and the activation.
-  Tensor convolve(const Tensor& x, const Tensor& kernel, const ops::ConvolutionOptions& how) const {
+  Tensor convolve(const Tensor& x, const Tensor& kernel, const ops::ConvolutionOptions& op_options) const {
     this->expect_spatial(x.shape());
     const bool is_relu = options_.activation.name() == "relu";
-    const Tensor y = conv_with_bias(x, kernel, bias_, is_relu, how);
+    const Tensor y = conv_with_bias(x, kernel, bias_, is_relu, op_options);
     return is_relu ? y : options_.activation(y);
   }
 
-  std::vector<WindowAxis> slides_;
+  std::vector<WindowAxis> window_axes_;
   Variable bias_;
 };
 

@@ -27,7 +27,10 @@ class InputImpl final : public Builtin<InputLayerOptions> {
       fields("dtype", type);
     }
     o.dtype = type.ends_with("float16") ? DType::float32 : dtype_named(type);
-    if (!fields.config().contains("shape")) return fields.required("batch_shape", o.batch_shape);
+    if (!fields.config().contains("shape")) {
+      fields.required("batch_shape", o.batch_shape);
+      return;
+    }
     int64_t batch_size = unknown;
     fields.required("shape", o.batch_shape);
     fields("batch_size", batch_size);
@@ -36,7 +39,7 @@ class InputImpl final : public Builtin<InputLayerOptions> {
 
   void validate() override {
     const Shape& shape = options_.batch_shape;
-    shape.size();
+    shape.size();  // Refuses negative and overflowing sizes.
     if (shape.rank() == 0) fail("the shape needs a batch axis");
     for (const int64_t size : shape) {
       if (size == 0) fail("shape {} has a size of 0; use None for a free size", shape);
@@ -75,8 +78,9 @@ class DenseImpl final : public Builtin<DenseOptions> {
                           true,
                           o.kernel_regularizer,
                           o.kernel_constraint});
-    if (o.use_bias)
+    if (o.use_bias) {
       bias_ = add_weight({"bias", {o.units}, o.bias_initializer, true, o.bias_regularizer, o.bias_constraint});
+    }
   }
 
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {

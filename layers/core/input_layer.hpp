@@ -13,6 +13,7 @@ struct InputLayerOptions {
 using InputLayer = BuiltinLayer<"InputLayer", InputLayerOptions>;
 
 inline bool is_input_layer(const Layer& layer) { return layer.class_name() == "InputLayer"; }
+/// The declared shape, with its batch axis, and type.
 TensorSpec input_spec(const Layer& input_layer);
 Symbol start_graph(const Layer& input_layer);
 

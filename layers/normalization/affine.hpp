@@ -24,10 +24,12 @@ class AffineNormalization : public Builtin<Options> {
 
   void add_gamma_and_beta(const Shape& shape) {
     const Options& o = this->options_;
-    if (o.scale)
+    if (o.scale) {
       gamma_ = this->add_weight({"gamma", shape, o.gamma_initializer, true, o.gamma_regularizer, o.gamma_constraint});
-    if (o.center)
+    }
+    if (o.center) {
       beta_ = this->add_weight({"beta", shape, o.beta_initializer, true, o.beta_regularizer, o.beta_constraint});
+    }
   }
 
   Variable gamma_;

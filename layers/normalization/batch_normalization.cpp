@@ -34,12 +34,12 @@ class BatchNormalizationImpl final : public AffineNormalization<BatchNormalizati
 
   Tensor forward(const Tensor& input, const CallOptions& call) const override {
     const Tensor x = input.to(dtype());
-    ops::BatchNormOptions how{options_.axis, options_.epsilon};
-    if (call.shard.is_distributed()) how.shard = call.shard;
+    ops::BatchNormOptions op_options{options_.axis, options_.epsilon};
+    if (call.shard.is_distributed()) op_options.shard = call.shard;
     if (!call.training || !trainable() || x.size() == 0) {
-      return ops::batch_norm(x, {moving_mean_, moving_variance_}, gamma_, beta_, how);
+      return ops::batch_norm(x, {moving_mean_, moving_variance_}, gamma_, beta_, op_options);
     }
-    const ops::BatchNormResult result = ops::batch_norm_training(x, gamma_, beta_, how);
+    const ops::BatchNormResult result = ops::batch_norm_training(x, gamma_, beta_, op_options);
     const NoGradient no_gradient;
     const double momentum = options_.momentum;
     moving_mean_.assign(moving_mean_ * momentum + result.moments.mean * (1 - momentum));

@@ -29,7 +29,10 @@ class LayerNormalizationImpl final : public AffineNormalization<LayerNormalizati
   void validate() override {
     AffineNormalization::validate();
     if (options_.axis.empty()) fail("axis is required");
-    if (options_.rms_scaling) options_.scale = true, options_.center = false;
+    if (options_.rms_scaling) {
+      options_.scale = true;
+      options_.center = false;
+    }
   }
 
   void build(const Specs& inputs) override {
@@ -46,19 +49,22 @@ class LayerNormalizationImpl final : public AffineNormalization<LayerNormalizati
     const Tensor x = input.to(dtype());
     const Axes axes = options_.axis.values();
     const std::vector<bool> is_normalized = axes.mask(x.shape());
-    Shape spread = x.shape();
-    for (int axis = 0; axis < x.rank(); ++axis) spread[axis] = is_normalized[axis] ? spread[axis] : 1;
+    Shape weight_shape = x.shape();
+    for (int axis = 0; axis < x.rank(); ++axis) weight_shape[axis] = is_normalized[axis] ? weight_shape[axis] : 1;
     Tensor y;
-    if (std::is_sorted(is_normalized.begin(), is_normalized.end()) && !options_.rms_scaling) {
+    const bool normalizes_last_axes = std::is_sorted(is_normalized.begin(), is_normalized.end());
+    if (normalizes_last_axes && !options_.rms_scaling) {
       const auto kept = static_cast<int>(std::count(is_normalized.begin(), is_normalized.end(), false));
-      y = standardize_runs(x, x.shape().slice(0, kept).size(), spread.size(), options_.epsilon);
+      y = standardize_runs(x, x.shape().slice(0, kept).size(), weight_shape.size(), options_.epsilon);
     } else {
-      y = (options_.rms_scaling ? x : x - ops::mean(x, axes, true)) *
-          ops::rsqrt(ops::var(x, axes, true) + options_.epsilon);
+      const Tensor centered = options_.rms_scaling ? x : x - ops::mean(x, axes, true);
+      y = centered * ops::rsqrt(ops::var(x, axes, true) + options_.epsilon);
     }
-    return scaled_and_shifted(y, gamma_, beta_, spread);
+    return scaled_and_shifted(y, gamma_, beta_, weight_shape);
   }
 };
+
+constexpr int64_t one_group_per_channel = -1;
 
 class GroupNormalizationImpl final : public AffineNormalization<GroupNormalizationOptions> {
   void describe(Fields& fields, Options& o) const override {
@@ -69,25 +75,26 @@ class GroupNormalizationImpl final : public AffineNormalization<GroupNormalizati
 
   void validate() override {
     AffineNormalization::validate();
-    if (options_.groups != -1) expect_positive("groups", options_.groups);
+    if (options_.groups != one_group_per_channel) expect_positive("groups", options_.groups);
   }
 
   void build(const Specs& inputs) override {
     if (inputs[0].shape.resolve_axis(options_.axis) == 0) fail("axis must not be the batch axis");
     channels_ = known_size(inputs[0].shape, options_.axis);
-    if (channels_ % options_.groups != 0)
+    if (channels_ % options_.groups != 0) {
       fail("the input's {} channels do not divide into {} groups", channels_, options_.groups);
+    }
     add_gamma_and_beta({channels_});
   }
 
   Tensor forward(const Tensor& input, const CallOptions& /*options*/) const override {
     const Tensor x = ops::move_axis(input.to(dtype()), options_.axis, 1);
     expect_shape("the input, with its channels second,", x.shape(), x.shape().with(1, channels_));
-    const int64_t groups = options_.groups == -1 ? channels_ : options_.groups;
+    const int64_t groups = options_.groups == one_group_per_channel ? channels_ : options_.groups;
     const Tensor y = standardize_runs(x, multiply_sizes(x.shape()[0], groups),
                                       multiply_sizes(channels_ / groups, x.shape().from(2).size()), options_.epsilon);
-    const Shape spread = Shape(std::vector<int64_t>(x.rank(), 1)).with(options_.axis, channels_);
-    return scaled_and_shifted(ops::move_axis(y, 1, options_.axis), gamma_, beta_, spread);
+    const Shape weight_shape = Shape(std::vector<int64_t>(x.rank(), 1)).with(options_.axis, channels_);
+    return scaled_and_shifted(ops::move_axis(y, 1, options_.axis), gamma_, beta_, weight_shape);
   }
 
   int64_t channels_ = 0;

@@ -16,8 +16,9 @@ struct Range {
 /// A pair in either order, or one number f for the range from -f to f. No magnitude may exceed `limit`.
 Range range_of(std::string_view key, const Numbers& factor, double limit) {
   const std::vector<double>& values = factor.values;
-  if (values.size() != (factor.is_list ? 2 : 1))
+  if (values.size() != (factor.is_list ? 2 : 1)) {
     fail("{} must be a number or a pair, got {}", key, to_config(factor).dump());
+  }
   for (const double value : values) {
     if (!(std::abs(value) <= limit)) fail("{} must be from {} to {}, got {}", key, -limit, limit, value);
   }
@@ -163,8 +164,9 @@ class ShiftOrZoom final : public Warp<RandomTranslationOptions> {
   void validate() override {
     Warp::validate();
     vertical_ = range_of("height_factor", options_.height_factor, 1);
-    if (!zooms() || !options_.width_factor.values.empty())
+    if (!zooms() || !options_.width_factor.values.empty()) {
       horizontal_ = range_of("width_factor", options_.width_factor, 1);
+    }
   }
 
   Coordinates sources(const Coordinates& outputs, const Images& images, const CallOptions& call) const override {

@@ -54,8 +54,9 @@ class CenterCropImpl final : public Builtin<CenterCropOptions> {
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
     const Options& o = options_;
     const Images images(x.to(dtype()), o.data_format);
-    if (images.height() >= o.height && images.width() >= o.width)
+    if (images.height() >= o.height && images.width() >= o.width) {
       return images.central_window(o.height, o.width).values;
+    }
     return images.cropped_to_ratio(o.height, o.width).resized(o.height, o.width);
   }
 };

@@ -66,7 +66,7 @@ class RescalingImpl final : public WithArrays<RescalingOptions> {
 class NormalizationImpl final : public WithArrays<NormalizationOptions> {
  public:
   void adapt(const Tensor& data) const {
-    if (!mean_.defined()) fail("its mean and variance are fixed by its options");
+    if (!mean_.defined()) fail("the mean and variance are fixed by its options");
     std::vector<int64_t> reduced;
     for (int axis = 0; axis < data.rank(); ++axis) {
       if (!is_kept_[axis]) reduced.push_back(axis);
@@ -94,16 +94,19 @@ class NormalizationImpl final : public WithArrays<NormalizationOptions> {
   }
 
   void validate() override {
-    if (options_.mean.values.empty() != options_.variance.values.empty())
+    if (options_.mean.values.empty() != options_.variance.values.empty()) {
       fail("give both mean and variance, or neither");
+    }
   }
 
   void build(const Specs& inputs) override {
     const Shape& input = inputs[0].shape;
-    spread_ = kept_ = {};  // An earlier build may have failed half way.
+    // An earlier build may have failed half way.
+    kept_ = {};
+    broadcast_shape_ = {};
     is_kept_ = Axes(options_.axis).mask(input);
     for (int axis = 0; axis < input.rank(); ++axis) {
-      spread_.push_back(is_kept_[axis] ? known_size(input, axis) : 1);
+      broadcast_shape_.push_back(is_kept_[axis] ? known_size(input, axis) : 1);
       if (is_kept_[axis]) kept_.push_back(input[axis]);
     }
     if (!options_.mean.values.empty()) {
@@ -122,20 +125,22 @@ class NormalizationImpl final : public WithArrays<NormalizationOptions> {
   }
 
   Tensor statistic(const Variable& weight, const std::string& key, const Numbers& given, const Tensor& x) const {
-    if (weight.defined()) return view_as(weight, spread_);
-    return view_as(over_kept_axes(array_like(key, given, x)), spread_);
+    if (weight.defined()) return view_as(weight, broadcast_shape_);
+    return view_as(over_kept_axes(array_like(key, given, x)), broadcast_shape_);
   }
 
   Tensor forward(const Tensor& input, const CallOptions& /*options*/) const override {
     const Tensor x = input.to(dtype());
     const Tensor mean = statistic(mean_, "mean", options_.mean, x);
-    const Tensor deviation = ops::maximum(ops::sqrt(statistic(variance_, "variance", options_.variance, x)), 1e-7);
+    const Tensor variance = statistic(variance_, "variance", options_.variance, x);
+    constexpr double keras_epsilon = 1e-7;
+    const Tensor deviation = ops::maximum(ops::sqrt(variance), keras_epsilon);
     return options_.invert ? mean + x * deviation : (x - mean) / deviation;
   }
 
   std::vector<bool> is_kept_;
-  Shape kept_;
-  Shape spread_;
+  Shape kept_;             ///< The sizes of the axes that have statistics of their own.
+  Shape broadcast_shape_;  ///< The same at the rank of the input, with 1 on the other axes.
   Variable mean_;
   Variable variance_;
 };

@@ -23,7 +23,7 @@ class ReshapeImpl final : public Builtin<ReshapeOptions> {
 
   void validate() override {
     const std::vector<int64_t>& sizes = options_.target_shape;
-    Shape(sizes).size();
+    Shape(sizes).size();  // Refuses negative and overflowing sizes.
     if (std::count(sizes.begin(), sizes.end(), -1) > 1) fail("only one size of target_shape may be -1");
   }
 
@@ -58,9 +58,9 @@ class PermuteImpl final : public Builtin<PermuteOptions> {
   }
 };
 
-/// Cells added to or cut from each spatial axis. In 1D, Keras writes the one pair without a list around it.
+/// Elements added to or cropped from each spatial axis. In 1D, Keras writes the one pair without a list around it.
 template <class Options>
-class MarginLayer : public Builtin<Options> {
+class PadOrCrop : public Builtin<Options> {
  protected:
   void describe_margins(Fields& fields, const char* key, Padding& margins) const {
     const int rank = this->spatial_rank();
@@ -73,8 +73,9 @@ class MarginLayer : public Builtin<Options> {
   }
 
   void check_margins(const char* key, const Padding& margins) {
-    if (margins.mode() != Padding::Mode::listed)
-      fail("{} must be a number of cells, or one or a pair for each axis", key);
+    if (margins.mode() != Padding::Mode::listed) {
+      fail("{} must be a number, or one or a pair for each axis", key);
+    }
     if (this->spatial_rank() == 1 && margins.listed_axes() == 2) {
       margins_ = {{margins.expanded(2, key)[0].before, margins.expanded(2, key)[1].before}};
     } else {
@@ -94,7 +95,7 @@ class MarginLayer : public Builtin<Options> {
   std::vector<Margins> margins_;
 };
 
-class ZeroPaddingImpl final : public MarginLayer<ZeroPaddingOptions> {
+class ZeroPaddingImpl final : public PadOrCrop<ZeroPaddingOptions> {
   void describe(Fields& fields, Options& o) const override {
     describe_margins(fields, "padding", o.padding);
     fields.rare("data_format", o.data_format, "channels_last");
@@ -103,7 +104,7 @@ class ZeroPaddingImpl final : public MarginLayer<ZeroPaddingOptions> {
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override { return ops::pad(x, margins_for(x)); }
 };
 
-class CroppingImpl final : public MarginLayer<CroppingOptions> {
+class CroppingImpl final : public PadOrCrop<CroppingOptions> {
   void describe(Fields& fields, Options& o) const override {
     describe_margins(fields, "cropping", o.cropping);
     describe_format(fields, o.data_format, spatial_rank());
@@ -116,13 +117,13 @@ class CroppingImpl final : public MarginLayer<CroppingOptions> {
 
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
     std::vector<Slice> ranges;
-    for (const Margins& cut : margins_for(x)) {
+    for (const Margins& crop : margins_for(x)) {
       const int64_t size = x.shape()[std::ssize(ranges)];
-      if (size != unknown && cut != Margins() && checked_add(cut.before, cut.after) >= size) {
-        fail("cropping [{}, {}] leaves nothing of axis {} in shape {}", cut.before, cut.after, ranges.size(),
+      if (size != unknown && crop != Margins() && checked_add(crop.before, crop.after) >= size) {
+        fail("cropping [{}, {}] leaves nothing of axis {} in shape {}", crop.before, crop.after, ranges.size(),
              x.shape());
       }
-      ranges.push_back({cut.before, size - cut.after});
+      ranges.push_back({crop.before, size - crop.after});
     }
     return ops::slice(x, ranges);
   }
@@ -133,8 +134,11 @@ class UpSamplingImpl final : public Builtin<UpSamplingOptions> {
     if (spatial_rank() == 1 && !fields.is_reading()) o.size = o.size.values()[0];
     fields("size", o.size);
     describe_format(fields, o.data_format, spatial_rank());
-    spatial_rank() == 2 ? fields("interpolation", o.interpolation)
-                        : fields.extension("interpolation", o.interpolation, "nearest");
+    if (spatial_rank() == 2) {
+      fields("interpolation", o.interpolation);
+    } else {
+      fields.extension("interpolation", o.interpolation, "nearest");
+    }
   }
 
   void validate() override {

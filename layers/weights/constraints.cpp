@@ -25,8 +25,8 @@ Constraint::Constraint(const Config& config) {
   double rate = 1;
   Sizes axis = 0;
   Fields fields(named.options);
-  if (kind >= unit_norm) fields("axis", axis);
-  if (kind >= max_norm) fields("max_value", high);
+  if (kind != non_neg) fields("axis", axis);
+  if (kind == max_norm || kind == min_max_norm) fields("max_value", high);
   if (kind == min_max_norm) {
     fields("min_value", low);
     fields("rate", rate);
@@ -38,7 +38,9 @@ Constraint::Constraint(const Config& config) {
   function_ = [=](const Tensor& weight) {
     if (kind == non_neg) return ops::relu(weight);
     const Tensor norms = ops::sqrt(ops::sum(ops::square(weight), axis.values(), true));
-    return weight * ((rate * ops::clip(norms, low, high) + (1 - rate) * norms) / (norms + 1e-7));
+    const Tensor desired = rate * ops::clip(norms, low, high) + (1 - rate) * norms;
+    constexpr double keras_epsilon = 1e-7;
+    return weight * (desired / (norms + keras_epsilon));
   };
 }
 

@@ -47,23 +47,27 @@ Fill filled_with(double value) {
   return independent([value](Draws& /*draws*/) { return value; });
 }
 
+/// Draws with mean 0 and variance 1. As in Keras, "normal" is truncated.
+std::function<double(Draws&)> unit_variance_draw(const std::string& distribution) {
+  constexpr double truncated_deviation = 0.87962566103423978;  // Of a standard normal within two deviations.
+  if (distribution == "uniform") return [](Draws& draws) { return draws.uniform(-std::sqrt(3.0), std::sqrt(3.0)); };
+  if (distribution == "untruncated_normal") return [](Draws& draws) { return draws.normal(); };
+  return [](Draws& draws) { return draws.truncated_normal() / truncated_deviation; };
+}
+
+/// The variance is scale / fan. A kernel of (3, 3, 16, 32) has a fan-in of 3 * 3 * 16 and a fan-out of 3 * 3 * 32.
 Fill variance_scaling(double scale, const std::string& mode, const std::string& distribution) {
   if (!(scale > 0)) fail("scale must be above 0, got {}", scale);
   const int fan_kind = choice_of("mode", mode, {"fan_in", "fan_out", "fan_avg"});
-  const int kind =
-      choice_of("distribution", distribution, {"uniform", "untruncated_normal", "truncated_normal", "normal"});
+  choice_of("distribution", distribution, {"uniform", "untruncated_normal", "truncated_normal", "normal"});
+  const std::function<double(Draws&)> draw = unit_variance_draw(distribution);
   return [=](const Shape& shape, Draws& draws, std::span<double> values) {
     const auto fan = [&](int other_axis) {
       return static_cast<double>(shape.rank() < 2 ? shape.size() : shape.with(other_axis, 1).size());
     };
     const double fans[] = {fan(-1), fan(-2), (fan(-1) + fan(-2)) / 2};
     const double deviation = std::sqrt(scale / std::max(1.0, fans[fan_kind]));
-    constexpr double truncated_deviation = 0.87962566103423978;
-    for (double& value : values) {
-      value = deviation * (kind == 0   ? draws.uniform(-std::sqrt(3.0), std::sqrt(3.0))
-                           : kind == 1 ? draws.normal()
-                                       : draws.truncated_normal() / truncated_deviation);
-    }
+    for (double& value : values) value = deviation * draw(draws);
   };
 }
 

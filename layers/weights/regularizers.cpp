@@ -12,13 +12,13 @@ Regularizer::Regularizer(const Config& config) {
   const NamedConfig named(config);
   named.require_keras_class("regularizer");
   const std::string name = named.name == "L1L2" ? "l1_l2" : snake_case(named.name);
-  const int kind = choice_of("the regularizer", name, {"l1", "l2", "l1_l2"});
-  const double usual = kind == 2 ? 0 : 0.01;
-  double l1 = kind == 1 ? 0 : usual;
-  double l2 = kind == 0 ? 0 : usual;
+  choice_of("the regularizer", name, {"l1", "l2", "l1_l2"});
+  constexpr double default_factor = 0.01;  // Of L1 and L2; both of L1L2's are 0.
+  double l1 = name == "l1" ? default_factor : 0;
+  double l2 = name == "l2" ? default_factor : 0;
   Fields fields(named.options);
-  if (kind != 1) fields("l1", l1);
-  if (kind != 0) fields("l2", l2);
+  if (name != "l2") fields("l1", l1);
+  if (name != "l1") fields("l2", l2);
   fields.finish();
   if (!(std::isfinite(l1) && std::isfinite(l2) && l1 >= 0 && l2 >= 0)) {
     fail("a regularizer's factors must be finite and not negative, got l1={} and l2={}", l1, l2);

@@ -33,6 +33,7 @@ class ActivationFunction {
 /// Lets layers, configs and saved models use `function` under `name`.
 void register_activation(const std::string& name, std::function<Tensor(const Tensor&)> function);
 
+/// From and to Keras's forms: a name, a function object or a layer's description.
 void from_config(const Config& config, ActivationFunction& value);
 Config to_config(const ActivationFunction& value);
 

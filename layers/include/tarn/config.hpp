@@ -13,6 +13,10 @@
 namespace tarn {
 
 /// A JSON value. Objects keep their order, and copies are cheap.
+///
+///     Config config = Config::parse(R"({"units": 10})");
+///     config.set("activation", "relu");
+///     const int64_t units = config["units"].as_integer();
 class Config {
  public:
   using Items = std::vector<Config>;
@@ -25,6 +29,7 @@ class Config {
   Config(std::floating_point auto value) : value_(static_cast<double>(value)) {}
   Config(std::string value) : value_(std::make_shared<const std::string>(std::move(value))) {}
   Config(const char* value) : Config(std::string(value)) {}
+  /// A JSON array and a JSON object.
   static Config list(Items items = {});
   static Config object(Members members = {});
 
@@ -49,11 +54,13 @@ class Config {
   const Items& items() const;
   const Members& members() const;
 
+  /// Whether this is an object with that key.
   bool contains(std::string_view key) const;
   /// Null if this is not an object or has no such key.
   const Config& operator[](std::string_view key) const;
   /// A null Config becomes an object first.
   void set(std::string_view key, Config value);
+  /// A missing key is no error.
   void erase(std::string_view key);
 
   /// Numbers are equal by value, whether integer or not.
@@ -98,7 +105,10 @@ void from_config(const Config& config, std::optional<T>& value) {
 template <class T>
 void from_config(const Config& config, std::vector<T>& values) {
   values.clear();
-  if (!config.is_list()) return from_config(config, values.emplace_back());
+  if (!config.is_list()) {
+    from_config(config, values.emplace_back());
+    return;
+  }
   for (const Config& item : config.items()) from_config(item, values.emplace_back());
 }
 

@@ -8,6 +8,11 @@ namespace tarn {
 
 /// Binds options to the keys of a config. One function that names each key serves both reading and writing, so the two
 /// cannot drift apart. When reading, a missing or null key leaves the option as it is.
+///
+///     void describe(Fields& fields, MyOptions& options) {
+///       fields.required("units", options.units);
+///       fields("use_bias", options.use_bias);
+///     }
 class Fields {
  public:
   /// For writing.
@@ -15,15 +20,23 @@ class Fields {
   /// For reading.
   explicit Fields(const Config& config);
 
+  /// A key that may be missing. T needs `from_config` and `to_config`.
   template <class T>
   void operator()(std::string_view key, T& value) {
-    if (!is_reading_) return config_.set(key, to_config(value));
+    if (!is_reading_) {
+      config_.set(key, to_config(value));
+      return;
+    }
     read(key, false, [&](const Config& config) { from_config(config, value); });
   }
 
+  /// A key whose absence `finish` reports.
   template <class T>
   void required(std::string_view key, T& value) {
-    if (!is_reading_) return config_.set(key, to_config(value));
+    if (!is_reading_) {
+      config_.set(key, to_config(value));
+      return;
+    }
     read(key, true, [&](const Config& config) { from_config(config, value); });
   }
 
@@ -40,6 +53,7 @@ class Fields {
     if (!is_reading_ && config_.contains(key)) mark_as_extended();
   }
 
+  /// Says that Keras cannot read this config without the tarn_keras module.
   void mark_as_extended() { is_extended_ = true; }
   /// Reads `old_key` as `key`. Call it before `key` is read.
   void renamed(std::string_view old_key, std::string_view key);
@@ -55,6 +69,7 @@ class Fields {
 
   bool is_reading() const { return is_reading_; }
   bool is_extended() const { return is_extended_; }
+  /// The object that is being read, or what has been written so far.
   const Config& config() const { return config_; }
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// How a weight starts, what it costs and where it may go. Each of the three is made from a Keras name such as
+// Initializers, regularizers and constraints. Each is made from a Keras name such as
 // "he_normal", from a Keras config, or by one of the functions below.
 
 #include <tarn/config.hpp>
@@ -8,6 +8,7 @@
 
 namespace tarn {
 
+/// Gives a weight its first values: `.kernel_initializer = "he_normal"`.
 class Initializer {
  public:
   Initializer(const char* name) : Initializer(Config(name)) {}
@@ -56,29 +57,43 @@ class Constraint : public WeightFunction {
 
 namespace initializers {
 
+/// Every element is `value`.
 Initializer Constant(double value);
+/// Uniform on [minval, maxval).
 Initializer RandomUniform(double minval = -0.05, double maxval = 0.05, std::optional<int64_t> seed = {});
+/// Normally distributed.
 Initializer RandomNormal(double mean = 0, double stddev = 0.05, std::optional<int64_t> seed = {});
+/// Normal, but drawn again if more than two deviations from the mean.
 Initializer TruncatedNormal(double mean = 0, double stddev = 0.05, std::optional<int64_t> seed = {});
+/// Mean 0 and variance scale / fan. `mode` is "fan_in", "fan_out" or "fan_avg", and `distribution` is "uniform",
+/// "truncated_normal" or "untruncated_normal". Glorot is scale 1 with "fan_avg", and He is scale 2 with "fan_in".
 Initializer VarianceScaling(double scale = 1, const std::string& mode = "fan_in",
                             const std::string& distribution = "truncated_normal", std::optional<int64_t> seed = {});
+/// `gain` times a matrix of (all other axes, last axis) with orthonormal rows or columns.
 Initializer Orthogonal(double gain = 1, std::optional<int64_t> seed = {});
 
 }  // namespace initializers
 
 namespace regularizers {
 
+/// l1 * sum(|w|).
 Regularizer L1(double l1 = 0.01);
+/// l2 * sum(w^2).
 Regularizer L2(double l2 = 0.01);
+/// The sum of both.
 Regularizer L1L2(double l1, double l2);
 
 }  // namespace regularizers
 
 namespace constraints {
 
+/// Scales down each vector along `axis` whose Euclidean norm exceeds `max_value`.
 Constraint MaxNorm(double max_value = 2, const Sizes& axis = 0);
+/// Scales each such vector to the norm rate * clip(norm, min_value, max_value) + (1 - rate) * norm.
 Constraint MinMaxNorm(double min_value = 0, double max_value = 1, double rate = 1, const Sizes& axis = 0);
+/// Scales each such vector to the norm 1.
 Constraint UnitNorm(const Sizes& axis = 0);
+/// max(w, 0).
 Constraint NonNeg();
 
 }  // namespace constraints

@@ -18,7 +18,7 @@ struct MultiHeadAttentionOptions {
   bool use_bias = true;
   Sizes output_shape{};                     ///< The query's last size by default.
   Sizes attention_axes{};                   ///< All but the batch and the features by default.
-  std::optional<int64_t> sliding_window{};  ///< A query sees the keys that are fewer than this many places away.
+  std::optional<int64_t> sliding_window{};  ///< A query sees the keys that are fewer than this many positions away.
   Initializer kernel_initializer = "glorot_uniform";
   Initializer bias_initializer = "zeros";
   Regularizer kernel_regularizer{};
@@ -34,6 +34,11 @@ template <>
 inline constexpr auto detail::leading_options<MultiHeadAttentionOptions> =
     std::tuple(&MultiHeadAttentionOptions::num_heads, &MultiHeadAttentionOptions::key_dim);
 
+/// Projects query, key and value for each head, computes softmax(q k^T / sqrt(key_dim)) v, and projects the heads'
+/// results to the output. A query of (batch, queries, features) and a value of (batch, keys, any features) give
+/// (batch, queries, features). Without a key, the value serves as one.
+///
+///     MultiHeadAttention(8, 64)({x, x})  // Self-attention with 8 heads, on a Symbol.
 using MultiHeadAttention = BuiltinLayer<"MultiHeadAttention", MultiHeadAttentionOptions>;
 
 struct GroupQueryAttentionOptions {
@@ -59,6 +64,9 @@ inline constexpr auto detail::leading_options<GroupQueryAttentionOptions> =
     std::tuple(&GroupQueryAttentionOptions::head_dim, &GroupQueryAttentionOptions::num_query_heads,
                &GroupQueryAttentionOptions::num_key_value_heads);
 
+/// Multi-head attention in which each key and value head serves num_query_heads / num_key_value_heads query heads.
+///
+///     GroupQueryAttention(64, 8, 2)({x, x})
 using GroupQueryAttention = BuiltinLayer<"GroupQueryAttention", GroupQueryAttentionOptions>;
 
 }  // namespace tarn

@@ -23,7 +23,11 @@ template <>
 inline constexpr auto detail::leading_options<DenseOptions> = std::tuple(&DenseOptions::units,
                                                                          &DenseOptions::activation);
 
-/// Acts on the last axis.
+/// y = activation(x kernel + bias), from (batch, ..., features) to (batch, ..., units). The weights are the kernel,
+/// (features, units), and the bias, (units).
+///
+///     Dense(10)
+///     Dense(64, "relu", {.use_bias = false})
 using Dense = BuiltinLayer<"Dense", DenseOptions>;
 
 struct EmbeddingOptions {
@@ -38,9 +42,13 @@ template <>
 inline constexpr auto detail::leading_options<EmbeddingOptions> = std::tuple(&EmbeddingOptions::input_dim,
                                                                              &EmbeddingOptions::output_dim);
 
+/// y = embeddings[x], from indices of (batch, ...) to (batch, ..., output_dim). The weight is (input_dim, output_dim).
 /// An index outside 0 to `input_dim` - 1 is an error.
+///
+///     Embedding(1000, 16)
 using Embedding = BuiltinLayer<"Embedding", EmbeddingOptions>;
 
+/// Passes its inputs on.
 using Identity = BuiltinLayer<"Identity", NameOptions>;
 
 }  // namespace tarn

@@ -15,6 +15,9 @@ struct DropoutOptions {
 template <>
 inline constexpr auto detail::leading_options<DropoutOptions> = std::tuple(&DropoutOptions::rate);
 
+/// Zeros each element with probability `rate`, and divides the others by 1 - rate, which keeps the mean.
+///
+///     Dropout(0.5)
 using Dropout = BuiltinLayer<"Dropout", DropoutOptions>;
 
 struct SpatialDropoutOptions {
@@ -26,7 +29,9 @@ struct SpatialDropoutOptions {
 template <>
 inline constexpr auto detail::leading_options<SpatialDropoutOptions> = std::tuple(&SpatialDropoutOptions::rate);
 
-/// These drop whole channels.
+/// Dropout of whole channels of (batch, spatial..., channels).
+///
+///     SpatialDropout2D(0.1)
 using SpatialDropout1D = BuiltinLayer<"SpatialDropout1D", SpatialDropoutOptions>;
 using SpatialDropout2D = BuiltinLayer<"SpatialDropout2D", SpatialDropoutOptions>;
 using SpatialDropout3D = BuiltinLayer<"SpatialDropout3D", SpatialDropoutOptions>;
@@ -39,6 +44,9 @@ struct GaussianNoiseOptions {
 template <>
 inline constexpr auto detail::leading_options<GaussianNoiseOptions> = std::tuple(&GaussianNoiseOptions::stddev);
 
+/// y = x + stddev * a standard normal number for each element.
+///
+///     GaussianNoise(0.1)
 using GaussianNoise = BuiltinLayer<"GaussianNoise", GaussianNoiseOptions>;
 
 }  // namespace tarn

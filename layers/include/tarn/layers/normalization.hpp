@@ -1,5 +1,8 @@
 #pragma once
 
+// Each computes y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, with the biased variance, and keeps the
+// shape. They differ in the axes of the statistics. `scale` and `center` say whether gamma and beta exist.
+
 #include <tarn/layer.hpp>
 #include <tarn/weight_options.hpp>
 
@@ -25,6 +28,10 @@ template <>
 inline constexpr auto detail::leading_options<BatchNormalizationOptions> = std::tuple(
     &BatchNormalizationOptions::axis, &BatchNormalizationOptions::momentum, &BatchNormalizationOptions::epsilon);
 
+/// One mean, variance, gamma and beta for each channel on `axis`. Training uses the batch's statistics, and updates
+/// moving = moving * momentum + the batch's * (1 - momentum). Otherwise, and when frozen, it uses the moving ones.
+///
+///     BatchNormalization({.momentum = 0.9})
 using BatchNormalization = BuiltinLayer<"BatchNormalization", BatchNormalizationOptions>;
 
 struct LayerNormalizationOptions {
@@ -45,6 +52,9 @@ template <>
 inline constexpr auto detail::leading_options<LayerNormalizationOptions> =
     std::tuple(&LayerNormalizationOptions::axis, &LayerNormalizationOptions::epsilon);
 
+/// The statistics are over the listed axes, and gamma and beta have the sizes of those axes.
+///
+///     LayerNormalization(-1, 1e-5)
 using LayerNormalization = BuiltinLayer<"LayerNormalization", LayerNormalizationOptions>;
 
 struct GroupNormalizationOptions {
@@ -65,6 +75,10 @@ template <>
 inline constexpr auto detail::leading_options<GroupNormalizationOptions> = std::tuple(
     &GroupNormalizationOptions::groups, &GroupNormalizationOptions::axis, &GroupNormalizationOptions::epsilon);
 
+/// The statistics are over each group of channels of one sample, with all its spatial axes. Gamma and beta are per
+/// channel.
+///
+///     GroupNormalization(8)
 using GroupNormalization = BuiltinLayer<"GroupNormalization", GroupNormalizationOptions>;
 
 }  // namespace tarn

@@ -14,7 +14,9 @@ template <>
 inline constexpr auto detail::leading_options<RescalingOptions> = std::tuple(&RescalingOptions::scale,
                                                                              &RescalingOptions::offset);
 
-/// x * scale + offset.
+/// y = x * scale + offset.
+///
+///     Rescaling(1.0 / 255)
 using Rescaling = BuiltinLayer<"Rescaling", RescalingOptions>;
 
 struct NormalizationOptions {
@@ -27,6 +29,10 @@ struct NormalizationOptions {
 template <>
 inline constexpr auto detail::leading_options<NormalizationOptions> = std::tuple(&NormalizationOptions::axis);
 
+/// y = (x - mean) / sqrt(variance), or its inverse with `invert`. Training does not change the statistics.
+///
+///     const Normalization normalization;
+///     adapt(normalization, features);
 using Normalization = BuiltinLayer<"Normalization", NormalizationOptions>;
 
 /// Sets a Normalization layer's statistics to those of `data`.
@@ -48,6 +54,9 @@ inline constexpr auto detail::leading_options<ResizingOptions> = std::tuple(&Res
                                                                             &ResizingOptions::width,
                                                                             &ResizingOptions::interpolation);
 
+/// Resizes images to (batch, height, width, channels).
+///
+///     Resizing(224, 224, "bicubic")
 using Resizing = BuiltinLayer<"Resizing", ResizingOptions>;
 
 struct CenterCropOptions {
@@ -60,7 +69,9 @@ template <>
 inline constexpr auto detail::leading_options<CenterCropOptions> = std::tuple(&CenterCropOptions::height,
                                                                               &CenterCropOptions::width);
 
-/// An image that is too small is cropped to the aspect ratio and resized.
+/// The central (batch, height, width, channels). An image that is too small is cropped to the aspect ratio and resized.
+///
+///     CenterCrop(224, 224)
 using CenterCrop = BuiltinLayer<"CenterCrop", CenterCropOptions>;
 
 }  // namespace tarn
