@@ -97,6 +97,17 @@ TEST_CASE("the other options follow by name") {
   CHECK_SAME_LAYER(MaxPooling2D(3, {.padding = 1}), MaxPooling2D({.pool_size = 3, .padding = 1}));
   CHECK_SAME_LAYER(Dropout(0.25, {.seed = 1}), Dropout({.rate = 0.25, .seed = 1}));
   CHECK_SAME_LAYER(BatchNormalization(1, {.epsilon = 0.5}), BatchNormalization({.axis = 1, .epsilon = 0.5}));
+  // These would also fit the next leading option, if their names were dropped.
+  CHECK_SAME_LAYER(Conv2D(32, 3, {.padding = 1, .groups = 2}),
+                   Conv2D({.filters = 32, .kernel_size = 3, .padding = 1, .groups = 2}));
+  CHECK_SAME_LAYER(RandomZoom(0.2, {.seed = 1}), RandomZoom({.height_factor = 0.2, .seed = 1}));
+  CHECK_SAME_LAYER(ReLU(6, {.threshold = 1}), ReLU({.max_value = 6, .threshold = 1}));
+  CHECK_SAME_LAYER(Resizing(8, 8, {.antialias = true}), Resizing({.height = 8, .width = 8, .antialias = true}));
+  CHECK_SAME_LAYER(Resizing(8, 8, {.name = "nearest"}), Resizing({.height = 8, .width = 8}));
+  CHECK_SAME_LAYER(Normalization({1}, {.invert = true}), Normalization({.axis = {1}, .invert = true}));
+  CHECK_SAME_LAYER(MaxPooling2D(2, {2, 1}), MaxPooling2D({.pool_size = 2, .strides = {2, 1}}));
+  CHECK_SAME_LAYER(Conv2D(32, 3, 2, {.name = "same"}), Conv2D({.filters = 32, .kernel_size = 3, .strides = 2}));
+  CHECK_SAME_LAYER(SpatialPyramidPooling2D({1}, {.name = "average"}), SpatialPyramidPooling2D({.levels = {1}}));
   CHECK_ERROR(Conv2D(32, 3, {.kernel_size = 5}), "Conv2D", "argument 2", "twice");
   CHECK_ERROR(Conv2D(32), "Conv2D", "kernel_size is required");
 }

@@ -118,6 +118,22 @@ template <class Options, class... Types>
 std::tuple<Types..., std::nullptr_t, std::nullptr_t, std::nullptr_t, std::nullptr_t> leading_types(
     std::tuple<Types Options::*...> members);
 
+/// A parameter in whose place the named options may also stand. It converts as T does, but has no constructor from an
+/// initializer_list. GCC 12 lets a class with one take designated initializers, so that `{.groups = 2}` would pass for
+/// the strides `{2}`.
+template <class T>
+struct Argument {
+  static constexpr bool is_list = std::same_as<T, Sizes> || std::same_as<T, Padding> || std::same_as<T, Numbers>;
+  using Item = std::conditional_t<std::same_as<T, Numbers>, double, int64_t>;
+
+  template <std::convertible_to<T> Given>
+  Argument(Given given) : value(std::move(given)) {}
+  Argument(Item first, Item second) requires is_list : value{first, second} {}
+  Argument(Item first, Item second, Item third) requires is_list : value{first, second, third} {}
+
+  T value;
+};
+
 [[noreturn]] void fail_for_repeated_option(const char* class_name, size_t position);
 
 }  // namespace detail
@@ -136,9 +152,9 @@ template <detail::ClassName Name, class Options>
 class BuiltinLayer : public Layer {
   using Types = decltype(detail::leading_types<Options>(detail::leading_options<Options>));
   using First = std::tuple_element_t<0, Types>;
-  using Second = std::tuple_element_t<1, Types>;
-  using Third = std::tuple_element_t<2, Types>;
-  using Fourth = std::tuple_element_t<3, Types>;
+  using Second = detail::Argument<std::tuple_element_t<1, Types>>;
+  using Third = detail::Argument<std::tuple_element_t<2, Types>>;
+  using Fourth = detail::Argument<std::tuple_element_t<3, Types>>;
   static constexpr size_t leading_count = std::tuple_size_v<decltype(detail::leading_options<Options>)>;
 
   template <class T>
@@ -165,23 +181,23 @@ class BuiltinLayer : public Layer {
       : BuiltinLayer(with_leading(others, first)) {}
 
   explicit BuiltinLayer(const First& first, const Second& second) requires(leading_count >= 2)
-      : BuiltinLayer(with_leading({}, first, second)) {}
+      : BuiltinLayer(with_leading({}, first, second.value)) {}
 
   template <class = void>
   explicit BuiltinLayer(const First& first, const Second& second, const Options& others) requires(leading_count >= 2)
-      : BuiltinLayer(with_leading(others, first, second)) {}
+      : BuiltinLayer(with_leading(others, first, second.value)) {}
 
   explicit BuiltinLayer(const First& first, const Second& second, const Third& third) requires(leading_count >= 3)
-      : BuiltinLayer(with_leading({}, first, second, third)) {}
+      : BuiltinLayer(with_leading({}, first, second.value, third.value)) {}
 
   template <class = void>
   explicit BuiltinLayer(const First& first, const Second& second, const Third& third,
                         const Options& others) requires(leading_count >= 3)
-      : BuiltinLayer(with_leading(others, first, second, third)) {}
+      : BuiltinLayer(with_leading(others, first, second.value, third.value)) {}
 
   explicit BuiltinLayer(const First& first, const Second& second, const Third& third, const Fourth& fourth,
                         const Options& others = {}) requires(leading_count >= 4)
-      : BuiltinLayer(with_leading(others, first, second, third, fourth)) {}
+      : BuiltinLayer(with_leading(others, first, second.value, third.value, fourth.value)) {}
 
   /// Copies the handle. `Conv2D({32, 3})` could also be a copy of `Conv2D(32, 3)`, so this too is a template, and the
   /// deleted constructor keeps the compiler from declaring a plain one.
