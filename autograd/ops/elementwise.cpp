@@ -90,7 +90,21 @@ bool fits(int64_t number, DType dtype) {
   return dtype == DType::int32 ? number == static_cast<int32_t>(number) : dtype != DType::boolean;
 }
 
+const Variable& assign_result(const Variable& variable, const Tensor& result) {
+  if (is_floating(result.dtype()) && !is_floating(variable.dtype())) {
+    fail("variable '{}' is {}, and cannot hold a {} result; convert it and call assign()", variable.name(),
+         variable.dtype(), result.dtype());
+  }
+  variable.assign(result);
+  return variable;
+}
+
 }  // namespace
+
+const Variable& operator+=(const Variable& variable, const Operand& y) { return assign_result(variable, variable + y); }
+const Variable& operator-=(const Variable& variable, const Operand& y) { return assign_result(variable, variable - y); }
+const Variable& operator*=(const Variable& variable, const Operand& y) { return assign_result(variable, variable * y); }
+const Variable& operator/=(const Variable& variable, const Operand& y) { return assign_result(variable, variable / y); }
 
 Operand::Operand(Tensor tensor) : tensor_(std::move(tensor)) { tensor_.spec(); }
 

@@ -138,6 +138,19 @@ class Concatenate final : public LeadingAxesOp {
   int axis_;  ///< From the end.
 };
 
+/// The positions that divide an axis into equal sections. On a free axis, only their number means anything.
+std::vector<int64_t> equal_cuts(const Shape& shape, int64_t axis, int64_t sections) {
+  // An empty or a free axis divides into any number, which must not exhaust the memory.
+  constexpr int64_t most_empty_sections = 1 << 20;
+  const int64_t size = std::max<int64_t>(shape[axis], 0);
+  if (sections < 1 || size % sections != 0 || sections > std::max(size, most_empty_sections)) {
+    fail("axis {} of shape {} does not divide into {} equal sections", axis, shape, sections);
+  }
+  std::vector<int64_t> cuts;
+  for (int64_t i = 1; i < sections; ++i) cuts.push_back(i * (size / sections));
+  return cuts;
+}
+
 }  // namespace
 
 namespace ops {
@@ -187,6 +200,22 @@ Tensor stack(const Tensors& tensors, int64_t axis) {
   Tensors parts;
   for (const Tensor& tensor : tensors) parts.push_back(expand_dims(tensor, axis));
   return concatenate(parts, axis);
+}
+
+Tensors split(const Tensor& x, const Sizes& indices_or_sections, int64_t axis) {
+  return at_place("split", [&] {
+    const bool is_count = !indices_or_sections.empty() && indices_or_sections.listed_axes() == 0;
+    const std::vector<int64_t>& given = indices_or_sections.values();
+    const std::vector<int64_t> cuts = is_count ? equal_cuts(x.shape(), axis, given[0]) : given;
+    Tensors parts;
+    std::optional<int64_t> start;
+    for (const int64_t cut : cuts) {
+      parts.push_back(slice_axis(x, axis, {start, cut}));
+      start = cut;
+    }
+    parts.push_back(slice_axis(x, axis, {start}));
+    return parts;
+  });
 }
 
 }  // namespace ops

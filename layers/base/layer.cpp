@@ -133,7 +133,7 @@ Variable LayerImpl::add_weight(const WeightOptions& options) {
   std::vector<Weight>& weights = state_->weights;
   const auto place = std::partition_point(weights.begin(), weights.end(),
                                           [&](const Weight& other) { return other.is_learned || !options.trainable; });
-  weights.insert(place, {variable, options.trainable, options.regularizer});
+  weights.insert(place, {variable, options.trainable, options.regularizer, options.name});
   return variable;
 }
 

@@ -14,6 +14,7 @@ struct Weight {
   Variable variable;
   bool is_learned = true;  ///< Whether it is trainable when its layer is.
   Regularizer regularizer{};
+  std::string name{};  ///< Within its layer, such as "kernel".
 };
 
 /// What every layer has.

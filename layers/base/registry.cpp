@@ -114,7 +114,9 @@ Layer layer_from_config(const Config& description) {
     const Config original = options;
     const CommonKeys common(options);
     // The dtype of an input or a cast is an option of its own.
-    const bool owns_dtype = class_name == "InputLayer" || (class_name == "Cast" && describes_operation(description));
+    const bool owns_dtype =
+        class_name == "InputLayer" ||
+        (describes_operation(description) && !describes_users_object(description) && has_dtype_option(class_name));
     Layer layer = entry->from_config(owns_dtype ? original : options);
     common.apply_to(layer);
     layer.impl().state().warnings = warnings.messages;
@@ -127,10 +129,9 @@ Config serialize_layer(const Layer& layer) {
   Config config = layer.get_config();
   if (is_operation(layer)) {
     config.erase("trainable");
-    config.erase("dtype");
+    if (!layer.impl().get_config().contains("dtype")) config.erase("dtype");
   }
   if (const auto* builtin = dynamic_cast<const BuiltinBase*>(&layer.impl())) builtin->rewrite_for_keras(config);
-  if (is_operation(layer) && layer.class_name() == "Cast") config.set("dtype", layer.impl().get_config()["dtype"]);
   return Config::object({{"module", origin.module.empty() ? Config() : origin.module},
                          {"class_name", without_package(layer.class_name())},
                          {"config", config},

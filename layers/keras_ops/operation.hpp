@@ -14,8 +14,11 @@ inline bool is_input_reference(const Config& value) {
   return value["input"].is_integer() && value.members().size() == 1;
 }
 
+/// Whether an entry of a graph's config is an operator. Its module tells, since the class Add is also a layer.
 bool describes_operation(const Config& description);
 bool is_known_operation(const std::string& class_name);
+/// Whether "dtype" in the config of a known operator is an option of its own, as it is for Cast.
+bool has_dtype_option(const std::string& class_name);
 bool is_operation(const Layer& layer);
 /// A call's positional arguments, with each list of numbers as the array that Keras needs in its place.
 Config with_saved_arrays(const Layer& operation, const Config& arguments);

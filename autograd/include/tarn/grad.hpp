@@ -28,6 +28,8 @@ auto value_and_grad(Function function) {
 }
 
 /// The same, for the gradient alone.
+///
+///     grad([](const Tensor& x) { return ops::sum(x * x); })(x) equals 2 * x
 template <size_t Argument = 0, class Function>
 auto grad(Function function) {
   return [both = value_and_grad<Argument>(function)](const auto&... arguments) { return both(arguments...).second; };

@@ -9,6 +9,7 @@
 
 namespace tarn {
 
+/// The tolerances and the effort of `gradcheck`.
 struct GradcheckOptions {
   /// Errors are relative to the larger of the element and the root mean square of its tensor's gradient.
   double tolerance = 1e-5;
@@ -33,6 +34,7 @@ struct WorstElement {
   double share_of_tolerance = 0;  ///< Above 1 is a failure.
 };
 
+/// The findings for one input or weight.
 struct TensorCheck {
   std::string name{};
   Shape shape{};
@@ -46,6 +48,7 @@ struct TensorCheck {
   bool passed() const { return differences.share_of_tolerance <= 1 && float32.share_of_tolerance <= 1; }
 };
 
+/// The findings for all inputs and weights.
 struct GradcheckReport {
   std::vector<TensorCheck> tensors{};
   std::string device{};
@@ -56,6 +59,7 @@ struct GradcheckReport {
   int64_t non_smooth() const;
 };
 
+/// The verdict, and each tensor's worst element with both of its values.
 std::ostream& operator<<(std::ostream& stream, const GradcheckReport& report);
 
 namespace detail {

@@ -39,6 +39,7 @@ class Op {
  public:
   virtual ~Op() = default;
 
+  /// What errors and profiles call the op.
   virtual std::string_view name() const = 0;
   /// The outputs' shapes and types, and every check of the arguments. Any input size may be `unknown`.
   virtual Specs infer(const Specs& inputs) const = 0;

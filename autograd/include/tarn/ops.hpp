@@ -5,6 +5,7 @@
 #include <tarn/ops/collectives.hpp>
 #include <tarn/ops/conv.hpp>
 #include <tarn/ops/elementwise.hpp>
+#include <tarn/ops/image.hpp>
 #include <tarn/ops/matmul.hpp>
 #include <tarn/ops/norm.hpp>
 #include <tarn/ops/patches.hpp>

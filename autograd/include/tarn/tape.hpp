@@ -4,6 +4,7 @@
 
 namespace tarn {
 
+/// The settings of a GradientTape.
 struct TapeOptions {
   /// If false, the first `gradient` ends the recording and frees each value as soon as it has been used.
   bool persistent = true;
@@ -13,6 +14,10 @@ struct TapeOptions {
 
 /// Records, while it lives, this thread's ops that depend on a watched tensor or a trainable variable.
 /// A gradient computed inside another tape's life is recorded there, which gives higher derivatives.
+///
+///     GradientTape tape;
+///     const Tensor loss = ops::mean(ops::square(model(x) - y));
+///     const Tensors gradients = tape.gradient(loss, model.trainable_weights());
 class GradientTape {
  public:
   explicit GradientTape(const TapeOptions& options = {});
@@ -20,6 +25,7 @@ class GradientTape {
   GradientTape& operator=(const GradientTape&) = delete;
   ~GradientTape();
 
+  /// Records the ops that depend on it from here on. Only floats have gradients.
   void watch(const Tensor& tensor);
   void watch(const Variable& variable);
 

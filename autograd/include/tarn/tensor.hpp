@@ -2,6 +2,7 @@
 
 #include <tarn/device.hpp>
 #include <tarn/error.hpp>
+#include <tarn/index.hpp>
 #include <tarn/shape.hpp>
 
 #include <functional>
@@ -17,6 +18,7 @@ class Tensor {
  public:
   /// No tensor: it stands for an absent optional argument, and any other use is an error.
   Tensor() = default;
+  /// From the elements in row-major order. Their C++ type gives the tensor's.
   template <Element T>
   Tensor(const Shape& shape, const std::vector<T>& values, Device device = {}) {
     check_count(shape, values.size());
@@ -29,17 +31,26 @@ class Tensor {
 
   /// A tensor whose elements `fill` writes to host memory.
   static Tensor generate(const TensorSpec& spec, const std::function<void(void*)>& fill, Device device = {});
+  /// A tensor without axes.
   static Tensor scalar(double value, DType dtype = DType::float32, Device device = {});
 
+  /// False for a default-constructed Tensor.
   bool defined() const { return data_ != nullptr; }
   const TensorSpec& spec() const;
   const Shape& shape() const { return spec().shape; }
   DType dtype() const { return spec().dtype; }
+  /// The number of axes.
   int rank() const { return shape().rank(); }
+  /// The number of elements.
   int64_t size() const { return shape().size(); }
   Device device() const;
 
-  /// Both are differentiable.
+  /// NumPy's basic indexing, with gradients; TensorIndex has examples. Several axes need braces, as in `x[{0, 1}]`.
+  /// The result is const, so that `x[0] = y`, which could not change x, does not compile.
+  const Tensor operator[](const TensorIndex& index) const;
+  const Tensor operator[](std::initializer_list<TensorIndex> indices) const;
+
+  /// The same values in another type, or on another device. Both are differentiable.
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
 

@@ -25,6 +25,7 @@ void append_leaves(const Tree& tree, Tensors& leaves) {
   }
 }
 
+/// The tensors of a tree, from left to right.
 template <class Tree>
 Tensors leaves_of(const Tree& tree) {
   Tensors leaves;
@@ -35,7 +36,8 @@ Tensors leaves_of(const Tree& tree) {
 template <class Tree>
 void replace_leaves(Tree& tree, const Tensor*& next) {
   if constexpr (std::is_same_v<Tree, Tensor>) {
-    tree = *next++;
+    tree = *next;
+    ++next;
   } else if constexpr (requires { tree.begin(); }) {
     for (auto& branch : tree) replace_leaves(branch, next);
   } else {
@@ -43,6 +45,7 @@ void replace_leaves(Tree& tree, const Tensor*& next) {
   }
 }
 
+/// The inverse of `leaves_of`: a tree of the same form that holds `leaves`.
 template <class Tree>
 Tree with_leaves(Tree tree, const Tensors& leaves) {
   const Tensor* next = leaves.data();

@@ -8,9 +8,10 @@ namespace tarn {
 
 struct VariableData;
 
+/// The settings of a Variable.
 struct VariableOptions {
   std::string name{};
-  bool trainable = true;
+  bool trainable = true;  ///< Whether tapes watch it by default. Only a float variable can be trainable.
   std::function<Tensor(const Tensor&)> constraint{};  ///< Optimizers apply it after each update.
 };
 
@@ -19,14 +20,19 @@ class Variable {
  public:
   /// No variable: it stands for an absent weight, and its value is no tensor.
   Variable() = default;
+  /// Takes its shape, type and device from `value`.
   explicit Variable(const Tensor& value, const VariableOptions& options = {});
   /// Calls `initialize` when the value is first needed, so a model can be described without allocating it.
   Variable(const TensorSpec& spec, std::function<Tensor()> initialize, const VariableOptions& options = {});
 
+  /// False for a default-constructed Variable.
   bool defined() const { return data_ != nullptr; }
   /// The current value, which later assignments leave as it is. A tape watches it if the variable is trainable.
   Tensor value() const;
   operator Tensor() const { return value(); }
+  /// A part of the current value.
+  const Tensor operator[](const TensorIndex& index) const { return value()[index]; }
+  const Tensor operator[](std::initializer_list<TensorIndex> indices) const { return value()[indices]; }
   /// The shape must stay the same. The value is converted to the variable's type and device.
   void assign(const Tensor& value) const;
 
@@ -45,6 +51,7 @@ class Variable {
   void to(Device device) const;
   void to(DType dtype) const;
 
+  /// Whether two handles refer to the same slot. `ops::equal` compares their values.
   friend bool operator==(const Variable&, const Variable&) = default;
 
  private:

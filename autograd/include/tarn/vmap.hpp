@@ -10,6 +10,7 @@ namespace tarn {
 /// In `in_axes`, an argument that every slice sees whole. In `out_axes`, a result that is the same for every slice.
 inline constexpr int64_t unmapped = keep_size;
 
+/// Which axis holds the slices, in the arguments and in the results.
 struct VmapOptions {
   Sizes in_axes = 0;   ///< One axis for all arguments, or one for each.
   Sizes out_axes = 0;  ///< One axis for all resulting tensors, or one for each.
@@ -25,6 +26,8 @@ Tensors map_slices(const TensorFunction& function, const Tensors& leaves, const 
 
 /// A function that gives what `function` would give for each slice along an axis, stacked, in one pass over whole
 /// tensors. Arguments and results are Tensors, or vectors, pairs or tuples of them.
+///
+///     vmap(f)(x)[i] equals f(x[i])
 template <class Function>
 auto vmap(Function function, const VmapOptions& options = {}) {
   return [function, options](const auto&... arguments) {

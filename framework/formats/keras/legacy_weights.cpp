@@ -72,10 +72,10 @@ ListedWeights keras3_order(const Layer& layer) {
 /// The weights in the order of `names`, if each has exactly one of them. This order is surer than the one that follows
 /// from the `trainable` flags, since Keras 2 does not save the flag of every model.
 std::optional<Variables> in_order_of_names(const Layer& layer, const Names& names) {
-  const std::vector<NamedWeight> pairs = pair_by_name(layer, names);
+  const std::vector<PairedWeight> pairs = pair_by_name(layer, names);
   if (pairs.size() != names.size()) return std::nullopt;
   Variables weights(names.size());
-  for (const NamedWeight& pair : pairs) {
+  for (const PairedWeight& pair : pairs) {
     if (!pair.stored) return std::nullopt;
     weights[*pair.stored] = pair.variable;
   }

@@ -83,7 +83,7 @@ bool read_tfjs_weights(const Model& model, const Config& manifest, const std::st
   }
   known_inputs(model);
   std::vector<bool> is_used(stored.size());
-  for (const NamedWeight& weight : pair_by_name(model, names)) {
+  for (const PairedWeight& weight : pair_by_name(model, names)) {
     if (!weight.stored) {
       fail("{}: the manifest has no weight '{}', or none that can be told from another layer's", place_of(weight.owner),
            weight.variable.name());

@@ -55,7 +55,7 @@ class NamePairing {
     for (const std::string& name : stored_names) stored_.push_back(parts_of_name(name));
   }
 
-  std::vector<NamedWeight> paired() {
+  std::vector<PairedWeight> paired() {
     for (const bool allows_numbers : {false, true}) {
       const Endings endings = stored_endings(allows_numbers);
       for (size_t models = deepest_ + 1; models-- > 0;) {
@@ -121,7 +121,7 @@ class NamePairing {
     return has_paired;
   }
 
-  std::vector<NamedWeight> weights_;
+  std::vector<PairedWeight> weights_;
   /// For each weight: the names of its enclosing models, outermost first, and then its own.
   std::vector<NameParts> paths_;
   size_t deepest_ = 0;
@@ -132,7 +132,7 @@ class NamePairing {
 
 }  // namespace
 
-std::vector<NamedWeight> pair_by_name(const Layer& root, const std::vector<std::string>& stored_names) {
+std::vector<PairedWeight> pair_by_name(const Layer& root, const std::vector<std::string>& stored_names) {
   return NamePairing(root, stored_names).paired();
 }
 

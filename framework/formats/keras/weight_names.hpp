@@ -4,7 +4,7 @@
 
 namespace tarn {
 
-struct NamedWeight {
+struct PairedWeight {
   Layer owner;
   Variable variable;
   /// Which of the stored names is this weight's. Nothing if none fits, or if several fit equally well.
@@ -12,6 +12,6 @@ struct NamedWeight {
 };
 
 /// Pairs each weight within `root` with a stored name such as "tower/dense/kernel:0". No name is used twice.
-std::vector<NamedWeight> pair_by_name(const Layer& root, const std::vector<std::string>& stored_names);
+std::vector<PairedWeight> pair_by_name(const Layer& root, const std::vector<std::string>& stored_names);
 
 }  // namespace tarn

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything but <tarn/xtensor.hpp>.
+// Everything but <tarn/xtensor.hpp> and <tarn/symbol_ops.hpp>.
 
 #include <tarn/callbacks.hpp>
 #include <tarn/capture.hpp>

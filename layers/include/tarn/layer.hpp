@@ -24,11 +24,19 @@ struct CallOptions {
   BatchShard shard{};
 };
 
+/// A weight, and where it lies within a layer or a model.
+struct NamedWeight {
+  std::string path;
+  Variable variable;
+};
+
 /// A handle to a layer. Copies refer to the same layer and weights. Weights are made at the first call or `build`.
 class Layer {
  public:
+  /// Wraps a layer of your own; see LayerImpl.
   explicit Layer(std::shared_ptr<LayerImpl> impl);
 
+  /// Runs a layer with one input and one output. The first axis is the batch.
   Tensor operator()(const Tensor& input, const CallOptions& options = {}) const;
   /// For any number of inputs and outputs.
   Tensors call(const Tensors& inputs, const CallOptions& options = {}) const;
@@ -47,8 +55,10 @@ class Layer {
   Shape compute_output_shape(const Shape& input_shape) const;
   std::vector<TensorSpec> compute_output_specs(const std::vector<TensorSpec>& inputs,
                                                const Config& arguments = {}) const;
+  /// Whether its weights have been made.
   bool built() const;
 
+  /// As given, or made from the class name as in Keras: dense, dense_1, ...
   const std::string& name() const;
   std::string class_name() const;
   /// The constructor's options, with `name`, `trainable` and `dtype`.
@@ -61,6 +71,13 @@ class Layer {
   Variables weights() const;
   Variables trainable_weights() const;
   Variables non_trainable_weights() const;
+  /// `weights()`, each with a path that is unique, and the same after saving and loading: "kernel" for this layer's
+  /// own, and "encoder/attention/query_dense/kernel" further in. A model's layers go by their names, and the parts of a
+  /// composite layer by their keys. A shared layer appears under its first path.
+  std::vector<NamedWeight> named_weights() const;
+  /// The weight with that path. A miss is an error that suggests the nearest one.
+  Variable weight(std::string_view path) const;
+  /// The number of elements in `weights()`.
   int64_t count_params() const;
   /// The values of `weights()` now, which later training leaves as they are.
   Tensors get_weights() const;
@@ -69,17 +86,21 @@ class Layer {
   /// The penalties of the weight regularizers, for a hand-written loop to add to its loss.
   Tensors regularization_losses() const;
 
+  /// False if the layer is frozen.
   bool trainable() const;
   /// Also for inner layers. A frozen BatchNormalization uses its moving statistics even in training.
   void set_trainable(bool trainable) const;
 
+  /// The float type in which it computes.
   DType dtype() const;
   Device device() const;
   /// These move the layer itself, for all its handles. Float inputs are converted to the layer's type.
   void to(Device device) const;
   void to(DType dtype) const;
 
+  /// The object behind the handle.
   LayerImpl& impl() const { return *impl_; }
+  /// Whether two handles refer to the same layer.
   friend bool operator==(const Layer&, const Layer&) = default;
 
  private:

@@ -10,6 +10,7 @@ namespace tarn {
 
 struct LayerState;
 
+/// What `LayerImpl::add_weight` makes. `name` ends the weight's path in `named_weights`.
 struct WeightOptions {
   std::string name{};
   Shape shape{};
@@ -38,11 +39,13 @@ class LayerImpl {
   LayerImpl& operator=(const LayerImpl&) = delete;
   virtual ~LayerImpl();
 
+  /// The name under which configs and `register_layer` know the class.
   virtual std::string class_name() const = 0;
   /// Makes the weights. It is called once, before the first `call`.
   virtual void build(const Specs& /*inputs*/) {}
   /// The same, for a layer whose weights also depend on the call's keywords.
   virtual void build_call(const Specs& inputs, const Config& /*arguments*/) { build(inputs); }
+  /// The outputs. Float inputs already have the type `dtype()`.
   virtual Tensors call(const Tensors& inputs, const CallOptions& options) const = 0;
   /// What its registered function needs to make it again, without `name`, `trainable` and `dtype`.
   virtual Config get_config() const { return Config::object(); }
@@ -54,17 +57,22 @@ class LayerImpl {
   };
   virtual Origin origin() const { return {"", class_name()}; }
 
+  /// Matters only for a layer that Keras is to load.
   virtual CallStyle call_style() const { return CallStyle::plain; }
 
   /// For tarn's own code.
   LayerState& state() const { return *state_; }
 
  protected:
+  /// Makes a weight of this layer, usually in `build`. It is allocated and initialized at its first use.
   Variable add_weight(const WeightOptions& options);
   /// Makes an inner layer's weights part of this one's. Saved files keep them under `key`.
   Layer add_layer(const std::string& key, const Layer& layer);
+  /// A random stream that moves with the layer between devices, and that checkpoints keep.
   random::SeedGenerator add_seed_generator(std::optional<int64_t> seed);
+  /// False while the layer is frozen.
   bool trainable() const;
+  /// The float type of the call under way.
   DType dtype() const;
 
  private:

@@ -121,6 +121,17 @@ void add_movement(Cases& cases) {
   cases.insert(cases.end(), more.begin(), more.end());
 }
 
+void add_composites(Cases& cases) {
+  cases.push_back({"index", {{3, 4, 5}}, [](Args x) { return x[0][{-1, new_axis, ellipsis, Slice{.step = -2}}]; }});
+  cases.push_back({"split", {{3, 6}}, [](Args x) { return split(x[0], 3, 1)[1] * split(x[0], {1, -3}, 1)[1]; }});
+  cases.push_back({"repeat", {{3, 4}}, [](Args x) { return repeat(repeat(x[0], 2, 1), {2, 0, 3}, 0); }});
+  cases.push_back({"tile", {{3, 4}}, [](Args x) { return tile(x[0], {2, 1, 3}); }});
+  cases.push_back({"cumsum", {{3, 37, 2}}, [](Args x) { return cumsum(x[0], 1); }});
+  cases.push_back({"einsum", {{2, 3, 3}, {2, 3, 4}, {5, 4}}, [](Args x) { return einsum("bii,bij,kj->kb", x); }});
+  cases.push_back({"einsum broadcast", {{2, 1, 5, 3}, {4, 5, 2}}, [](Args x) { return einsum("...ji,...jk", x); }});
+  cases.push_back({"resize", {{2, 7, 4, 3}}, [](Args x) { return resize(x[0], {3, 6}, {"bicubic", true}); }});
+}
+
 void add_reductions(Cases& cases) {
   using Reducer = Tensor (*)(const Tensor&, const Axes&, bool);
   for (const auto& [name, op] : std::initializer_list<std::pair<const char*, Reducer>>{
@@ -315,7 +326,8 @@ void add_pooling(Cases& cases) {
 const std::vector<OpCase>& op_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add : {add_elementwise, add_movement, add_reductions, add_products, add_attention, add_pooling})
+    for (const auto add :
+         {add_elementwise, add_movement, add_composites, add_reductions, add_products, add_attention, add_pooling})
       add(cases);
     return cases;
   }();

@@ -8,6 +8,7 @@
 
 namespace tarn::ops {
 
+/// A size is one number, or one for each spatial axis. With `groups`, each run of filters sees its own run of channels.
 struct ConvolutionOptions {
   Sizes strides = 1;
   Padding padding{};
@@ -16,6 +17,7 @@ struct ConvolutionOptions {
   int64_t groups = 1;
 };
 
+/// y[n, p, f] = sum over taps t and channels c of x[n, p * stride + t * dilation - padding, c] * kernel[t, c, f].
 Tensor conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& options = {});
 /// The gradients of sum(conv(x, kernel) * upstream), given the shape of the operand they belong to.
 Tensor conv_input_gradient(const Tensor& upstream, const Tensor& kernel, const Shape& input_shape,

@@ -6,6 +6,7 @@
 
 namespace tarn::ops {
 
+/// The options of `batch_norm` and `batch_norm_training`.
 struct BatchNormOptions {
   int64_t axis = -1;  ///< The channel axis. Statistics, gamma and beta have one entry per channel.
   double epsilon = 1e-3;
@@ -15,18 +16,20 @@ struct BatchNormOptions {
   std::optional<BatchShard> shard{};
 };
 
+/// Statistics of shape (channels).
 struct Moments {
   Tensor mean;
   Tensor variance;  ///< Biased.
 };
 
-/// Over all axes but `axis`.
+/// The mean and variance over all axes but `axis`.
 Moments channel_moments(const Tensor& x, int64_t axis = -1);
 
 /// (x - mean) / sqrt(variance + epsilon) * gamma + beta. An absent gamma is 1 and an absent beta 0.
 Tensor batch_norm(const Tensor& x, const Moments& moments, const Tensor& gamma, const Tensor& beta,
                   const BatchNormOptions& options = {});
 
+/// The normalized tensor, and the moments that were used, from which a layer updates its moving averages.
 struct BatchNormResult {
   Tensor output;
   Moments moments;

@@ -7,6 +7,7 @@
 
 namespace tarn {
 
+/// The windows of `reduce_window`, which are max pooling's.
 struct ReduceWindowOptions {
   Sizes pool_size = 2;
   Sizes strides{};  ///< Defaults to `pool_size`.
@@ -18,6 +19,7 @@ struct ReduceWindowOptions {
   std::string name{};
 };
 
+/// The windows of `unfold`, under the names of Keras and PyTorch.
 struct UnfoldOptions {
   Sizes kernel_size{};
   Sizes dilation = 1;
@@ -28,6 +30,7 @@ struct UnfoldOptions {
   std::string name{};
 };
 
+/// The same windows, and the spatial `output_size` of the image that they came from.
 struct FoldOptions {
   Sizes output_size{};
   Sizes kernel_size{};
@@ -41,7 +44,7 @@ struct FoldOptions {
 
 namespace ops {
 
-/// Starts each window at `initial`, and takes in its cells in row-major order with total = combine(total, cell).
+/// Starts each window at `initial`, and takes in its elements in row-major order: total = combine(total, element).
 /// Padding is skipped. `combine` works on whole tensors, one element per window.
 Tensor reduce_window(const Tensor& x, const Operand& initial,
                      const std::function<Tensor(const Tensor&, const Tensor&)>& combine,
@@ -50,7 +53,7 @@ Tensor reduce_window(const Tensor& x, const Operand& initial,
 /// Every window as a column: (N, C, spatial...) to (N, C * taps, windows), padded with zeros.
 /// With "channels_last", (N, spatial..., C) to (N, windows, taps * C).
 Tensor unfold(const Tensor& x, const UnfoldOptions& options);
-/// The transpose of `unfold`: cells that several windows share add up.
+/// The transpose of `unfold`: elements that several windows share add up.
 Tensor fold(const Tensor& columns, const FoldOptions& options);
 
 }  // namespace ops

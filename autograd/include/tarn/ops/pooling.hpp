@@ -13,6 +13,7 @@
 
 namespace tarn {
 
+/// For max and min pooling. With `ceil_mode`, a last window may overhang the end, if it starts within the input.
 struct MaxPoolOptions {
   Sizes pool_size = 2;
   Sizes strides{};  ///< Defaults to `pool_size`.
@@ -25,6 +26,7 @@ struct MaxPoolOptions {
   std::string name{};
 };
 
+/// The divisor is the number of input elements in the window, or with `count_include_pad` also of declared padding.
 struct AveragePoolOptions {
   Sizes pool_size = 2;
   Sizes strides{};
@@ -37,6 +39,7 @@ struct AveragePoolOptions {
   std::string name{};
 };
 
+/// `norm_type` is the p of the norm. Infinity gives the largest magnitude.
 struct LPPoolOptions {
   double norm_type = 2;
   Sizes pool_size = 2;
@@ -48,6 +51,7 @@ struct LPPoolOptions {
   std::string name{};
 };
 
+/// Window i of m over n inputs runs from floor(i * n / m) up to ceil((i + 1) * n / m).
 struct AdaptivePoolOptions {
   Sizes output_size{};  ///< `keep_size` leaves an axis as it is.
   DataFormat data_format{};
@@ -56,6 +60,7 @@ struct AdaptivePoolOptions {
   std::string name{};
 };
 
+/// With `keepdims`, the spatial axes stay with size 1.
 struct GlobalPoolOptions {
   DataFormat data_format{};
   bool keepdims = false;
@@ -63,6 +68,7 @@ struct GlobalPoolOptions {
   std::string name{};
 };
 
+/// Windows of `pool_size` at uneven steps, placed as in PyTorch.
 struct FractionalPoolOptions {
   Sizes pool_size = 2;
   Sizes output_size{};
@@ -74,6 +80,7 @@ struct FractionalPoolOptions {
   std::string name{};
 };
 
+/// Level n pools adaptively to size n along each spatial axis.
 struct PyramidPoolOptions {
   std::vector<int64_t> levels{1, 2, 4};
   std::string mode = "max";  ///< Or "average".
@@ -82,6 +89,7 @@ struct PyramidPoolOptions {
   std::string name{};
 };
 
+/// The windows of the max pooling that is being undone.
 struct UnpoolOptions {
   Sizes pool_size = 2;
   Sizes strides{};
@@ -100,18 +108,22 @@ struct Pooled {
 
 namespace ops {
 
+/// Each window's extreme. NaN propagates, padding is never picked, and the first of equal extremes gets the gradient.
 Tensor max_pool(const Tensor& x, const MaxPoolOptions& options = {});
 Pooled max_pool_with_indices(const Tensor& x, const MaxPoolOptions& options = {});
 Tensor min_pool(const Tensor& x, const MaxPoolOptions& options = {});
 Pooled min_pool_with_indices(const Tensor& x, const MaxPoolOptions& options = {});
+/// Each window's mean.
 Tensor average_pool(const Tensor& x, const AveragePoolOptions& options = {});
+/// (sum |x|^p)^(1/p) over each window.
 Tensor lp_pool(const Tensor& x, const LPPoolOptions& options = {});
 
+/// Pooling to a given output size, whatever the size of the input.
 Tensor adaptive_max_pool(const Tensor& x, const AdaptivePoolOptions& options);
 Pooled adaptive_max_pool_with_indices(const Tensor& x, const AdaptivePoolOptions& options);
 Tensor adaptive_average_pool(const Tensor& x, const AdaptivePoolOptions& options);
 
-/// Ties share the gradient evenly.
+/// Over all spatial axes. Ties for the maximum share the gradient evenly.
 Tensor global_max_pool(const Tensor& x, const GlobalPoolOptions& options = {});
 Tensor global_average_pool(const Tensor& x, const GlobalPoolOptions& options = {});
 

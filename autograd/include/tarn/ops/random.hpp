@@ -19,6 +19,7 @@ int64_t next_seed();
 /// A stream that gives new numbers at each draw.
 class SeedGenerator {
  public:
+  /// Without a seed, it takes `next_seed()`.
   explicit SeedGenerator(std::optional<int64_t> seed = {});
 
   /// The key for one draw. With `first_sample`, a share of a batch gets the numbers it has in the whole batch.
@@ -62,7 +63,9 @@ struct NormalOptions {
   Device device{};
 };
 
+/// Uniform in [minval, maxval).
 Tensor uniform(const Shape& shape, const UniformOptions& options = {});
+/// Gaussian, with the given mean and standard deviation.
 Tensor normal(const Shape& shape, const NormalOptions& options = {});
 /// The int64 numbers from 0 to count - 1 in random order.
 Tensor permutation(int64_t count, const Seed& seed = {}, Device device = {});
