@@ -33,6 +33,7 @@ Device common_device(const Tensors& inputs) {
   return device;
 }
 
+/// Runs the op's kernel, or for empty tensors does what `Op::run` promises in its place.
 void run_into(const OpPtr& op, const Tensors& inputs, const Tensors& outputs) {
   Backend& backend = common_device(inputs).backend();
   const auto is_empty = [](const Tensor& tensor) { return TensorData::of(tensor).values().bytes() == 0; };
@@ -47,11 +48,12 @@ void run_into(const OpPtr& op, const Tensors& inputs, const Tensors& outputs) {
   }
 }
 
+/// The bottom of the stack: checks the inputs, allocates the outputs and runs the op.
 Tensors execute(const OpPtr& op, const Tensors& inputs) {
   const Specs specs = infer_outputs(*op, inputs);
   return at_place(op->name(), [&] {
     const TensorData& first = TensorData::of(inputs.front());
-    first.values();
+    first.values();  // Refuses a placeholder.
     if (op->is_view()) return Tensors{TensorData::make({specs.front(), first.device, first.buffer})};
     Tensors outputs;
     outputs.reserve(specs.size());
@@ -113,20 +115,21 @@ Specs infer_outputs(const Op& op, const Tensors& inputs) {
 
 Tensors apply(const OpPtr& op, const Tensors& inputs) {
   if (!op) fail("apply: the op is null");
-  return top_of_stack == nullptr ? execute(op, inputs) : Interpreter::Lowered()->handle(op, inputs);
+  if (top_of_stack == nullptr) return execute(op, inputs);
+  return Interpreter::Lowered()->handle(op, inputs);
 }
 
 void apply_in_place(const OpPtr& op, const Variables& variables, const Tensors& others) {
   Tensors current;
-  bool is_private = top_of_stack == nullptr;
+  bool is_unshared = top_of_stack == nullptr;
   for (const Variable& variable : variables) {
     variable.value();  // Initialises it.
-    is_private = is_private && TensorData::is_unshared(VariableData::of(variable).value);
+    is_unshared = is_unshared && TensorData::is_unshared(VariableData::of(variable).value);
     current.push_back(variable.value());
   }
   Tensors inputs = current;
   inputs.insert(inputs.end(), others.begin(), others.end());
-  if (is_private) {
+  if (is_unshared) {
     infer_outputs(*op, inputs);
     at_place(op->name(), [&] { run_into(op, inputs, current); });
     for (const Variable& variable : variables) ++VariableData::of(variable).version;

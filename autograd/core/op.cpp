@@ -28,11 +28,12 @@ Tensors Batch::aligned() const {
   return result;
 }
 
-Tensors Op::vjp(const Pullback& /*call*/) const { fail("it has no gradient rule"); }
+Tensors Op::vjp(const Pullback& /*call*/) const { fail("the op has no gradient rule"); }
 
 Tensors Op::batch(const Batch& call) const {
   Tensors results;
   Tensors slices = call.inputs;
+  // With no slice to run, only shape inference can tell the outputs.
   if (call.size == 0) {
     for (size_t i = 0; i < slices.size(); ++i) {
       if (call.mapped[i]) slices[i] = TensorData::placeholder({slices[i].shape().from(1), slices[i].dtype()});

@@ -12,6 +12,7 @@
 namespace tarn {
 namespace {
 
+/// Prints the block of the axes from `axis` on, whose first element is values[start].
 void print_block(std::ostream& stream, const std::vector<double>& values, const Shape& shape, int axis, int64_t start) {
   if (axis == shape.rank()) {
     stream << values[start];
@@ -88,7 +89,11 @@ void Tensor::read(DType dtype, void* destination) const {
   const Buffer& buffer = TensorData::of(*this).values();
   if (buffer.bytes() == 0) return;
   Backend& backend = buffer.device().backend();
-  if (dtype == this->dtype()) return backend.download(buffer.data(), destination, buffer.bytes());
+  if (dtype == this->dtype()) {
+    backend.download(buffer.data(), destination, buffer.bytes());
+    return;
+  }
+  // The host converts, so values on another device are staged there first.
   std::vector<char> staged(backend.uses_host_memory() ? 0 : buffer.bytes());
   if (!staged.empty()) backend.download(buffer.data(), staged.data(), buffer.bytes());
   const void* source = staged.empty() ? buffer.data() : staged.data();

@@ -17,7 +17,7 @@ Tensor stored_form(const VariableData& variable, const Tensor& value) {
     fail("variable '{}' has shape {}, but was given a value of shape {}", variable.options.name, variable.spec.shape,
          value.shape());
   }
-  data.values();
+  data.values();  // Refuses a placeholder.
   if (data.spec == variable.spec && data.device == variable.device) {
     return TensorData::make({data.spec, data.device, data.buffer});
   }
@@ -95,13 +95,15 @@ void Variable::set_trainable(bool trainable) const {
 }
 
 void Variable::to(Device device) const {
-  if (std::exchange(VariableData::of(*this).device, device) == device) return;
+  if (this->device() == device) return;
+  data_->device = device;
   data_->placement.advance();
   if (data_->value.defined()) data_->store(data_->value);
 }
 
 void Variable::to(DType dtype) const {
-  if (std::exchange(VariableData::of(*this).spec.dtype, dtype) == dtype) return;
+  if (this->dtype() == dtype) return;
+  data_->spec.dtype = dtype;
   data_->placement.advance();
   if (data_->value.defined()) data_->store(data_->value);
   set_trainable(trainable());

@@ -28,14 +28,16 @@ void check_arguments(const Shape& query, const Shape& key, const Shape& value, c
   if (query[2] < 1 || key[2] < 1 || query[2] % key[2] != 0) {
     fail("{} query heads do not divide among {} key heads; make the first a multiple of the second", query[2], key[2]);
   }
-  if (!(options.logits_soft_cap.value_or(1) > 0))
+  if (!(options.logits_soft_cap.value_or(1) > 0)) {
     fail("logits_soft_cap must be above 0, got {}", *options.logits_soft_cap);
+  }
   const Shape logits{query[0], query[2], query[1], key[1]};
   for (const auto& [name, tensor] : {std::pair("bias", options.bias), {"mask", options.mask}}) {
     if (!tensor.defined()) continue;
     bool fits = tensor.rank() >= 2 && tensor.rank() <= 4;
-    for (int axis = -tensor.rank(); fits && axis < 0; ++axis)
+    for (int axis = -tensor.rank(); fits && axis < 0; ++axis) {
       fits = tensor.shape()[axis] == 1 || sizes_agree(tensor.shape()[axis], logits[axis]);
+    }
     if (!fits) fail("the {} has shape {}; expected 2 to 4 axes that broadcast to {}", name, tensor.shape(), logits);
   }
 }

@@ -50,6 +50,7 @@ class AllReduce final : public Collective {
         values.insert(values.end(), own.get(), own.get() + part.size());
       });
     }
+    // Means and variances travel as weighted first and second moments, which add up across ranks.
     const size_t half = share_ ? values.size() / 2 : 0;
     for (size_t i = 0; i < half; ++i) {
       values[half + i] = *share_ * (values[half + i] + values[i] * values[i]);
@@ -61,7 +62,8 @@ class AllReduce final : public Collective {
     for (const Out& part : out) {
       with_element_type(part.dtype, [&]<class T>(T) {
         const auto own = std::make_unique<T[]>(part.size());
-        for (int64_t i = 0; i < part.size(); ++i) own[i] = static_cast<T>(*next++);
+        for (int64_t i = 0; i < part.size(); ++i) own[i] = static_cast<T>(next[i]);
+        next += part.size();
         backend.upload(own.get(), part.data, part.size() * size_of(part.dtype));
       });
     }
@@ -160,6 +162,7 @@ ops::Moments pool_moments(const ops::Moments& own, const BatchShard& shard) {
 
 Tensors all_reduce_in_buckets(const Tensors& parts, const BatchShard& shard) {
   if (!shard.is_distributed()) return parts;
+  // A larger bucket saves messages, and a smaller one starts sooner, while the backward pass still runs.
   constexpr int64_t bucket_bytes = 256 << 10;
   const NoGradient no_gradient;
   std::vector<Bucket> buckets;

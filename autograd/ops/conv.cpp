@@ -12,7 +12,10 @@ namespace {
 
 /// Whether the mapped axis can join the batch, with one kernel for all slices.
 bool shares_kernel(const ConvSpec& spec, const Batch& call) {
-  return !call.mapped[1] && !(call.inputs.size() > 2 && call.mapped[2]) && call.inputs[1].rank() == spec.rank() + 2;
+  using enum ir::Conv::Operand;
+  const bool maps_bias = call.inputs.size() > bias && call.mapped[bias];
+  const bool is_one_kernel = call.inputs[kernel].rank() == spec.rank() + 2;
+  return !call.mapped[kernel] && !maps_bias && is_one_kernel;
 }
 
 Tensor gradient_of_input(const ConvSpec& spec, const Tensor& upstream, const Tensor& kernel, const Shape& input_shape);
@@ -41,16 +44,17 @@ class ConvForward final : public BuiltinOp {
                  optional_operand(in, ir::Conv::bias), out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
+    using enum ir::Conv::Operand;
     const Tensors& in = call.inputs;
     const Tensor g = relu_ ? keep_where_positive(call.upstream[0], call.outputs[0]) : call.upstream[0];
     Tensors gradients(in.size());
-    if (in.size() > 2 && call.wanted[2]) {
-      const Shape sets = spec_.sets(in[1].shape());
+    if (in.size() > bias && call.wanted[bias]) {
+      const Shape sets = spec_.sets(in[kernel].shape());
       const Shape rows{g.shape().slice(sets.rank(), g.rank() - 1).size(), g.shape()[-1]};
-      gradients[2] = ops::sum(view_as(g, join(sets, rows)), -2);
+      gradients[bias] = ops::sum(view_as(g, join(sets, rows)), -2);
     }
-    if (call.wanted[1]) gradients[1] = gradient_of_filter(spec_, in[0], g, in[1].shape());
-    if (call.wanted[0]) gradients[0] = gradient_of_input(spec_, g, in[1], in[0].shape());
+    if (call.wanted[kernel]) gradients[kernel] = gradient_of_filter(spec_, in[x], g, in[kernel].shape());
+    if (call.wanted[x]) gradients[x] = gradient_of_input(spec_, g, in[kernel], in[x].shape());
     return gradients;
   }
   Tensors batch(const Batch& call) const override {
@@ -142,8 +146,9 @@ class ConvArguments {
  public:
   ConvArguments(const Shape& input, const Shape& kernel, const ops::ConvolutionOptions& options) {
     const int rank = kernel.rank() - 2;
-    if (rank < 1 || rank > 3)
+    if (rank < 1 || rank > 3) {
       fail("conv: the kernel has shape {}; expected 1 to 3 tap axes, channels and filters", kernel);
+    }
     if (input.rank() <= rank) fail("conv: the input has shape {}; expected {} spatial axes and channels", input, rank);
     spec = at_place("conv", [&] {
       return ConvSpec{
@@ -154,9 +159,9 @@ class ConvArguments {
     channel_axis_ = options.data_format.channels_first() ? -rank - 1 : -1;
   }
 
-  Tensor inward(const Tensor& x) const { return ops::move_axis(x, channel_axis_, -1); }
-  Tensor outward(const Tensor& y) const { return ops::move_axis(y, -1, channel_axis_); }
-  Shape inward(const Shape& shape) const {
+  Tensor to_channels_last(const Tensor& x) const { return ops::move_axis(x, channel_axis_, -1); }
+  Tensor to_users_format(const Tensor& y) const { return ops::move_axis(y, -1, channel_axis_); }
+  Shape to_channels_last(const Shape& shape) const {
     const int axis = shape.resolve_axis(channel_axis_);
     return join(join(shape.slice(0, axis), shape.from(axis + 1)), {shape[axis]});
   }
@@ -174,9 +179,9 @@ OpPtr make_op(const ir::Conv& conv) { return std::make_shared<ConvForward>(conv.
 Tensor conv_with_bias(const Tensor& x, const Tensor& kernel, const Tensor& bias, bool relu,
                       const ops::ConvolutionOptions& options) {
   const ConvArguments call(x.shape(), kernel.shape(), options);
-  Tensors inputs = Operand::unify(call.inward(x), kernel, DType::float32);
+  Tensors inputs = Operand::unify(call.to_channels_last(x), kernel, DType::float32);
   if (bias.defined()) inputs.push_back(bias.to(inputs[0].dtype()));
-  return call.outward(apply_op<ConvForward>(inputs, call.spec, relu));
+  return call.to_users_format(apply_op<ConvForward>(inputs, call.spec, relu));
 }
 
 namespace ops {
@@ -188,13 +193,14 @@ Tensor conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& opt
 Tensor conv_input_gradient(const Tensor& upstream, const Tensor& kernel, const Shape& input_shape,
                            const ConvolutionOptions& options) {
   const ConvArguments call(input_shape, kernel.shape(), options);
-  return call.outward(gradient_of_input(call.spec, call.inward(upstream), kernel, call.inward(input_shape)));
+  return call.to_users_format(
+      gradient_of_input(call.spec, call.to_channels_last(upstream), kernel, call.to_channels_last(input_shape)));
 }
 
 Tensor conv_filter_gradient(const Tensor& x, const Tensor& upstream, const Shape& kernel_shape,
                             const ConvolutionOptions& options) {
   const ConvArguments call(x.shape(), kernel_shape, options);
-  return gradient_of_filter(call.spec, call.inward(x), call.inward(upstream), kernel_shape);
+  return gradient_of_filter(call.spec, call.to_channels_last(x), call.to_channels_last(upstream), kernel_shape);
 }
 
 }  // namespace ops

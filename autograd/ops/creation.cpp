@@ -16,8 +16,9 @@ Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.dtype(), x.device()
 
 Tensor arange(int64_t count, DType dtype, Device device) {
   // Shape inference allocates nothing, and it alone accepts an unknown count.
-  if (count == unknown || dynamic_cast<ShapeInference*>(Interpreter::top()) != nullptr)
+  if (count == unknown || dynamic_cast<ShapeInference*>(Interpreter::top()) != nullptr) {
     return zeros({count}, dtype, device);
+  }
   const auto fill = [count](void* data) {
     std::iota(static_cast<int64_t*>(data), static_cast<int64_t*>(data) + count, int64_t{0});
   };

@@ -10,23 +10,25 @@ Tensor pool_globally(std::string_view name, Tensor (*reduce)(const Tensor&, cons
                      const GlobalPoolOptions& options) {
   return pooling_call(name, options, [&] {
     const SpatialAxes axes = SpatialAxes::of(x.shape(), options.data_format, options.spatial_rank, {});
-    if (axes.spatial_sizes(x.shape()).size() == 0)
+    if (axes.spatial_sizes(x.shape()).size() == 0) {
       fail("the input of shape {} has a spatial axis of size 0", x.shape());
+    }
     const Tensor pooled = reduce(flatten_spatial(as_float(x), axes), axes.flat_axis(), false);
     return options.keepdims ? view_as(pooled, axes.with_spatial(x.shape(), std::vector<int64_t>(axes.rank, 1)))
                             : pooled;
   });
 }
 
-/// The smallest input that pools to `pooled` cells.
+/// The smallest input that pools to `pooled` elements.
 int64_t unpooled_size(const WindowAxis& window_axis, int64_t pooled) {
   if (window_axis.mode == Padding::Mode::same) return multiply_sizes(pooled, window_axis.stride);
   if (pooled == unknown) return unknown;
   const int64_t size = checked_add(checked_multiply(pooled - 1, window_axis.stride), window_axis.extent()) -
                        checked_add(window_axis.listed.before, window_axis.listed.after);
-  if (size < 1)
+  if (size < 1) {
     fail("padding [{}, {}] leaves no output from {} windows", window_axis.listed.before, window_axis.listed.after,
          pooled);
+  }
   return size;
 }
 

@@ -51,8 +51,9 @@ Labels merged(Labels a, const Labels& b) {
 Factor take_diagonal(const Factor& factor, int first, int second) {
   const Shape& shape = factor.values.shape();
   const Label label = factor.labels[first];
-  if (!sizes_agree(shape[first], shape[second]))
+  if (!sizes_agree(shape[first], shape[second])) {
     fail("{} is on axes of unequal size in shape {}", describe(label), shape);
+  }
   const int64_t size = std::max(shape[first], shape[second]);
 
   const Tensor moved = ops::move_axis(ops::move_axis(factor.values, second, -1), first, -1);

@@ -74,8 +74,9 @@ Equation parse(std::string_view text, const Tensors& operands) {
   std::erase(compact, ' ');
   const size_t arrow_at = compact.find(arrow);
   const std::vector<Term> terms = input_terms(compact.substr(0, arrow_at));
-  if (terms.size() != operands.size())
+  if (terms.size() != operands.size()) {
     fail("the subscripts are for {} operands, got {}", terms.size(), operands.size());
+  }
 
   Equation equation;
   std::map<Label, int> occurrences;

@@ -31,7 +31,7 @@ class BinaryOp final : public BroadcastingOp {
   }
 
  private:
-  /// In the output's shape.
+  /// The gradient of one operand of y = f(a, b) for the upstream g, still in the output's shape.
   Tensor partial(const Pullback& call, bool is_left) const {
     const Tensor& a = call.inputs[0];
     const Tensor& b = call.inputs[1];
@@ -43,6 +43,7 @@ class BinaryOp final : public BroadcastingOp {
       case Binary::multiply: return g * (is_left ? b : a);
       case Binary::divide: return is_left ? g / b : -(g * y / b);
       case Binary::mod: return is_left ? g : -(g * ops::floor_divide(a, b));
+      // The two `where`s keep 0^0 from giving NaN.
       case Binary::power:
         return is_left ? g * b * ops::power(a, ops::where(ops::equal(b, 0), 1, b - 1))
                        : g * y * ops::log(ops::where(ops::equal(a, 0), 1, a));
@@ -109,6 +110,7 @@ const Variable& operator/=(const Variable& variable, const Operand& y) { return 
 Operand::Operand(Tensor tensor) : tensor_(std::move(tensor)) { tensor_.spec(); }
 
 Tensors Operand::unify(const Operand& a, const Operand& b, DType least, Device device) {
+  // The tensors settle the type. A number widens it only if an integer type cannot hold it.
   DType dtype = least;
   for (const Operand* operand : {&a, &b}) {
     if (!operand->tensor_.defined()) continue;
@@ -117,7 +119,11 @@ Tensors Operand::unify(const Operand& a, const Operand& b, DType least, Device d
   }
   for (const Operand* operand : {&a, &b}) {
     if (operand->tensor_.defined() || is_floating(dtype)) continue;
-    dtype = !operand->is_integer_ ? DType::float32 : fits(operand->integer_, dtype) ? dtype : DType::int64;
+    if (!operand->is_integer_) {
+      dtype = DType::float32;
+    } else if (!fits(operand->integer_, dtype)) {
+      dtype = DType::int64;
+    }
   }
   const auto converted = [&](const Operand& operand) {
     if (operand.tensor_.defined()) return operand.tensor_.to(dtype);

@@ -39,11 +39,13 @@ PoolSpec fractional_spec(const Shape& x, const FractionalPoolOptions& o) {
   return spec;
 }
 
-/// Along one axis, the cells of each sample's windows, as (samples, windows * size), from u of shape (samples, 1).
+/// Along one axis, the indices of each sample's windows, as (samples, windows * size), from u of shape (samples, 1).
 /// With j = floor(u * room), floor((i + u) * room / gaps) is (i * room + j) / gaps in integers.
-Tensor window_cells(const WindowRule& rule, int64_t input_size, const Tensor& u) {
+/// For 3 windows of size 2 over 7 inputs and u = 1/2: room 5, gaps 2, j 2, and the starts are 0, 2 and 5.
+Tensor window_indices(const WindowRule& rule, int64_t input_size, const Tensor& u) {
   const int64_t room = input_size - rule.window_axis.size;
   const int64_t gaps = std::max<int64_t>(rule.outputs - 1, 1);
+  // A float32 in [0, 1) has 24 random bits.
   constexpr int64_t resolution = int64_t{1} << 24;
   const Tensor fraction = ops::clip((u * resolution).to(DType::int64), 0, resolution - 1);
   const Tensor j = ops::floor_divide(fraction * room, resolution);
@@ -65,22 +67,24 @@ Tensors pool_per_sample(const Tensor& x, const PoolSpec& spec, const Tensor& off
   const int64_t channels = x.shape()[axes.channel()];
   const Tensor u = view_as(as_float(offsets), {samples, axes.rank});
 
-  Tensor cells = ops::zeros({samples, 1}, DType::int64, x.device());
+  Tensor indices = ops::zeros({samples, 1}, DType::int64, x.device());
   Shape laid_out;
   std::vector<WindowAxis> window_axes;
   for (int axis = 0; axis < axes.rank; ++axis) {
-    const Tensor along = window_cells(spec.rules[axis], sizes[axis], ops::slice_axis(u, 1, {axis, axis + 1}));
+    const Tensor along = window_indices(spec.rules[axis], sizes[axis], ops::slice_axis(u, 1, {axis, axis + 1}));
     laid_out.push_back(along.shape()[1]);
-    cells = view_as(ops::expand_dims(cells * sizes[axis], 2) + ops::expand_dims(along, 1), {samples, laid_out.size()});
+    indices =
+        view_as(ops::expand_dims(indices * sizes[axis], 2) + ops::expand_dims(along, 1), {samples, laid_out.size()});
     window_axes.push_back({spec.rules[axis].window_axis.size, spec.rules[axis].window_axis.size});
   }
   const Tensor flat = view_as(ops::move_axis(x, axes.channel(), -1), {samples, sizes.size(), channels});
   const Tensor windows =
-      view_as(ops::take_along_axis(flat, ops::expand_dims(cells, 2), 1), join(join({samples}, laid_out), {channels}));
+      view_as(ops::take_along_axis(flat, ops::expand_dims(indices, 2), 1), join(join({samples}, laid_out), {channels}));
   const PoolSpec side_by_side = sliding_spec({axes.rank, false}, window_axes);
   Tensors results = with_indices ? pool_max(windows, side_by_side, true) : Tensors{pool_max(windows, side_by_side)};
-  if (with_indices)
-    results[1] = ops::take_along_axis(cells, view_as(results[1], {samples, results[1].shape().from(1).size()}), 1);
+  if (with_indices) {
+    results[1] = ops::take_along_axis(indices, view_as(results[1], {samples, results[1].shape().from(1).size()}), 1);
+  }
   for (Tensor& result : results) {
     result =
         ops::move_axis(view_as(result, join(join(batch, axes.spatial_sizes(output)), {channels})), -1, axes.channel());

@@ -17,8 +17,9 @@ int64_t count_entries(const std::vector<TensorIndex>& indices) {
 Slice only_position(int64_t position, const Shape& shape, int64_t axis) {
   const int64_t size = shape[axis];
   if (size == unknown) return {};
-  if (position < -size || position >= size)
+  if (position < -size || position >= size) {
     fail("index {} is out of range for axis {} of shape {}", position, axis, shape);
+  }
   const int64_t start = position < 0 ? position + size : position;
   return {start, start + 1};
 }

@@ -8,8 +8,9 @@ namespace tarn {
 Tensor ops::resize(const Tensor& images, const Sizes& size, const ResizeOptions& options) {
   if (images.rank() == 3) return squeeze(resize(expand_dims(images, 0), size, options), 0);
   return at_place("resize", [&] {
-    if (images.rank() != 4)
+    if (images.rank() != 4) {
       fail("the input has shape {}; expected an image of 3 axes, or a batch of them", images.shape());
+    }
     if (options.crop_to_aspect_ratio && options.pad_to_aspect_ratio) {
       fail("only one of crop_to_aspect_ratio and pad_to_aspect_ratio may be set");
     }

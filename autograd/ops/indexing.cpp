@@ -29,6 +29,7 @@ class Indexed final : public BuiltinOp {
     const std::optional<int64_t> size = scattered_size_ ? std::nullopt : std::optional(call.inputs[0].shape()[1]);
     return {apply_op<Indexed>({call.upstream[0], call.inputs[1]}, size)};
   }
+  /// The mapped axis joins `outer`.
   Tensors batch(const Batch& call) const override {
     const Shape slice = call.inputs[0].shape().from(call.mapped[0] ? 1 : 0);
     Tensor indices = call.inputs[1];
@@ -59,6 +60,7 @@ Tensor integer_indices(const Tensor& indices) {
 Tensor indices_along(const Tensor& indices, const Shape& shape, int axis) {
   const Shape& given = indices.shape();
   if (given.rank() != shape.rank()) fail("the indices have shape {}; expected the rank of {}", given, shape);
+  // The axes on each side of `axis` flatten to one, so they stay unbroadcast only if all of them have size 1.
   const auto side = [&](int first, int last) {
     return (given.slice(first, last).size() == 1 ? given : shape).slice(first, last);
   };

@@ -30,7 +30,8 @@ class Extremes final : public BuiltinOp {
 }  // namespace
 
 Tensor largest_magnitudes(const Tensors& tensors) {
-  const DType dtype = std::ranges::max(tensors, {}, &Tensor::dtype).dtype();
+  DType dtype = DType::boolean;
+  for (const Tensor& x : tensors) dtype = promote_types(dtype, x.dtype());
   Tensors inputs;
   for (const Tensor& x : tensors) inputs.push_back(x.size() > 0 ? x.to(dtype) : ops::zeros({}, dtype, x.device()));
   return ops::max(ops::abs(apply_op<Extremes>(inputs)), 1);

@@ -32,11 +32,14 @@ class Matmul final : public BuiltinOp {
     const Tensor& a = call.inputs[0];
     const Tensor& b = call.inputs[1];
     const Tensor& g = call.upstream[0];
+    // For y = a b, the gradients are g b^T and a^T g. That of a transposed operand is transposed too.
     Tensors gradients(2);
-    if (call.wanted[0])
+    if (call.wanted[0]) {
       gradients[0] = transpose_a_ ? ops::matmul(b, g, {transpose_b_, true}) : ops::matmul(g, b, {false, !transpose_b_});
-    if (call.wanted[1])
+    }
+    if (call.wanted[1]) {
       gradients[1] = transpose_b_ ? ops::matmul(g, a, {true, transpose_a_}) : ops::matmul(a, g, {!transpose_a_, false});
+    }
     return gradients;
   }
   Tensors batch(const Batch& call) const override {
@@ -63,10 +66,12 @@ class Matmul final : public BuiltinOp {
 }  // namespace
 
 Tensor ops::matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
-  if (a.rank() == 0 || b.rank() == 0)
+  if (a.rank() == 0 || b.rank() == 0) {
     fail("matmul: shapes {} and {} need at least one axis each", a.shape(), b.shape());
-  if (a.rank() == 1)
+  }
+  if (a.rank() == 1) {
     return squeeze(matmul(expand_dims(a, 0), b, {false, options.transpose_b}), b.rank() == 1 ? -1 : -2);
+  }
   if (b.rank() == 1) return squeeze(matmul(a, expand_dims(b, 1), {options.transpose_a, false}), -1);
   Tensors operands = Operand::unify(a, b, DType::float32);
   if (b.rank() == 2 && a.rank() > 2 && !options.transpose_a) {
@@ -77,8 +82,9 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, const MatmulOptions& option
   }
   const Shape leading =
       at_place("matmul", [&] { return broadcast_shapes(leading_axes(a.shape()), leading_axes(b.shape())); });
-  for (Tensor& operand : operands)
+  for (Tensor& operand : operands) {
     operand = broadcast_to(operand, join(leading, operand.shape().from(operand.rank() - 2)));
+  }
   return apply_op<Matmul>(operands, options);
 }
 

@@ -68,12 +68,15 @@ class BatchNormSums final : public PerChannelOp {
   ir::Kind kind() const override { return ir::BatchNormSums{}; }
   Specs infer(const Specs& in) const override { return Specs(2, channel_spec(in)); }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.batch_norm_sums(split_of(in[0]), in[0], in[1], in[2], out[0], out[1]);
+    using enum ir::BatchNormSums::Operand;
+    backend.batch_norm_sums(split_of(in[x]), in[upstream], in[x], in[mean], out[0], out[1]);
   }
   Tensors vjp(const Pullback& call) const override {
-    const Tensors& in = call.inputs;
+    const Tensor& dy = call.inputs[ir::BatchNormSums::upstream];
+    const Tensor& x = call.inputs[ir::BatchNormSums::x];
+    const Tensor& mean = call.inputs[ir::BatchNormSums::mean];
     const Tensor& of_centered = call.upstream[1];
-    return {column(call.upstream[0]) + column(of_centered) * (in[1] - column(in[2])), column(of_centered) * in[0],
+    return {column(call.upstream[0]) + column(of_centered) * (x - column(mean)), column(of_centered) * dy,
             -(of_centered * call.outputs[0])};
   }
 };
@@ -85,14 +88,22 @@ class BatchNormGradient final : public PerChannelOp {
   ir::Kind kind() const override { return ir::BatchNormGradient{}; }
   Specs infer(const Specs& in) const override { return {{in[0].shape, channel_spec(in).dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.batch_norm_gradient(split_of(in[0]), in[0], in[1], in[2], in[3], in[4], in[5], out[0]);
+    using enum ir::BatchNormGradient::Operand;
+    backend.batch_norm_gradient(split_of(in[x]), in[upstream], in[x], in[mean], in[a], in[b], in[c], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
+    using enum ir::BatchNormGradient::Operand;
     const Tensors& in = call.inputs;
     const Tensor& g = call.upstream[0];
-    const Tensors totals = tarn::apply(std::make_shared<BatchNormSums>(), {g, in[1], in[2]});
-    return {column(in[3]) * g,          column(in[4]) * g, -(in[4] * totals[0]),
-            per_channel_sum(g * in[0]), totals[1],         totals[0]};
+    const Tensors totals = tarn::apply(std::make_shared<BatchNormSums>(), {g, in[x], in[mean]});
+    Tensors gradients(in.size());
+    gradients[upstream] = column(in[a]) * g;
+    gradients[x] = column(in[b]) * g;
+    gradients[mean] = -(in[b] * totals[0]);
+    gradients[a] = per_channel_sum(g * in[upstream]);
+    gradients[b] = totals[1];
+    gradients[c] = totals[0];
+    return gradients;
   }
 };
 
@@ -114,10 +125,10 @@ class BatchNorm final : public PerChannelOp {
                        optional_operand(in, residual), out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
-    const Tensor& x = call.inputs[0];
-    const Tensor& mean = call.inputs[1];
-    const Tensor& inverse = call.inputs[2];
-    const Tensor& gamma = call.inputs[3];
+    const Tensor& x = call.inputs[ir::BatchNorm::x];
+    const Tensor& mean = call.inputs[ir::BatchNorm::mean];
+    const Tensor& inverse = call.inputs[ir::BatchNorm::inverse_deviation];
+    const Tensor& gamma = call.inputs[ir::BatchNorm::gamma];
     const Tensor& g = call.upstream[0];
     const Tensor scale = gamma * inverse;
     const Tensors totals = tarn::apply(std::make_shared<BatchNormSums>(), {g, x, mean});

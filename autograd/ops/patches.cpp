@@ -50,16 +50,18 @@ struct PaddedWindows {
   /// One tap of every window, from a padded tensor.
   Tensor tap_of(const Tensor& x, int64_t tap) const {
     std::vector<Slice> ranges(x.rank());
-    for (int axis = axes.rank - 1; axis >= 0; tap /= taps[axis--]) {
+    for (int axis = axes.rank - 1; axis >= 0; --axis) {
       const int64_t start = tap % taps[axis] * window_axes[axis].dilation;
+      tap /= taps[axis];
       ranges.end()[axes.spatial(axis)] = {start, start + (counts[axis] - 1) * window_axes[axis].stride + 1,
                                           window_axes[axis].stride};
     }
     return ops::slice(x, ranges);
   }
 
-  /// The flat padded cell of each (tap, window), or with channels last of each (window, tap).
-  Tensor cells(Device device) const {
+  /// The flat index in the padded image of each (tap, window), or with channels last of each (window, tap). For 3
+  /// windows of 2 taps at stride 2, channels first, that is {0, 2, 4, 1, 3, 5}.
+  Tensor indices(Device device) const {
     const Shape unit = std::vector<int64_t>(2 * static_cast<size_t>(axes.rank), 1);
     const auto steps = [&](int64_t count, int64_t step, int place) {
       return view_as(ops::arange(count, DType::int64, device) * step, unit.with(place, count));
@@ -81,7 +83,7 @@ struct PaddedWindows {
 };
 
 template <class Options>
-std::vector<WindowAxis> patch_slides(int rank, const Options& o) {
+std::vector<WindowAxis> patch_window_axes(int rank, const Options& o) {
   o.dilation.positive(rank, "dilation");
   return make_window_axes(rank, "kernel_size", o.kernel_size, o.stride.positive(rank, "stride"), o.dilation, o.padding);
 }
@@ -107,12 +109,12 @@ Tensor reduce_window(const Tensor& x, const Operand& initial,
 
     Tensor total = broadcast_to(operands[1], output);
     for (int64_t tap = 0; tap < windows.taps.size(); ++tap) {
-      const Tensor cell = windows.tap_of(padded, tap);
+      const Tensor element = windows.tap_of(padded, tap);
       // In padding, `combine` sees the total twice and not a zero, at which its gradient might not be finite.
-      const Tensor counts = windows.padded == sizes ? Tensor() : windows.tap_of(is_input, tap);
-      const Tensor next = combine(total, counts.defined() ? where(counts, cell, total) : cell);
+      const Tensor is_real = windows.padded == sizes ? Tensor() : windows.tap_of(is_input, tap);
+      const Tensor next = combine(total, is_real.defined() ? where(is_real, element, total) : element);
       expect_shape("the result of combine", next.shape(), output);
-      total = counts.defined() ? where(counts, next, total) : next;
+      total = is_real.defined() ? where(is_real, next, total) : next;
     }
     return total;
   });
@@ -123,22 +125,23 @@ Tensor unfold(const Tensor& x, const UnfoldOptions& options) {
     const SpatialAxes axes = SpatialAxes::of(x.shape(), options.data_format, options.spatial_rank,
                                              {options.kernel_size.listed_axes(), options.stride.listed_axes(),
                                               options.padding.listed_axes(), options.dilation.listed_axes()});
-    const PaddedWindows windows(axes, patch_slides(axes.rank, options), axes.spatial_sizes(x.shape()));
-    return view_as(take(flatten_spatial(windows.pad(x), axes), windows.cells(x.device()), axes.flat_axis()),
+    const PaddedWindows windows(axes, patch_window_axes(axes.rank, options), axes.spatial_sizes(x.shape()));
+    return view_as(take(flatten_spatial(windows.pad(x), axes), windows.indices(x.device()), axes.flat_axis()),
                    windows.columns_shape(axes.batch_sizes(x.shape()), x.shape()[axes.channel()]));
   });
 }
 
 Tensor fold(const Tensor& columns, const FoldOptions& options) {
   return pooling_call("fold", options, [&] {
+    // The first of these that is given, and otherwise 2.
     int rank = options.spatial_rank;
     for (const int listed :
          {options.output_size.listed_axes(), options.kernel_size.listed_axes(), options.stride.listed_axes(),
           options.padding.listed_axes(), options.dilation.listed_axes(), 2}) {
-      rank = rank != 0 ? rank : listed;
+      if (rank == 0) rank = listed;
     }
     const SpatialAxes axes{rank, options.data_format.channels_first()};
-    const std::vector<WindowAxis> window_axes = patch_slides(rank, options);
+    const std::vector<WindowAxis> window_axes = patch_window_axes(rank, options);
     const PaddedWindows windows(axes, window_axes, options.output_size.positive(rank, "output_size"));
 
     const SpatialAxes flat{1, axes.channels_first};
@@ -150,10 +153,10 @@ Tensor fold(const Tensor& columns, const FoldOptions& options) {
            windows.counts.size(), taps);
     }
     const Shape per_channel = columns.shape().with(flat.channel(), patch == unknown ? unknown : patch / taps);
-    const Tensor cells = windows.cells(columns.device());
-    const Tensor values = view_as(as_float(columns), flat.with_spatial(per_channel, cells.shape()));
-    const Shape index_shape = flat.with_spatial(std::vector<int64_t>(values.rank(), 1), cells.shape());
-    const Tensor sums = scatter_add(values, view_as(cells, index_shape), flat.flat_axis(), windows.padded.size());
+    const Tensor indices = windows.indices(columns.device());
+    const Tensor values = view_as(as_float(columns), flat.with_spatial(per_channel, indices.shape()));
+    const Shape index_shape = flat.with_spatial(std::vector<int64_t>(values.rank(), 1), indices.shape());
+    const Tensor sums = scatter_add(values, view_as(indices, index_shape), flat.flat_axis(), windows.padded.size());
     return windows.crop(view_as(sums, flat.with_spatial(per_channel, windows.padded)));
   });
 }

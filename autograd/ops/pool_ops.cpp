@@ -62,7 +62,7 @@ class MaxPool final : public PoolingOp {
     const TensorSpec values = pooled(in[0]);
     if (!with_indices_) return {values};
     if (pool_.spec.axes.spatial_sizes(in[0].shape).size() > std::numeric_limits<int32_t>::max()) {
-      fail("the input of shape {} has more than 2^31 - 1 cells per channel, which is the limit for indices",
+      fail("the input of shape {} has more than 2^31 - 1 elements per channel, which is the limit for indices",
            in[0].shape);
     }
     return {values, {values.shape, DType::int32}};
@@ -160,8 +160,9 @@ Tensor flatten_spatial(const Tensor& x, SpatialAxes axes) {
 PoolSpec sliding_spec(SpatialAxes axes, const std::vector<WindowAxis>& window_axes) {
   PoolSpec spec{axes, {}};
   for (const WindowAxis& window_axis : window_axes) {
-    if (window_axis.mode == Padding::Mode::causal)
+    if (window_axis.mode == Padding::Mode::causal) {
       fail("padding 'causal' is for convolution; give [before, after] pairs");
+    }
     spec.rules.push_back({.window_axis = window_axis});
   }
   return spec;

@@ -26,8 +26,9 @@ PoolSpec windowed_spec(const Shape& x, const Options& o, const Sizes& dilation =
 inline Pooled with_wide_indices(const Tensors& pooled) { return {pooled[0], pooled[1].to(DType::int64)}; }
 
 inline void refuse_indices(bool return_indices) {
-  if (return_indices)
+  if (return_indices) {
     fail("return_indices is for max pooling layers; among the ops, use one that ends in _with_indices");
+  }
 }
 
 /// The values, and their int32 indices if asked.

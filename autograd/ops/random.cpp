@@ -14,6 +14,9 @@ namespace {
 std::atomic<int64_t> root_seed{0};
 std::atomic<int64_t> seeds_drawn{0};
 
+/// A key is {seed, draws so far, first sample}.
+constexpr int64_t key_length = 3;
+
 /// One tensor of `spec` for each key in (..., 3).
 class Draw final : public LeadingAxesOp {
  public:
@@ -23,16 +26,16 @@ class Draw final : public LeadingAxesOp {
   ir::Kind kind() const override { return ir::Random{distribution_}; }
   Specs infer(const Specs& in) const override {
     const Shape& keys = in[0].shape;
-    if (in[0].dtype != DType::int64 || keys.rank() == 0 || keys[-1] != 3) {
+    if (in[0].dtype != DType::int64 || keys.rank() == 0 || keys[-1] != key_length) {
       fail("the key is {} {}; expected int64 (3,), as a SeedGenerator gives", in[0].dtype, keys);
     }
     return {{join(keys.slice(0, keys.rank() - 1), spec_.shape), float_type({spec_})}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    const Shape key_shape{3};
+    const Shape key_shape{key_length};
     const int64_t sample_size = spec_.shape.from(std::min(1, spec_.shape.rank())).size();
-    for (int64_t i = 0; i < in[0].size() / 3; ++i) {
-      backend.random(distribution_, sample_size, {in[0].as<int64_t>() + 3 * i, DType::int64, &key_shape},
+    for (int64_t i = 0; i < in[0].size() / key_length; ++i) {
+      backend.random(distribution_, sample_size, {in[0].as<int64_t>() + key_length * i, DType::int64, &key_shape},
                      {out[0].as<char>() + i * spec_.shape.size() * size_of(spec_.dtype), spec_.dtype, &spec_.shape});
     }
   }
@@ -43,7 +46,7 @@ class Draw final : public LeadingAxesOp {
 };
 
 Tensor key_of(int64_t seed, int64_t step, int64_t first_sample, Device device) {
-  return {{3}, std::vector{seed, step, first_sample}, device};
+  return {{key_length}, std::vector{seed, step, first_sample}, device};
 }
 
 Tensor scaled(const Tensor& x, double scale, double offset) {
@@ -53,14 +56,19 @@ Tensor scaled(const Tensor& x, double scale, double offset) {
 }  // namespace
 
 RandomState random_state() { return {root_seed, seeds_drawn}; }
-void set_random_state(RandomState state) { root_seed = state.seed, seeds_drawn = state.draws; }
+void set_random_state(RandomState state) {
+  root_seed = state.seed;
+  seeds_drawn = state.draws;
+}
 void set_random_seed(int64_t seed) { set_random_state({seed, 0}); }
 
 namespace random {
 
 int64_t next_seed() {
   if (RecordingNotes* notes = RecordingNotes::current()) notes->has_drawn_seed = true;
-  return static_cast<int64_t>(join_words(threefry(split_words(root_seed), split_words(seeds_drawn++))) >> 1);
+  const int64_t draw = seeds_drawn++;
+  const auto bits = join_words(threefry(split_words(root_seed), split_words(draw)));
+  return static_cast<int64_t>(bits >> 1);  // Never negative.
 }
 
 SeedGenerator::SeedGenerator(std::optional<int64_t> seed)
@@ -91,8 +99,9 @@ Tensor normal(const Shape& shape, const NormalOptions& options) {
 
 Tensor permutation(int64_t count, const Seed& seed, Device device) {
   const Tensor key = seed.key(Device::host());
-  expect_shape("permutation: the key", key.shape(), {3});
+  expect_shape("permutation: the key", key.shape(), {key_length});
   const RandomStream stream(key.to_vector<int64_t>().data(), 0);
+  // Fisher and Yates.
   const auto shuffle = [&](void* data) {
     auto* order = static_cast<int64_t*>(data);
     std::iota(order, order + count, int64_t{0});

@@ -4,6 +4,9 @@
 namespace tarn {
 namespace {
 
+bool picks_extreme(Reduction code) { return code == Reduction::max || code == Reduction::min; }
+
+/// Over the adjacent axes from `first` up to `last`, which stay with size 1.
 class Reduce final : public BuiltinOp {
  public:
   Reduce(Reduction code, bool gives_position, int first, int last)
@@ -18,7 +21,7 @@ class Reduce final : public BuiltinOp {
   Specs infer(const Specs& in) const override {
     Shape shape = in[0].shape;
     for (int axis = first_; axis < last_; ++axis) {
-      if (shape[axis] == 0 && code_ >= Reduction::max) fail("axis {} of shape {} is empty", axis, in[0].shape);
+      if (shape[axis] == 0 && picks_extreme(code_)) fail("axis {} of shape {} is empty", axis, in[0].shape);
       shape[axis] = 1;
     }
     return {{shape, gives_position_ ? DType::int64 : in[0].dtype}};
@@ -40,6 +43,7 @@ class Reduce final : public BuiltinOp {
     const Tensor& g = call.upstream[0];
     if (code_ == Reduction::sum) return {ops::broadcast_to(g, x.shape())};
     if (code_ == Reduction::product) return {g * product_of_others(x)};
+    // Ties share the gradient. A NaN is the extreme, though it equals nothing.
     const Tensor is_extreme = ops::logical_or(ops::equal(x, call.outputs[0]), ops::not_equal(x, x));
     return {ops::where(is_extreme, g / over_axes(Reduction::sum, is_extreme.to(x.dtype())), 0)};
   }
@@ -52,7 +56,7 @@ class Reduce final : public BuiltinOp {
     return apply_op<Reduce>({x}, other, false, first_, last_);
   }
 
-  /// Without dividing by zero.
+  /// For each element, the product of all the others, which is its derivative. It never divides by zero.
   Tensor product_of_others(const Tensor& x) const {
     const Tensor is_zero = ops::equal(x, 0).to(x.dtype());
     const Tensor nonzero = x + is_zero;
@@ -69,9 +73,10 @@ class Reduce final : public BuiltinOp {
   int last_;
 };
 
+/// One Reduce for each run of adjacent axes: the axes {0, 2, 3} take two, over [0, 1) and over [2, 4).
 Tensor reduce(Reduction code, Tensor x, const Axes& axes, bool keepdims) {
   const std::vector<bool> is_reduced = axes.mask(x.shape());
-  if (code < Reduction::max && !is_floating(x.dtype())) x = x.to(DType::int64);
+  if (!picks_extreme(code) && !is_floating(x.dtype())) x = x.to(DType::int64);
   Shape kept;
   for (int first = 0; first < x.rank();) {
     int last = first;

@@ -10,6 +10,8 @@ namespace {
 
 using ir::Placement;
 
+/// Works out a Placement, which starts as the whole tensor. Selecting 4:0:-2 on axis 1 of shape (3, 5) gives
+/// block (3, 2), starts {0, 4} and steps {1, -2}; its layout is offset 4 with strides {5, -2}.
 struct Placer : Placement {
   explicit Placer(const Shape& shape)
       : Placement{shape, shape, std::vector<int64_t>(shape.rank(), 0), std::vector<int64_t>(shape.rank(), 1)} {}
@@ -24,6 +26,7 @@ struct Placer : Placement {
     return result;
   }
 
+  /// For vmap: the same block in each of `size` slices.
   Placement with_leading_axis(int64_t size) const {
     Placer result(join({size}, whole));
     result.block = join({size}, block);
@@ -37,6 +40,7 @@ struct Placer : Placement {
     const int64_t step = std::max(range.step, -std::numeric_limits<int64_t>::max());
     if (step == 0) fail("slice: the step of axis {} is 0", axis);
     if (size == unknown) return;
+    // Positions are clamped to [0, size] going forward, and to [-1, size - 1] going backward.
     const int64_t low = step > 0 ? 0 : -1;
     const auto place = [&](const std::optional<int64_t>& position, bool is_low_end) {
       if (!position) return is_low_end ? low : low + size;
@@ -51,6 +55,7 @@ struct Placer : Placement {
 
 Tensor embed(const Tensor& x, const Placement& placement, double background);
 
+/// Takes the block out of the whole. It and Embed are each the gradient of the other.
 class Extract final : public BuiltinOp {
  public:
   explicit Extract(Placement placement) : placement_(std::move(placement)) {}
@@ -70,6 +75,7 @@ class Extract final : public BuiltinOp {
   Placement placement_;
 };
 
+/// Puts the block into a whole that is `background` elsewhere.
 class Embed final : public BuiltinOp {
  public:
   Embed(Placement placement, double background) : placement_(std::move(placement)), background_(background) {}

@@ -68,6 +68,7 @@ class Cast final : public LeadingAxesOp {
   DType dtype_;
 };
 
+/// A copy to another device.
 class Transfer final : public LeadingAxesOp {
  public:
   explicit Transfer(Device target) : target_(target) {}
@@ -78,11 +79,15 @@ class Transfer final : public LeadingAxesOp {
   Device output_device(Device /*input_device*/) const override { return target_; }
   void run(Backend& source, std::span<const In> in, std::span<const Out> out) const override {
     const int64_t bytes = in[0].size() * size_of(in[0].dtype);
-    if (source.uses_host_memory()) return target_.backend().upload(in[0].data, out[0].data, bytes);
-    if (target_.backend().uses_host_memory()) return source.download(in[0].data, out[0].data, bytes);
-    std::vector<char> staged(bytes);
-    source.download(in[0].data, staged.data(), bytes);
-    target_.backend().upload(staged.data(), out[0].data, bytes);
+    if (source.uses_host_memory()) {
+      target_.backend().upload(in[0].data, out[0].data, bytes);
+    } else if (target_.backend().uses_host_memory()) {
+      source.download(in[0].data, out[0].data, bytes);
+    } else {
+      std::vector<char> staged(bytes);
+      source.download(in[0].data, staged.data(), bytes);
+      target_.backend().upload(staged.data(), out[0].data, bytes);
+    }
   }
   Tensors vjp(const Pullback& call) const override { return {call.upstream[0].to(call.inputs[0].device())}; }
 
@@ -90,6 +95,7 @@ class Transfer final : public LeadingAxesOp {
   Device target_;
 };
 
+/// The same memory as another tensor on any tape.
 class Identity final : public ViewOp {
  public:
   explicit Identity(bool passes_gradient) : passes_gradient_(passes_gradient) {}
@@ -104,7 +110,8 @@ class Identity final : public ViewOp {
 };
 
 Tensor unary(Unary code, std::string_view name, const Tensor& x) {
-  return apply_op<UnaryOp>({code > Unary::relu ? as_float(x) : x}, code, name);
+  const bool needs_floats = code > Unary::relu;  // The enum lists the functions of integers first.
+  return apply_op<UnaryOp>({needs_floats ? as_float(x) : x}, code, name);
 }
 
 }  // namespace

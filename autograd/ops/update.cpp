@@ -18,8 +18,9 @@ class OptimizerStep final : public BuiltinOp {
   Specs infer(const Specs& in) const override {
     float_type(in);
     const size_t state = in.size() - step_.weight_count - 1;
-    for (size_t i = 0; i < step_.weight_count; ++i)
+    for (size_t i = 0; i < step_.weight_count; ++i) {
       expect_shape("a gradient", in[state + i].shape, in[i * (state / step_.weight_count)].shape);
+    }
     return {in.begin(), in.begin() + static_cast<std::ptrdiff_t>(state)};
   }
 

@@ -31,8 +31,9 @@ class CustomGradient final : public ViewOp {
   static Tensors checked(const GradientRule& rule, const Tensors& inputs, const Tensor& output,
                          const Tensor& upstream) {
     Tensors gradients = rule(inputs, output, upstream);
-    if (gradients.size() != inputs.size())
+    if (gradients.size() != inputs.size()) {
       fail("the rule gave {} gradients for {} inputs", gradients.size(), inputs.size());
+    }
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!gradients[i].defined()) gradients[i] = ops::zeros_like(inputs[i]);
     }
@@ -53,12 +54,15 @@ std::pair<Tensors, TensorFunction> detail::linearize(const TensorFunction& funct
   tape->stop();
 
   const auto pullback = [tape, sources, outputs](const Tensors& upstream) {
-    if (upstream.size() != outputs.size())
+    if (upstream.size() != outputs.size()) {
       fail("vjp: {} upstream tensors for {} results", upstream.size(), outputs.size());
+    }
     Tensors targets;
     Tensors seeds;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (is_floating(outputs[i].dtype())) targets.push_back(outputs[i]), seeds.push_back(upstream[i]);
+      if (!is_floating(outputs[i].dtype())) continue;
+      targets.push_back(outputs[i]);
+      seeds.push_back(upstream[i]);
     }
     return tape->gradients(targets, sources, seeds);
   };
@@ -69,14 +73,16 @@ std::pair<Tensors, TensorFunction> detail::linearize(const TensorFunction& funct
 std::pair<Tensors, Tensors> detail::push_forward(const TensorFunction& function, const Tensors& inputs,
                                                  const Tensors& tangents) {
   if (tangents.size() != inputs.size()) fail("jvp: {} tangents for {} inputs", tangents.size(), inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i)
+  for (size_t i = 0; i < inputs.size(); ++i) {
     expect_shape(fmt::format("jvp: tangent {}", i), tangents[i].shape(), inputs[i].shape());
+  }
   const auto [outputs, pullback] = linearize(function, inputs);
   Tensors zeros;
   for (const Tensor& output : outputs) zeros.push_back(as_float(ops::zeros_like(output)));
   return {outputs, linearize(pullback, zeros).second(tangents)};
 }
 
+/// Row i of a Jacobian is the pullback of the i-th unit vector, and vmap takes all rows at once.
 Tensors detail::jacobians(const TensorFunction& function, const Tensors& inputs) {
   const auto linear = linearize(function, inputs);
   const Tensor& y = linear.first[0];

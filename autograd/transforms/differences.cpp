@@ -13,7 +13,8 @@
 namespace tarn {
 namespace {
 
-/// The two one-sided slopes along a direction, and the analytic one.
+/// The two one-sided slopes along a direction, and the analytic one. For relu(x) at 0, `forward` is 1 and `backward`
+/// is 0: the point is not smooth, and any analytic slope from 0 to 1 passes. At x = 2 both are 1, and only 1 passes.
 struct Probe {
   double analytic = 0;
   double forward = 0;
@@ -28,7 +29,7 @@ struct Probe {
   double central() const { return (forward + backward) / 2; }
   double error() const { return analytic == central() ? 0 : std::abs(analytic - central()); }
   /// NaN on either side is a failure.
-  double share_of_tolerance() const { return error() == 0 ? 0 : std::isfinite(error()) ? error() / allowed : INFINITY; }
+  double share_of_tolerance() const { return share_of(error(), allowed); }
   /// A corner within the step moves the central slope by half the gap between the two sides.
   bool is_smooth() const { return !(std::abs(forward - backward) > 2 * allowed); }
   bool agrees() const { return is_smooth() && share_of_tolerance() <= 1; }
@@ -40,6 +41,7 @@ struct Probe {
   }
 };
 
+/// Moves one input, and measures how the objective follows.
 class Prober {
  public:
   Prober(const Objective& objective, const Tensors& inputs, const Values& centre, size_t number, const Tensor& gradient,
@@ -91,8 +93,9 @@ class Prober {
     std::unordered_map<double, double> by_value;
     if (!moves_zeros) by_value[0] = 0;
     Values direction;
-    for (size_t i = 0; i < values_.size(); ++i)
+    for (size_t i = 0; i < values_.size(); ++i) {
       direction.push_back(by_value.try_emplace(values_[i], random[i]).first->second);
+    }
     return direction;
   }
 
@@ -137,7 +140,9 @@ class Prober {
       probe.steepness += std::max(std::abs(forward), std::abs(backward));
       changed_squares += centre_[i] * centre_[i];
     }
-    const double rounding = 16 * std::numeric_limits<double>::epsilon() * (std::sqrt(changed_squares) + largest) / step;
+    // Each term is taken to be off by up to 16 roundings, which dividing by the step magnifies.
+    constexpr double term_error = 16 * std::numeric_limits<double>::epsilon();
+    const double rounding = term_error * (std::sqrt(changed_squares) + largest) / step;
     probe.allowed = options_.tolerance * std::max(std::abs(probe.analytic), typical_gradient_) + rounding;
     return probe;
   }
@@ -186,7 +191,10 @@ class PointCheck {
     const Probe probe = prober_.at(element);
     ++result_.probes;
     const bool is_hidden = !probe.agrees() && probe.share_beyond_sides() > 1 && prober_.may_hide_in_tie(element, probe);
-    if (probe.is_smooth() && !is_hidden) return note(element, probe, std::max(probe.share_of_tolerance(), least_share));
+    if (probe.is_smooth() && !is_hidden) {
+      note(element, probe, std::max(probe.share_of_tolerance(), least_share));
+      return;
+    }
     ++result_.non_smooth;
     if (!is_hidden && probe.share_beyond_sides() > 1) note(element, probe, probe.share_beyond_sides());
   }

@@ -19,7 +19,8 @@ class WorkCounter final : public Interpreter {
 
   Tensors handle(const OpPtr& op, const Tensors& inputs) override {
     Tensors outputs = tarn::apply(op, inputs);
-    if (!op->is_view()) work += 200 + outputs[0].size() + inputs.back().size();
+    constexpr int64_t dispatch_cost = 200;  // What any op costs, counted in elements.
+    if (!op->is_view()) work += dispatch_cost + outputs[0].size() + inputs.back().size();
     return outputs;
   }
 };
@@ -47,7 +48,8 @@ TensorFunction gradient_of(const TensorFunction& function, int64_t seed) {
 Tensors jittered(Tensors tensors, int64_t seed) {
   for (Tensor& tensor : tensors) {
     if (!is_floating(tensor.dtype())) continue;
-    tensor = tensor * random::uniform(tensor.shape(), {0.999, 1.001, DType::float32, seed++, tensor.device()});
+    tensor *= random::uniform(tensor.shape(), {0.999, 1.001, DType::float32, seed, tensor.device()});
+    ++seed;
   }
   return tensors;
 }
@@ -73,13 +75,15 @@ std::vector<WorstElement> compare_float32(const Objective& objective, const Tens
   for (size_t n = 0; n < inputs.size(); ++n) {
     if (expected[n].empty()) continue;
     // A gradient that cancels to zero, as a bias's does before batch normalization, keeps the rounding of its terms.
-    const double allowed = tolerance * std::max(largest_magnitude(expected[n]), 0.01 * overall);
+    constexpr double least_share_of_overall = 0.01;
+    const double allowed = tolerance * std::max(largest_magnitude(expected[n]), least_share_of_overall * overall);
     const Values values = got[n].to_vector<double>();
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       const double error = std::abs(values[i] - expected[n][i]);
-      const double share = error == 0 ? 0 : std::isfinite(error) ? error / allowed : INFINITY;
-      if (i == 0 || share > worst[n].share_of_tolerance)
+      const double share = share_of(error, allowed);
+      if (i == 0 || share > worst[n].share_of_tolerance) {
         worst[n] = {index_of(inputs[n].shape(), i), values[i], expected[n][i], share};
+      }
     }
   }
   return worst;
@@ -93,9 +97,12 @@ std::vector<WorstElement> compare_float32_off_corners(const Objective& objective
     return std::all_of(worst.begin(), worst.end(), [](const WorstElement& w) { return w.share_of_tolerance <= 1; });
   };
   std::vector<WorstElement> first = compare_float32(objective, inputs, device, exact_device, options.float32_tolerance);
-  for (int64_t attempt = 1; attempt <= 4 && !all_pass(first); ++attempt) {
-    std::vector<WorstElement> nearby = compare_float32(objective, jittered(inputs, options.seed + 1000 * attempt),
-                                                       device, exact_device, options.float32_tolerance);
+  constexpr int64_t most_attempts = 4;
+  constexpr int64_t seeds_per_attempt = 1000;  // Each input takes one.
+  for (int64_t attempt = 1; attempt <= most_attempts && !all_pass(first); ++attempt) {
+    std::vector<WorstElement> nearby =
+        compare_float32(objective, jittered(inputs, options.seed + seeds_per_attempt * attempt), device, exact_device,
+                        options.float32_tolerance);
     has_moved = all_pass(nearby);
     if (has_moved) return nearby;
   }
@@ -113,8 +120,16 @@ std::string worst_text(const WorstElement& worst, std::string_view value_name, s
 
 std::vector<int64_t> index_of(const Shape& shape, int64_t element) {
   std::vector<int64_t> index(shape.rank());
-  for (int axis = shape.rank() - 1; axis >= 0; element /= shape[axis--]) index[axis] = element % shape[axis];
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    index[axis] = element % shape[axis];
+    element /= shape[axis];
+  }
   return index;
+}
+
+double share_of(double error, double allowed) {
+  if (error == 0) return 0;
+  return std::isfinite(error) ? error / allowed : INFINITY;
 }
 
 Tensors Objective::weighted_outputs(const Tensors& inputs) const {
@@ -122,8 +137,9 @@ Tensors Objective::weighted_outputs(const Tensors& inputs) const {
   std::erase_if(outputs, [](const Tensor& output) { return !is_floating(output.dtype()); });
   if (outputs.empty()) fail("gradcheck: the function has no float output");
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (i == weights_.size())
+    if (i == weights_.size()) {
       weights_.push_back(random::normal(outputs[i].shape(), {.seed = ~seed_ - static_cast<int64_t>(i)}));
+    }
     outputs[i] = outputs[i] * weights_[i].to(outputs[i].device());
   }
   return outputs;
@@ -135,7 +151,9 @@ Tensors Objective::gradients(const Tensors& inputs) const {
   GradientTape tape({.persistent = false, .watch_accessed_variables = false});
   for (const Tensor& input : inputs) {
     arguments.push_back(fresh_identity(input));
-    if (is_floating(input.dtype())) sources.push_back(arguments.back()), tape.watch(arguments.back());
+    if (!is_floating(input.dtype())) continue;
+    sources.push_back(arguments.back());
+    tape.watch(arguments.back());
   }
   const Tensors found = tape.gradients(weighted_outputs(arguments), sources);
   Tensors all;
@@ -147,8 +165,9 @@ Tensors Objective::gradients(const Tensors& inputs) const {
 Values Objective::terms(const Tensors& inputs) const {
   Values all;
   for (const Tensor& output : weighted_outputs(inputs)) {
-    if (output.dtype() != DType::float64)
+    if (output.dtype() != DType::float64) {
       fail("gradcheck: the function turns float64 into {}, which is too coarse to difference", output.dtype());
+    }
     const Values part = output.to_vector<double>();
     all.insert(all.end(), part.begin(), part.end());
   }
@@ -175,9 +194,13 @@ GradcheckReport detail::check_function(const TensorFunction& function, const Ten
   {
     WorkCounter counter;
     centre = objective.terms(exact);
+    // The probes of all tensors together produce about this many elements.
     constexpr int64_t work_budget = 8'000'000;
-    if (settings.samples == 0)
-      settings.samples = std::clamp<int64_t>(work_budget / counter.work / tensor_count, 4, 512);
+    constexpr int64_t fewest_samples = 4;
+    constexpr int64_t most_samples = 512;
+    if (settings.samples == 0) {
+      settings.samples = std::clamp<int64_t>(work_budget / counter.work / tensor_count, fewest_samples, most_samples);
+    }
   }
   GradcheckReport report{.device = device.name()};
   const Tensors gradients = objective.gradients(exact);
@@ -208,12 +231,14 @@ std::ostream& operator<<(std::ostream& stream, const GradcheckReport& report) {
   for (const TensorCheck& check : report.tensors) {
     stream << fmt::format("\n  {} {}: {} probes", check.name, check.shape, check.probes);
     if (check.non_smooth > 0) stream << fmt::format(", {} at non-smooth points", check.non_smooth);
-    if (check.non_smooth < check.probes || !check.differences.index.empty())
+    if (check.non_smooth < check.probes || !check.differences.index.empty()) {
       stream << "\n    " << worst_text(check.differences, "analytic", "central difference");
+    }
     stream << "\n    " << worst_text(check.float32, report.device + " float32", "float64");
   }
-  if (report.moved_off_corner)
+  if (report.moved_off_corner) {
     stream << "\n  float32 was compared at a point nearby, because it rounds across a corner at this one";
+  }
   return stream;
 }
 

@@ -27,7 +27,10 @@ class Objective {
 /// The position of a flat element along each axis.
 std::vector<int64_t> index_of(const Shape& shape, int64_t element);
 
-/// Holds the float64 `gradient` of input `number` against central differences. `centre` is the objective's terms there.
+/// The share of its tolerance that an error uses. NaN uses infinitely much.
+double share_of(double error, double allowed);
+
+/// Compares the float64 `gradient` of input `number` with central differences. `centre` is the objective's terms there.
 void check_differences(const Objective& objective, const Tensors& inputs, const Values& centre, size_t number,
                        const Tensor& gradient, const GradcheckOptions& options, TensorCheck& result);
 

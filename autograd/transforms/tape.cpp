@@ -1,9 +1,17 @@
+// Reverse-mode differentiation. While it lives, a tape notes each op that reads a tracked tensor. For y = a * b + a:
+//
+//     recorded:  t = a * b;  y = t + a
+//     backward:  y has the seed g;  the sum gives t and a each g;  the product adds g * b to a, and gives b g * a
+//
+// The gradient rules call ordinary ops, which an outer tape records in turn.
+
 #include <tarn/grad.hpp>
 #include <tarn/ops/elementwise.hpp>
 #include <tarn/ops/shape.hpp>
 #include <tarn/tape.hpp>
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -45,11 +53,13 @@ class Gradients {
   std::unordered_map<TensorId, Tensor> totals_;
 };
 
+/// Runs one node's gradient rule, checks what it gives, and adds that to the gradients of the node's inputs.
 void pull_back(const Node& node, const std::vector<bool>& wanted, Gradients& gradients) {
   const numerics::SiteScope site(node.site, *node.op);
   Tensors upstream;
-  for (const Tensor& output : node.outputs)
+  for (const Tensor& output : node.outputs) {
     upstream.push_back(is_floating(output.dtype()) ? gradients.of(output) : Tensor());
+  }
   at_place([&] { return fmt::format("gradient of {}", node.op->name()); },
            [&] {
              const Tensors results = node.op->vjp({node.inputs, node.outputs, upstream, wanted});
@@ -85,9 +95,9 @@ class GradientTape::Recorder final : public Interpreter {
   Tensors handle(const OpPtr& op, const Tensors& inputs) override {
     Tensors outputs = tarn::apply(op, inputs);
     const auto is_tracked = [this](const Tensor& input) { return tracked_.contains(identity_of(input)); };
-    if (is_recording() && std::any_of(inputs.begin(), inputs.end(), is_tracked) && track(outputs, tracked_)) {
-      nodes_.push_back({op, inputs, outputs});
-    }
+    if (!is_recording() || std::none_of(inputs.begin(), inputs.end(), is_tracked)) return outputs;
+    const bool has_float_output = track(outputs, tracked_);
+    if (has_float_output) nodes_.push_back({op, inputs, outputs});
     return outputs;
   }
 
@@ -146,14 +156,20 @@ class GradientTape::Recorder final : public Interpreter {
     Tensors totals;
     auto part = parts.begin();
     for (const Variable& variable : variables) {
-      const size_t reads = watch(variable).values.size();
-      totals.push_back(reads == 0 ? ops::zeros(variable.shape(), variable.dtype(), variable.device()) : *part++);
-      for (size_t i = 1; i < reads; ++i) totals.back() = totals.back() + *part++;
+      // A variable that was assigned meanwhile has one part for each value that was read.
+      const auto end = part + std::ssize(watch(variable).values);
+      if (part == end) {
+        totals.push_back(ops::zeros(variable.shape(), variable.dtype(), variable.device()));
+      } else {
+        totals.push_back(std::accumulate(part + 1, end, *part));
+      }
+      part = end;
     }
     return totals;
   }
 
  private:
+  /// Keeps the backward pass off its own tape.
   struct Pause {
     Recorder& recorder;
     explicit Pause(Recorder& paused) : recorder(paused) { recorder.is_paused_ = true; }
@@ -168,7 +184,9 @@ class GradientTape::Recorder final : public Interpreter {
   static bool track(const Tensors& tensors, std::unordered_set<TensorId>& set) {
     bool any = false;
     for (const Tensor& tensor : tensors) {
-      if (is_floating(tensor.dtype())) any = true, set.insert(identity_of(tensor));
+      if (!is_floating(tensor.dtype())) continue;
+      set.insert(identity_of(tensor));
+      any = true;
     }
     return any;
   }

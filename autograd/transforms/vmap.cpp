@@ -8,7 +8,9 @@
 namespace tarn {
 namespace {
 
-/// Stands between a function that sees single slices and the levels below, which see them stacked.
+/// Stands between a function that sees single slices and the levels below, which see them stacked. Mapped over
+/// (8, 3), the function sees a tensor of shape (3) without values. Its sum over axis 0 arrives here, and the batching
+/// rule sums the (8, 3) over axis 1; the function gets back a slice of shape () that stands for those 8 sums.
 class VmapLevel final : public Interpreter {
  public:
   explicit VmapLevel(int64_t size) : size_(size) {}
@@ -28,7 +30,10 @@ class VmapLevel final : public Interpreter {
     bool any_mapped = false;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Tensor stacked = stack_of(inputs[i]);
-      if (stacked.defined()) call.inputs[i] = stacked, call.mapped[i] = any_mapped = true;
+      if (!stacked.defined()) continue;
+      call.inputs[i] = stacked;
+      call.mapped[i] = true;
+      any_mapped = true;
     }
     if (!any_mapped) return tarn::apply(op, inputs);
     const Specs specs = infer_outputs(*op, inputs);

@@ -17,10 +17,12 @@
 namespace tarn {
 namespace {
 
+/// The layer's float type, unless a CallScope overrides it.
 DType compute_type(const LayerState& state) {
   return CallScope::current() != nullptr ? CallScope::current()->dtype.value_or(state.dtype) : state.dtype;
 }
 
+/// Builds the layer once, even if several threads call it. A build that fails leaves no weights behind.
 void ensure_built(LayerImpl& impl, const Tensors& inputs, const Config& arguments) {
   LayerState& state = impl.state();
   if (state.built) return;
@@ -41,7 +43,7 @@ void ensure_built(LayerImpl& impl, const Tensors& inputs, const Config& argument
 }
 
 /// For a layer whose first axis holds several rows for each sample: the same options, counted in rows. Nothing if they
-/// serve as they are.
+/// serve as they are. With 10 time steps folded into the batch, 4 samples from sample 8 on are 40 rows from row 80 on.
 std::optional<CallOptions> counted_in_rows(const CallOptions& options, const Tensor& input) {
   if (options.first_sample == 0 || options.sample_count == 0 || input.rank() == 0) return std::nullopt;
   const int64_t rows = input.shape()[0];
@@ -122,8 +124,9 @@ DType LayerImpl::dtype() const { return compute_type(*state_); }
 Variable LayerImpl::add_weight(const WeightOptions& options) {
   const auto initialize = [options, seed = random::next_seed()] {
     const Tensor values = options.initializer(options.initializer_shape.value_or(options.shape), seed);
-    if (values.size() != options.shape.size())
+    if (values.size() != options.shape.size()) {
       fail("weight '{}' has shape {}, which {} does not fill", options.name, options.shape, values.shape());
+    }
     return TensorData::make({{options.shape, values.dtype()}, values.device(), TensorData::of(values).buffer});
   };
   VariableOptions settings{state_->name + "/" + options.name, options.trainable && trainable()};
@@ -131,6 +134,7 @@ Variable LayerImpl::add_weight(const WeightOptions& options) {
   Variable variable({options.shape, options.dtype.value_or(state_->dtype)}, initialize, settings);
   variable.to(state_->device);
   std::vector<Weight>& weights = state_->weights;
+  // Keras's files list the learned weights first.
   const auto place = std::partition_point(weights.begin(), weights.end(),
                                           [&](const Weight& other) { return other.is_learned || !options.trainable; });
   weights.insert(place, {variable, options.trainable, options.regularizer, options.name});
@@ -160,7 +164,7 @@ Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {
 
 Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
   const auto run = [&] {
-    if (inputs.empty()) fail("it was given no input");
+    if (inputs.empty()) fail("the layer was given no input");
     const CheckedCall checked(*this, inputs);
     Tensors converted = inputs;
     for (Tensor& input : converted) input = is_floating(input.dtype()) ? input.to(compute_type(impl_->state())) : input;
@@ -277,8 +281,9 @@ Tensors Layer::regularization_losses() const {
 void Layer::set_trainable(bool trainable) const {
   for (const Layer& part : layers_within(*this)) {
     part.impl().state().trainable.set(trainable);
-    for (const Weight& weight : part.impl().state().weights)
+    for (const Weight& weight : part.impl().state().weights) {
       weight.variable.set_trainable(trainable && weight.is_learned);
+    }
   }
 }
 

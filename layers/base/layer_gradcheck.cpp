@@ -1,8 +1,6 @@
 #include <tarn/layer_gradcheck.hpp>
 #include <tarn/ops/random.hpp>
 
-#include <algorithm>
-
 #include "backends/support/fail.hpp"
 #include "layers/base/call_scope.hpp"
 
@@ -19,14 +17,17 @@ GradcheckReport check_call(const Layer& layer, const Tensors& inputs, const Conf
   layer.compute_output_specs(specs, arguments);
   const Variables weights = layer.trainable_weights();
   Tensors all = inputs;
-  for (const Variable& weight : weights) all.push_back(weight), names.push_back(weight.name());
+  for (const Variable& weight : weights) {
+    all.push_back(weight);
+    names.push_back(weight.name());
+  }
 
   const auto function = [&](const Tensors& values) {
     const auto first_weight = values.begin() + std::ssize(inputs);
     CallScope scope;
-    scope.dtype = std::max_element(values.begin(), values.end(), [](const Tensor& a, const Tensor& b) {
-                    return a.dtype() < b.dtype();
-                  })->dtype();
+    DType dtype = DType::boolean;
+    for (const Tensor& value : values) dtype = promote_types(dtype, value.dtype());
+    scope.dtype = dtype;
     Substitution substitution(weights, {first_weight, values.end()}, values[0].device(), *scope.dtype);
     return layer.call({values.begin(), first_weight}, {.training = options.training, .arguments = arguments});
   };

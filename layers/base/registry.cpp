@@ -37,6 +37,7 @@ std::string without_aliases(std::string name) {
   return name;
 }
 
+/// How to make the layer or operator that a config describes, if tarn or the user has registered it.
 std::optional<LayerEntry> entry_for(const Config& description) {
   const std::string class_name = class_name_in(description);
   // A user's class may share a built-in's name, and must not be taken for it.

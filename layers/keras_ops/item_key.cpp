@@ -17,8 +17,9 @@ TensorIndex read_index(const Config& entry) {
   if (entry.is_null()) return new_axis;
   if (entry.is_integer()) return entry.as_integer();
   if (entry["class_name"] == "__ellipsis__") return ellipsis;
-  if (entry["class_name"] != "__slice__")
+  if (entry["class_name"] != "__slice__") {
     fail("indexing by {} is not supported; expected integers and slices", shown(entry));
+  }
   Slice range;
   Fields fields(entry["config"]);
   describe_slice(fields, range);

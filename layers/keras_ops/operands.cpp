@@ -53,8 +53,9 @@ Tensors Operands::all() const {
 }
 
 void Operands::require_all_read() const {
-  if (positional_count() > positions_read_)
+  if (positional_count() > positions_read_) {
     fail("the operator takes {} arguments, got {}", positions_read_, positional_count());
+  }
   for (const auto& member : arguments_.members()) {
     const std::string& key = member.first;
     const bool is_read = std::ranges::find(keywords_read_, key) != keywords_read_.end();

@@ -56,8 +56,9 @@ auto bind_flip(Fields& fields) {
   const auto axes = option<std::optional<Integers>>(fields, "axis", {});
   return [=](const Tensor& x) {
     std::vector<Slice> ranges;
-    for (const bool is_listed : (axes ? Axes(*axes) : Axes()).mask(x.shape()))
+    for (const bool is_listed : (axes ? Axes(*axes) : Axes()).mask(x.shape())) {
       ranges.push_back({.step = is_listed ? -1 : 1});
+    }
     return ops::slice(x, ranges);
   };
 }
