@@ -5,6 +5,8 @@ list(APPEND io_sources data/open_dataset.cpp data/arrays/npz.cpp training/callba
 
 tarn_sources(sources data models reporting training ${PROJECT_SOURCE_DIR}/backends/support/files)
 list(REMOVE_ITEM sources ${io_sources})
+include(${PROJECT_SOURCE_DIR}/cmake/builtin_optimizers.cmake)
+tarn_list_optimizers(sources)
 tarn_library(framework ${sources})
 target_link_libraries(tarn_framework PUBLIC tarn::layers PRIVATE ZLIB::ZLIB Threads::Threads)
 

@@ -144,7 +144,7 @@ void CompileFlags::add_loss_flags(CLI::App& app) {
 }
 
 void CompileFlags::add_optimizer_flags(CLI::App& app) {
-  app.add_option("--optimizer", optimizer, "sgd, adam, adamw, rmsprop, adagrad or a JSON config");
+  app.add_option("--optimizer", optimizer, "A Keras name, such as adam or lion, or a JSON config");
   app.add_option("--learning-rate", learning_rate, "A constant rate");
 }
 

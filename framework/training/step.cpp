@@ -30,6 +30,16 @@ Variables reassigned(const Variables& variables, const Tensors& earlier) {
   return found;
 }
 
+/// A user's metric might give one sum for each sample, say. `earlier` is empty before the first batch.
+void check_sums_add_up(const std::vector<LoggedMetric>& metrics, const std::vector<int64_t>& earlier,
+                       const std::vector<int64_t>& sizes) {
+  for (size_t i = 0; i < earlier.size(); ++i) {
+    if (earlier[i] == sizes.at(i)) continue;
+    fail("metric '{}' gives {} sums, but gave {} for an earlier batch; their number must not depend on the batch",
+         metrics[i].name, sizes[i], earlier[i]);
+  }
+}
+
 }  // namespace
 
 Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sync_batch_norm)
@@ -88,7 +98,7 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, const Batch
   const double once = ranks_ == nullptr || ranks_->rank() == 0 ? 1 : 0;
   Tensors parts{Tensor({2}, std::vector{once * count, once}, model_.device())};
   for (const Tensor& loss : result.losses) parts.push_back(ops::reshape(loss * count, {1}));
-  state_->metric_sizes.clear();
+  std::vector<int64_t> sizes;
   for (const LoggedMetric& tracked : metrics_) {
     const Tensor weights = tracked.is_weighted && !batch.weights.empty() ? batch.weights[tracked.output] : Tensor();
     const Loss& loss = losses_[tracked.output];
@@ -96,9 +106,11 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, const Batch
     const Tensor labels = labels_as(form_for(tracked.metric, loss), batch.y[tracked.output], output);
     const Tensor predictions = predictions_for(tracked.metric, loss, output);
     parts.push_back(ops::reshape(tracked.metric.measure(labels, predictions, weights), {-1}));
-    state_->metric_sizes.push_back(parts.back().size());
+    sizes.push_back(parts.back().size());
     if (!shard.has_samples()) parts.back() = parts.back() * 0;
   }
+  check_sums_add_up(metrics_, state_->metric_sizes, sizes);
+  state_->metric_sizes = sizes;
   return all_reduce_together({ops::concatenate(parts)}, shard)[0];
 }
 
@@ -125,8 +137,9 @@ void Stepper::train(const Samples& batch, const BatchShard& shard) const {
   const auto undo = [&] {
     for (size_t i = 0; i < statistics.size(); ++i) statistics[i].assign(earlier[i]);
   };
-  Tensors gradients;
+  std::optional<PendingUpdate> update;
   try {
+    Tensors gradients;
     Tensor sums;
     Tensor loss;
     {
@@ -142,13 +155,14 @@ void Stepper::train(const Samples& batch, const BatchShard& shard) const {
       if (!sync_batch_norm_) distributed::average_changes(statistics, earlier, shard);
       gradients = all_reduce_in_buckets(gradients, shard);
     }
-    if (!state_->guard.admits(loss, trainable, gradients, reassigned(statistics, earlier), optimizer)) return undo();
+    update.emplace(optimizer, gradients, trainable);
+    if (!state_->guard.admits(loss, trainable, gradients, reassigned(statistics, earlier), *update)) return undo();
     add_to_totals(sums);
   } catch (const Error&) {
     undo();
     throw;
   }
-  optimizer.apply(gradients, trainable);
+  update->commit();
 }
 
 void Stepper::run(const Samples& batch, const BatchShard& shard) {

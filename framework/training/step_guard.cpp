@@ -10,7 +10,7 @@
 namespace tarn {
 
 bool StepGuard::admits(const Tensor& loss, const Variables& trainable, const Tensors& gradients,
-                       const Variables& statistics, const Optimizer& optimizer) {
+                       const Variables& statistics, const PendingUpdate& update) {
   // Each check comes before those that it could spoil: the loss, the gradients from the output back, and so on.
   std::vector<int64_t> codes{0, code_of("the loss is NaN or infinite")};
   Tensors checked{loss};
@@ -22,11 +22,11 @@ bool StepGuard::admits(const Tensor& loss, const Variables& trainable, const Ten
     codes.push_back(code_of(fmt::format("'{}' would become NaN or infinite", statistic.name())));
     checked.push_back(statistic);
   }
-  codes.push_back(code_of("the optimizer's update would overflow"));
+  codes.push_back(code_of(update.fault()));
 
   const Tensor magnitudes = largest_magnitudes(checked);
   const Tensor largest_gradient = ops::max(ops::slice(magnitudes, {{1, 1 + std::ssize(gradients)}}), 0, true);
-  const Tensor all = ops::concatenate({magnitudes, update_bound(optimizer, largest_gradient)});
+  const Tensor all = ops::concatenate({magnitudes, update.bound(largest_gradient)});
   // The first of the largest is the first failure, or the 0 in front if there is none.
   const Tensor has_failed = ops::where(ops::less(all, INFINITY), 0.0, 1.0);
   const Tensor first = ops::argmax(ops::concatenate({ops::zeros({1}, has_failed.dtype(), all.device()), has_failed}));

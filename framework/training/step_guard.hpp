@@ -7,6 +7,8 @@
 
 #include <unordered_map>
 
+#include "framework/training/optimizers/pending_update.hpp"
+
 namespace tarn {
 
 class StepGuard {
@@ -14,7 +16,7 @@ class StepGuard {
   /// Whether the step may update the weights. `statistics` are the other weights that it has assigned, such as moving
   /// averages. In a captured step this gives true, and the replay leaves out the assignments when it must.
   bool admits(const Tensor& loss, const Variables& trainable, const Tensors& gradients, const Variables& statistics,
-              const Optimizer& optimizer);
+              const PendingUpdate& update);
 
   /// What stopped training, such as "the loss is NaN or infinite". It waits for the device.
   std::optional<std::string> fault() const;

@@ -32,7 +32,7 @@ struct CallbackState {
   Tensors tensors{};
 };
 
-/// Derive from it for one of your own.
+/// The base class of all callbacks. Override the hooks that you need.
 class Callback {
  public:
   virtual ~Callback() = default;
@@ -59,13 +59,14 @@ using CallbackPtr = std::shared_ptr<Callback>;
 
 struct EarlyStoppingOptions {
   std::string monitor = "val_loss";
-  double min_delta = 0;
-  int64_t patience = 0;
+  double min_delta = 0;  ///< A smaller gain counts as none.
+  int64_t patience = 0;  ///< The epochs without gain after which training stops.
   std::string mode = "auto";
-  std::optional<double> baseline{};
+  std::optional<double> baseline{};  ///< A gain renews the patience only if it beats this value too.
   bool restore_best_weights = false;
   int64_t start_from_epoch = 0;
 };
+/// Stops training once the monitored value no longer improves.
 CallbackPtr EarlyStopping(const EarlyStoppingOptions& options = {});
 
 struct ModelCheckpointOptions {
@@ -76,6 +77,7 @@ struct ModelCheckpointOptions {
   bool save_weights_only = false;
   std::string mode = "auto";
 };
+/// Saves the model or its weights after each epoch, or after each that is the best so far.
 CallbackPtr ModelCheckpoint(const ModelCheckpointOptions& options);
 
 struct ReduceLROnPlateauOptions {
@@ -84,9 +86,10 @@ struct ReduceLROnPlateauOptions {
   int64_t patience = 10;
   std::string mode = "auto";
   double min_delta = 1e-4;
-  int64_t cooldown = 0;
+  int64_t cooldown = 0;  ///< The epochs after a reduction that do not count towards the patience.
   double min_lr = 0;
 };
+/// Multiplies the learning rate by `factor` after `patience` epochs without gain. The rate must not be a schedule.
 CallbackPtr ReduceLROnPlateau(const ReduceLROnPlateauOptions& options = {});
 
 /// schedule(epoch, current rate) gives the rate for that epoch.
@@ -97,7 +100,8 @@ struct CSVLoggerOptions {
   std::string separator = ",";
   bool append = false;
 };
-/// It and the two below fail before training if their path cannot be written. A later failure is only a warning.
+/// Writes one row for each epoch, with the logs in alphabetical order. Like TensorBoard and HtmlReport, it fails before
+/// training if its path cannot be written, and a later failure is only a warning.
 /// `filename` may be a pipe or /dev/stdout, which gets each row once.
 CallbackPtr CSVLogger(const CSVLoggerOptions& options);
 

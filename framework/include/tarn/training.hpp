@@ -26,6 +26,8 @@ struct Losses : std::vector<Loss> {
   Losses(const char* name) : vector{Loss(name)} {}
   Losses(const std::string& name) : vector{Loss(name)} {}
   Losses(const Loss& loss) : vector{loss} {}
+  template <PerSampleFunction Function>
+  Losses(Function function) : vector{Loss(std::move(function))} {}
   Losses(std::initializer_list<Loss> losses) : vector(losses) {}
 };
 

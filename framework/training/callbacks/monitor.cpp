@@ -18,8 +18,9 @@ bool sounds_like_a_score(const std::string& log_name) {
   };
   // These come first, for names such as "dice_loss" and "brier_score".
   if (holds_any({"loss_", "error", "_err_", "distance", "divergence", "entropy", "perplexity", "brier", "_mse_",
-                 "_mae_", "_rmse_", "_fid_"}))
+                 "_mae_", "_rmse_", "_fid_"})) {
     return false;
+  }
   return holds_any({"accuracy",  "_acc_",    "auc_",        "_auc",        "auroc",      "auprc",       "precision",
                     "recall",    "score",    "_f1",         "f1_",         "_f2_",       "fbeta",       "f_beta",
                     "f_measure", "fmeasure", "iou_",        "dice",        "jaccard",    "_r2",         "r_squared",
@@ -37,8 +38,9 @@ Monitor::Monitor(std::string callback, std::string log_name, const std::string& 
 }
 
 void Monitor::begin(Training& training) {
-  if (log_name_.starts_with("val_") && !training.validation)
+  if (log_name_.starts_with("val_") && !training.validation) {
     fail("{} monitors '{}', but there is no validation data", callback_, log_name_);
+  }
   if (!is_automatic_) return;
   const std::optional<bool> known = is_higher_better(training.model, log_name_);
   is_higher_better_ = known.value_or(sounds_like_a_score(log_name_));

@@ -14,8 +14,8 @@ bool needs_conversion(const LabelForm& form, const Shape& labels, const Shape& o
   const int axis = output.resolve_axis(form.axis);
   if (output[axis] < 2) return false;
   if (form.kind == LabelForm::Kind::class_numbers) return compatible(labels, output) && labels[axis] == output[axis];
-  return compatible(labels, join(output.slice(0, axis), output.from(axis + 1))) ||
-         compatible(labels, output.with(axis, 1));
+  const Shape without_classes = join(output.slice(0, axis), output.from(axis + 1));
+  return compatible(labels, without_classes) || compatible(labels, output.with(axis, 1));
 }
 
 /// The labels of one output, and how to name a place in them.
@@ -25,7 +25,7 @@ struct LabelCheck {
   std::string name;
   const std::function<std::string(int64_t)>& source_of;
 
-  void class_numbers(int64_t axis, std::optional<int64_t> ignored) const {
+  void check_class_numbers(int64_t axis, std::optional<int64_t> ignored) const {
     if (output.rank() < 2 || output[axis] == unknown) return;
     const auto classes = static_cast<double>(output[axis]);
     const std::optional<FoundElement> bad = find_element(labels, [&](double label) {
@@ -38,7 +38,7 @@ struct LabelCheck {
   }
 
   /// Soft labels would lose all but their largest entry on the way to class numbers.
-  void one_hot_rows(int64_t axis) const {
+  void check_one_hot_rows(int64_t axis) const {
     const Tensor ones = ops::sum(ops::equal(labels, 1), axis);
     const Tensor zeros = ops::sum(ops::equal(labels, 0), axis);
     const Tensor is_one_hot = ops::logical_and(ops::equal(ones, 1), ops::equal(zeros, output[axis] - 1));
@@ -50,23 +50,23 @@ struct LabelCheck {
         name, labels.shape(), source_of(bad->row));
   }
 
-  void probabilities() const {
+  void check_probabilities() const {
     const std::optional<FoundElement> bad = find_element(labels, [](double label) { return label < 0 || label > 1; });
     if (!bad) return;
     fail("{}, {}: the label is {}; binary cross-entropy expects labels from 0 to 1", name, source_of(bad->row),
          bad->value);
   }
 
-  void for_loss(const LossRule& loss) const {
+  void check_for_loss(const LossRule& loss) const {
     const LabelForm& form = loss.labels;
     const bool is_converted = needs_conversion(form, labels.shape(), output);
     const bool wants_numbers = form.kind == LabelForm::Kind::class_numbers;
     if (wants_numbers && is_converted) {
-      one_hot_rows(form.axis);
+      check_one_hot_rows(form.axis);
     } else if (wants_numbers || is_converted) {
-      class_numbers(form.axis, loss.ignore_class);
+      check_class_numbers(form.axis, loss.ignore_class);
     } else if (loss.config["class_name"] == "BinaryCrossentropy") {
-      probabilities();
+      check_probabilities();
     }
   }
 };
@@ -89,8 +89,9 @@ LabelForm form_for(const Metric& metric, const Loss& loss) {
 Tensor predictions_for(const Metric& metric, const Loss& loss, const Tensor& output) {
   if (!metric.rule().needs_probabilities || !loss || !loss.rule().logits_of) return output;
   // A model that ends in a softmax or sigmoid gives probabilities, whatever its loss was told.
-  if (logits_behind(Squashing::softmax, output).defined() || logits_behind(Squashing::sigmoid, output).defined())
+  if (logits_behind(Squashing::softmax, output).defined() || logits_behind(Squashing::sigmoid, output).defined()) {
     return output;
+  }
   const LossRule& rule = loss.rule();
   return rule.logits_of == Squashing::softmax ? ops::softmax(output, rule.labels.axis) : ops::sigmoid(output);
 }
@@ -98,14 +99,14 @@ Tensor predictions_for(const Metric& metric, const Loss& loss, const Tensor& out
 void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of) {
   const Specs outputs = model.output_specs();
   for (size_t i = 0; i < y.size(); ++i) {
-    const LabelCheck check{y[i], outputs.at(i).shape, array_name("y", i, y.size()), source_of};
+    const LabelCheck labels{y[i], outputs.at(i).shape, array_name("y", i, y.size()), source_of};
     const Loss loss = loss_of_output(model, i);
-    if (loss) check.for_loss(loss.rule());
+    if (loss) labels.check_for_loss(loss.rule());
     if (loss && loss.rule().labels.has_classes()) continue;
     for (const LoggedMetric& logged : logged_metrics(model)) {
       const LabelForm& form = logged.metric.rule().labels;
       const bool makes_rows = form.kind == LabelForm::Kind::one_hot && logged.output == i;
-      if (makes_rows && needs_conversion(form, y[i].shape(), check.output)) check.class_numbers(form.axis, {});
+      if (makes_rows && needs_conversion(form, y[i].shape(), labels.output)) labels.check_class_numbers(form.axis, {});
     }
   }
 }

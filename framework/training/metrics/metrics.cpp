@@ -1,142 +1,96 @@
-// The Metric handle, and the metrics that are a weighted mean over samples.
-
-#include <cmath>
+// The Metric handle, and finding a metric by its name.
 
 #include "framework/training/keras3_settings.hpp"
-#include "framework/training/rules.hpp"
+#include "framework/training/metrics/builtin_metric.hpp"
 
 namespace tarn {
 namespace {
 
-using namespace ops;
-using MetricBinder = std::function<void(Fields&, MetricRule&)>;
-
-constexpr LabelForm::Kind one_hot_labels = LabelForm::Kind::one_hot;
-constexpr LabelForm::Kind numbered_labels = LabelForm::Kind::class_numbers;
-
-void set_mean_of(MetricRule& rule, const LossFunction& per_sample) {
-  rule.measure = [per_sample](const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
-    const Tensor values = per_sample(y_true, y_pred).to(y_pred.dtype());
-    const Tensor weights = weights_for(values, sample_weight);
-    return stack({sum(values * weights), sum(weights)});
-  };
-  rule.result = [](const std::vector<double>& totals) { return totals[1] == 0 ? 0 : totals[0] / totals[1]; };
+std::vector<MetricFactory> builtin_metrics() {
+  std::vector<MetricFactory> table;
+  add_accuracy_metrics(table);
+  add_confusion_metrics(table);
+  add_regression_metrics(table);
+  return table;
 }
 
-Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double threshold) {
-  return equal(dense_targets(y_true, y_pred), greater(y_pred, threshold));
+ClassRegistry<MetricImpl>& metric_registry() {
+  static ClassRegistry<MetricImpl> registry("metric", builtin_metrics(), snake_case);
+  return registry;
 }
 
-/// The true class of each row of y_pred, from labels of that form.
-Tensor true_classes(LabelForm::Kind form, const Tensor& y_true, const Tensor& y_pred) {
-  return form == LabelForm::Kind::one_hot ? argmax(dense_targets(y_true, y_pred)) : class_targets(y_true, y_pred);
-}
-
-/// "accuracy" means whichever kind fits the shapes.
-Tensor any_matches(const Tensor& y_true, const Tensor& y_pred) {
-  if (y_pred.rank() < 2 || y_pred.shape()[-1] == 1) return binary_matches(y_true, y_pred, 0.5);
-  const bool is_one_hot = compatible(y_true.shape(), y_pred.shape());
-  return equal(true_classes(is_one_hot ? one_hot_labels : numbered_labels, y_true, y_pred), argmax(y_pred));
-}
-
-MetricBinder class_accuracy(LabelForm::Kind form) {
-  return [form](Fields& /*fields*/, MetricRule& rule) {
-    rule.labels = {form};
-    set_mean_of(rule, [form](const Tensor& y_true, const Tensor& y_pred) {
-      return equal(true_classes(form, y_true, y_pred), argmax(y_pred));
-    });
-  };
-}
-
-/// A class counts if fewer than k others score higher, so ties at the edge are all in.
-MetricBinder top_k_accuracy(LabelForm::Kind form) {
-  return [form](Fields& fields, MetricRule& rule) {
-    rule.labels = {form};
-    int64_t k = 5;
-    fields("k", k);
-    fields.unsupported("from_sorted_ids", false);
-    if (k < 1) fail("k must be at least 1, got {}", k);
-    set_mean_of(rule, [=](const Tensor& y_true, const Tensor& y_pred) {
-      const Tensor own = take_along_axis(y_pred, expand_dims(true_classes(form, y_true, y_pred), -1), -1);
-      return less(sum(greater(y_pred, own).to(y_pred.dtype()), -1), k);
-    });
-  };
-}
-
-void bind_binary_accuracy(Fields& fields, MetricRule& rule) {
-  double threshold = 0.5;
-  fields("threshold", threshold);
-  rule.labels = {one_hot_labels};
-  set_mean_of(rule,
-              [=](const Tensor& y_true, const Tensor& y_pred) { return binary_matches(y_true, y_pred, threshold); });
-}
-
-void bind_root_mean_square(Fields& /*fields*/, MetricRule& rule) {
-  set_mean_of(rule, Loss("mse").rule().values);
-  rule.is_higher_better = false;
-  rule.labels = {LabelForm::Kind::values};
-  rule.result = [mean = rule.result](const std::vector<double>& totals) { return std::sqrt(mean(totals)); };
-}
-
-MetricBinder plain_mean(const LossFunction& per_sample) {
-  return [per_sample](Fields& /*fields*/, MetricRule& rule) { set_mean_of(rule, per_sample); };
-}
-
-const Catalog<MetricBinder>& metric_catalog() {
-  static const Catalog<MetricBinder> metrics("metric",
-                                             {{"accuracy", plain_mean(any_matches)},
-                                              {"acc", plain_mean(any_matches)},
-                                              {"auc", bind_auc},
-                                              {"binary_accuracy", bind_binary_accuracy},
-                                              {"categorical_accuracy", class_accuracy(one_hot_labels)},
-                                              {"precision", bind_precision},
-                                              {"recall", bind_recall},
-                                              {"root_mean_squared_error", bind_root_mean_square},
-                                              {"sparse_categorical_accuracy", class_accuracy(numbered_labels)},
-                                              {"sparse_top_k_categorical_accuracy", top_k_accuracy(numbered_labels)},
-                                              {"top_k_categorical_accuracy", top_k_accuracy(one_hot_labels)}});
-  return metrics;
-}
-
-void bind_loss(const Loss& loss, MetricRule& rule) {
-  if (loss.rule().reduction == LossRule::sum) fail("a loss with the reduction 'sum' is not supported as a metric");
-  set_mean_of(rule, loss.rule().values);
-  rule.labels = loss.rule().labels;
-  rule.needs_probabilities = rule.labels.has_classes() && !loss.rule().logits_of;
-  if (loss.rule().is_built_in) rule.is_higher_better = false;
-}
-
-void bind_by_name(const NamedConfig& named, bool is_class, MetricRule& rule) {
-  // A user's function is registered as a loss, and serves as a metric too.
-  const std::string name = named.is_users ? named.users_name() : named.name;
-  Config options = named.options;
-  for (const char* key : {"name", "dtype"}) options.erase(key);
-  if (named.is_users || is_loss_name(name)) {
-    bind_loss(Loss(keras_object("", name, options)), rule);
-    return;
+/// The mean of a loss's values, or of a user's function.
+class LossMean final : public MeanMetricImpl {
+ public:
+  explicit LossMean(Loss loss) : loss_(std::move(loss)) {
+    if (loss_.rule().reduction == LossRule::Reduction::sum) {
+      fail("a loss with the reduction 'sum' is not supported as a metric");
+    }
   }
-  rule.is_higher_better = true;
-  Fields fields(options);
-  if (is_class && name == "Accuracy") {
-    // Keras's class of this name asks for exact equality.
-    set_mean_of(
-        rule, [](const Tensor& y_true, const Tensor& y_pred) { return equal(dense_targets(y_true, y_pred), y_pred); });
-  } else {
-    metric_catalog().at(snake_case(name))(fields, rule);
+
+  std::string class_name() const override { return "MeanMetricWrapper"; }
+
+  Traits traits() const override {
+    const LossRule& rule = loss_.rule();
+    Traits found{.labels = rule.labels, .needs_probabilities = rule.labels.has_classes() && !rule.logits_of};
+    if (rule.is_built_in) found.is_higher_better = false;
+    return found;
   }
+
+  Tensor values(const Tensor& y_true, const Tensor& y_pred) const override {
+    return loss_.rule().values(y_true, y_pred);
+  }
+
+ private:
+  Loss loss_;
+};
+
+class UnavailableMetric final : public MeanMetricImpl {
+ public:
+  explicit UnavailableMetric(std::string reason) : reason_(std::move(reason)) {}
+
+  std::string class_name() const override { return "Unavailable"; }
+  Tensor values(const Tensor& /*y_true*/, const Tensor& /*y_pred*/) const override { fail("{}", reason_); }
+
+ private:
+  std::string reason_;
+};
+
+std::shared_ptr<const MetricRule> metric_rule(std::unique_ptr<MetricImpl> impl, const std::string& name,
+                                              const Config& config) {
+  const MetricImpl::Traits traits = impl->traits();
+  return std::make_shared<const MetricRule>(MetricRule{traits, config, name, std::move(impl)});
+}
+
+void read_options(MetricImpl& impl, const NamedConfig& named) {
+  Fields fields(named.options);
+  fields.ignore({"name", "dtype"});
+  impl.describe(fields);
   fields.finish();
 }
 
-Metric with_options(const char* class_name, const std::string& name, Config::Members options) {
-  options.emplace_back("name", name.empty() ? snake_case(class_name) : name);
-  return Metric(keras_object("keras.metrics", class_name, Config::object(std::move(options))));
+/// A class of the user's with its options, or null if `named` is none that is registered.
+std::unique_ptr<MetricImpl> users_metric(const NamedConfig& named) {
+  std::unique_ptr<MetricImpl> impl = metric_registry().find(named);
+  if (!impl || metric_registry().is_builtin(*impl)) return nullptr;
+  at_place(impl->class_name(), [&] { read_options(*impl, named); });
+  return impl;
 }
 
-Metric at_threshold(const char* class_name, const ThresholdOptions& o) {
-  return with_options(
-      class_name, o.name,
-      {{"thresholds", to_config(o.thresholds)}, {"top_k", to_config(o.top_k)}, {"class_id", to_config(o.class_id)}});
+bool means_accuracy_by_shapes(const std::string& name, bool is_class) {
+  if (is_class && name == "Accuracy") return false;
+  return snake_case(name) == "accuracy" || snake_case(name) == "acc";
 }
+
+std::unique_ptr<MetricImpl> builtin_metric(NamedConfig named, bool is_class) {
+  named.is_function = false;  // Keras has binary_accuracy as well as BinaryAccuracy, and they do the same.
+  std::unique_ptr<MetricImpl> impl =
+      means_accuracy_by_shapes(named.name, is_class) ? accuracy_by_shapes() : metric_registry().make(named);
+  read_options(*impl, named);
+  return impl;
+}
+
+std::string usual_log_name(const std::string& class_name) { return snake_case(without_package(class_name)); }
 
 }  // namespace
 
@@ -144,29 +98,56 @@ Metric::Metric(const Config& config) {
   const NamedConfig named = named_loss_or_metric(config);
   const bool has_options = config["config"].is_object();
   const bool is_class = has_options && !named.is_function;
-  auto rule = std::make_shared<MetricRule>();
-  const std::string own_name = without_package(named.name);
-  rule->name = is_class ? snake_case(own_name) : own_name;
-  if (named.options["name"].is_string()) rule->name = named.options["name"].as_string();
-  if (named.is_users) {
-    rule->config = config;
-  } else if (has_options) {
-    rule->config = keras_object("keras.metrics", config["class_name"].as_string(), config["config"]);
-  } else {
-    rule->config = named.name;
+  std::string log_name = is_class ? usual_log_name(named.name) : without_package(named.name);
+  if (named.options["name"].is_string()) log_name = named.options["name"].as_string();
+
+  if (std::unique_ptr<MetricImpl> own = users_metric(named)) {
+    *this = Metric(std::move(own), log_name);
+    return;
   }
-  bind_by_name(named, is_class, *rule);
-  rule_ = rule;
+  // A user's function is registered as a loss, and serves as a metric too.
+  const bool is_loss = named.is_users || is_loss_name(named.name);
+  if (named.is_users && is_class && !is_loss_name(named.users_name()) && !is_loss_name(without_package(named.name))) {
+    metric_registry().refuse_users(named);
+  }
+  std::unique_ptr<MetricImpl> impl =
+      is_loss ? std::make_unique<LossMean>(loss_for_metric(named, config)) : builtin_metric(named, is_class);
+
+  Config saved = config;
+  if (!named.is_users) {
+    saved = has_options ? keras_object("keras.metrics", config["class_name"].as_string(), config["config"])
+                        : Config(named.name);
+  }
+  rule_ = metric_rule(std::move(impl), log_name, saved);
+}
+
+Metric::Metric(std::unique_ptr<MetricImpl> impl, const std::string& name) {
+  if (!impl) fail("a Metric is given a null MetricImpl");
+  const std::string log_name = name.empty() ? usual_log_name(impl->class_name()) : name;
+  Config options = written_options(*impl);
+  options.set("name", log_name);
+  const Config saved = users_object(impl->class_name(), options);
+  rule_ = metric_rule(std::move(impl), log_name, saved);
+}
+
+Metric Metric::of_function(const LossFunction& function, const std::string& name) {
+  const Loss loss(function, {.name = name});
+  return Metric(metric_rule(std::make_unique<LossMean>(loss), without_package(name), loss.config()));
 }
 
 Tensor Metric::measure(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
-  return at_place([&] { return fmt::format("metric '{}'", name()); },
-                  [&] { return rule_->measure(y_true, y_pred, sample_weight); });
+  const auto place = [&] { return fmt::format("metric '{}'", name()); };
+  return at_place(place, [&] {
+    const Tensor sums = rule_->impl->measure(y_true, y_pred, sample_weight);
+    if (!sums.defined() || sums.size() == 0) fail("measure gives no sums");
+    return sums.rank() == 1 ? sums : ops::reshape(sums, {-1});
+  });
 }
 
 double Metric::result(const std::vector<double>& totals) const {
-  if (totals.size() == 1) fail("metric '{}': expected the sums that measure gives, got one number", name());
-  return totals.empty() ? 0 : rule_->result(totals);
+  if (totals.empty()) return 0;
+  const auto place = [&] { return fmt::format("metric '{}'", name()); };
+  return at_place(place, [&] { return rule_->impl->result(totals); });
 }
 
 double Metric::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
@@ -183,28 +164,22 @@ Metric Metric::for_output(size_t index) const {
 }
 
 Metric unavailable_metric(const Config& config, const std::string& reason) {
-  const auto refuse = [reason](const Tensor& /*y_true*/, const Tensor& /*y_pred*/,
-                               const Tensor& /*weights*/) -> Tensor { fail("{}", reason); };
-  return Metric(std::make_shared<const MetricRule>(MetricRule{config, NamedConfig(config).name, refuse}));
+  return Metric(metric_rule(std::make_unique<UnavailableMetric>(reason), NamedConfig(config).name, config));
 }
 
-Metric TopKCategoricalAccuracy(const TopKOptions& options) {
-  return with_options("TopKCategoricalAccuracy", options.name, {{"k", options.k}});
+Metric metric_with(const char* class_name, const std::string& name, Config::Members options) {
+  options.emplace_back("name", name.empty() ? usual_log_name(class_name) : name);
+  return Metric(keras_object("keras.metrics", class_name, Config::object(std::move(options))));
 }
 
-Metric SparseTopKCategoricalAccuracy(const TopKOptions& options) {
-  return with_options("SparseTopKCategoricalAccuracy", options.name, {{"k", options.k}});
-}
-
-Metric Precision(const ThresholdOptions& options) { return at_threshold("Precision", options); }
-Metric Recall(const ThresholdOptions& options) { return at_threshold("Recall", options); }
-
-Metric AUC(const AUCOptions& o) {
-  return with_options("AUC", o.name,
-                      {{"num_thresholds", o.num_thresholds},
-                       {"curve", o.curve},
-                       {"summation_method", o.summation_method},
-                       {"from_logits", o.from_logits}});
+void register_metric(const MetricFactory& make) {
+  // Losses and "acc" serve as metrics by name too, and a class must not take their place.
+  const std::unique_ptr<MetricImpl> instance = make ? make() : nullptr;
+  const std::string name = instance ? instance->class_name() : "";
+  if (is_loss_name(name) || snake_case(name) == "acc") {
+    fail("the metric name '{}' is taken; give yours another, such as 'Custom>{}'", name, name);
+  }
+  metric_registry().add(make);
 }
 
 }  // namespace tarn

@@ -1,0 +1,130 @@
+// Cross-entropies. Where the model ends in a softmax or sigmoid, they use its cached logits, which is more exact.
+
+#include "framework/training/losses/builtin_loss.hpp"
+
+namespace tarn {
+namespace {
+
+/// Keras keeps probabilities this far from 0 and 1 before it takes their logarithm.
+constexpr double probability_margin = 1e-7;
+
+Tensor clip_probabilities(const Tensor& probabilities) {
+  return ops::clip(probabilities, probability_margin, 1 - probability_margin);
+}
+
+/// With the classes on the last axis.
+Tensor log_probabilities(const Tensor& y_pred, bool from_logits, int64_t axis) {
+  if (y_pred.rank() < 2) fail("the model's output has shape {}; expected a batch axis and classes", y_pred.shape());
+  const bool is_last_axis = y_pred.shape().resolve_axis(axis) == y_pred.rank() - 1;
+  Tensor logits;
+  if (from_logits) {
+    logits = y_pred;
+  } else if (is_last_axis) {
+    logits = logits_behind(Squashing::softmax, y_pred);
+  }
+  if (logits.defined()) return ops::log_softmax(ops::move_axis(logits, axis, -1));
+  const Tensor normalized = y_pred / ops::sum(y_pred, axis, true);
+  return ops::move_axis(ops::log(clip_probabilities(normalized)), axis, -1);
+}
+
+Tensor smooth_labels(const Tensor& targets, double smoothing, int64_t classes) {
+  return smoothing == 0 ? targets : targets * (1 - smoothing) + smoothing / static_cast<double>(classes);
+}
+
+void describe_crossentropy(Fields& fields, CrossentropyOptions& options) {
+  fields("from_logits", options.from_logits);
+  fields("label_smoothing", options.label_smoothing);
+  fields("axis", options.axis);
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+    fail("label_smoothing must be from 0 to 1, got {}", options.label_smoothing);
+  }
+}
+
+void describe_sparse_crossentropy(Fields& fields, SparseCrossentropyOptions& options) {
+  fields("from_logits", options.from_logits);
+  fields("ignore_class", options.ignore_class);
+  fields.rare("axis", options.axis, -1);
+}
+
+Tensor binary_values(const CrossentropyOptions& options, const Tensor& y_true, const Tensor& y_pred) {
+  const Tensor targets = smooth_labels(dense_targets(y_true, y_pred), options.label_smoothing, 2);
+  const Tensor logits = options.from_logits ? y_pred : logits_behind(Squashing::sigmoid, y_pred);
+  if (logits.defined()) {
+    // -log(sigmoid(x)) is softplus(-x), and -log(1 - sigmoid(x)) is softplus(x).
+    return mean_within_samples(targets * ops::softplus(-logits) + (1 - targets) * ops::softplus(logits), options.axis);
+  }
+  const Tensor p = clip_probabilities(y_pred);
+  return -mean_within_samples(targets * ops::log(p) + (1 - targets) * ops::log(1 - p), options.axis);
+}
+
+Tensor categorical_values(const CrossentropyOptions& options, const Tensor& y_true, const Tensor& y_pred) {
+  const int64_t axis = options.axis;
+  if (y_true.rank() < y_pred.rank() && y_pred.shape()[axis] > 1) {
+    fail(
+        "the targets have shape {}; expected one-hot rows of shape {}. For class numbers, use "
+        "sparse_categorical_crossentropy",
+        y_true.shape(), y_pred.shape());
+  }
+  const Tensor targets = smooth_labels(dense_targets(y_true, y_pred), options.label_smoothing, y_pred.shape()[axis]);
+  return -ops::sum(ops::move_axis(targets, axis, -1) * log_probabilities(y_pred, options.from_logits, axis), -1);
+}
+
+Tensor sparse_values(const SparseCrossentropyOptions& options, const Tensor& y_true, const Tensor& y_pred) {
+  const Tensor scores = log_probabilities(y_pred, options.from_logits, options.axis);
+  const Tensor labels = class_targets(y_true, y_pred, options.axis);
+  const auto loss_at = [&](const Tensor& classes) {
+    return -ops::squeeze(ops::take_along_axis(scores, ops::expand_dims(classes, -1), -1), -1);
+  };
+  if (!options.ignore_class) return loss_at(labels);
+  // The ignored label need not be a class, so class 0 is looked up in its place.
+  const Tensor is_ignored = ops::equal(labels, *options.ignore_class);
+  return ops::where(is_ignored, 0, loss_at(ops::where(is_ignored, 0, labels)));
+}
+
+void bind_binary(Fields& fields, LossRule& rule) {
+  CrossentropyOptions options;
+  describe_crossentropy(fields, options);
+  rule.labels = {LabelForm::Kind::one_hot, options.axis};
+  if (options.from_logits) rule.logits_of = Squashing::sigmoid;
+  rule.values = std::bind_front(binary_values, options);
+}
+
+void bind_categorical(Fields& fields, LossRule& rule) {
+  CrossentropyOptions options;
+  describe_crossentropy(fields, options);
+  rule.labels = {LabelForm::Kind::one_hot, options.axis};
+  if (options.from_logits) rule.logits_of = Squashing::softmax;
+  rule.values = std::bind_front(categorical_values, options);
+}
+
+void bind_sparse(Fields& fields, LossRule& rule) {
+  SparseCrossentropyOptions options;
+  describe_sparse_crossentropy(fields, options);
+  rule.class_axis = options.axis;
+  rule.ignore_class = options.ignore_class;
+  rule.labels = {LabelForm::Kind::class_numbers, options.axis};
+  if (options.from_logits) rule.logits_of = Squashing::softmax;
+  rule.values = std::bind_front(sparse_values, options);
+}
+
+}  // namespace
+
+void add_crossentropy_losses(LossTable& table) {
+  for (const char* name : {"binary_crossentropy", "bce"}) table[name] = {"BinaryCrossentropy", bind_binary};
+  table["categorical_crossentropy"] = {"CategoricalCrossentropy", bind_categorical};
+  table["sparse_categorical_crossentropy"] = {"SparseCategoricalCrossentropy", bind_sparse};
+}
+
+Loss BinaryCrossentropy(const CrossentropyOptions& options) {
+  return loss_with("BinaryCrossentropy", options, describe_crossentropy);
+}
+
+Loss CategoricalCrossentropy(const CrossentropyOptions& options) {
+  return loss_with("CategoricalCrossentropy", options, describe_crossentropy);
+}
+
+Loss SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options) {
+  return loss_with("SparseCategoricalCrossentropy", options, describe_sparse_crossentropy);
+}
+
+}  // namespace tarn
