@@ -94,6 +94,8 @@ endif()
 
 if(TARN_BUILD_EXAMPLES)
   add_test(NAME examples/check_pooling_gradients COMMAND check_pooling_gradients)
+  add_test(NAME examples/own_metric COMMAND own_metric)
+  add_test(NAME examples/own_optimizer COMMAND own_optimizer)
   # The other pages need Fashion-MNIST, a GPU or mpirun, and are only compiled.
   foreach(page api autograd data extending pooling training)
     add_test(NAME docs/${page} COMMAND doc_samples ${page})

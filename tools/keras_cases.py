@@ -141,6 +141,8 @@ SUPPORTED_SETTINGS: list[Json] = [
         "loss": "mse",
         "weighted_metrics": [described("auc", name="area"), described("top_k_categorical_accuracy", k=1), "Precision"],
     },
+    {"optimizer": described("Lion", learning_rate=0.01, beta_1=0.8), "loss": "mse"},
+    {"optimizer": described("Adadelta", learning_rate=1.0, rho=0.9), "loss": "mse"},
 ]
 # tarn only keeps these.
 KEPT_SETTINGS: list[Json] = [

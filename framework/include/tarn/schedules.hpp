@@ -66,7 +66,7 @@ class LearningRate {
 struct CosineDecayOptions {
   double initial_learning_rate = 0;
   int64_t decay_steps = 0;
-  double alpha = 0;  ///< The final rate, as a share of the peak.
+  double alpha = 0;                       ///< The final rate, as a share of the peak.
   std::optional<double> warmup_target{};  ///< If given, the rate first rises to it over `warmup_steps`.
   int64_t warmup_steps = 0;
 };

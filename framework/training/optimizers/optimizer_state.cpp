@@ -12,7 +12,9 @@ namespace {
 /// It is filled without an op, since its first use may be under any interpreter.
 Variable slot_variable(const std::string& name, const TensorSpec& spec, double initial_value) {
   const auto initialize = [spec, initial_value] {
-    const auto fill = [&](void* data) { Device::host().backend().fill(initial_value, {data, spec.dtype, &spec.shape}); };
+    const auto fill = [&](void* data) {
+      Device::host().backend().fill(initial_value, {data, spec.dtype, &spec.shape});
+    };
     return Tensor::generate(spec, fill, Device::host());
   };
   return {spec, initialize, {.name = name, .trainable = false}};

@@ -101,9 +101,7 @@ class ExponentialDecayImpl final : public ScheduleImpl {
 
   std::string class_name() const override { return "ExponentialDecay"; }
 
-  void describe(Fields& fields) override {
-    describe_decay(fields, options_);
-  }
+  void describe(Fields& fields) override { describe_decay(fields, options_); }
 
   Tensor rate(const Tensor& step) const override {
     return options_.initial_learning_rate * ops::power(options_.decay_rate, periods_at(options_, step));
@@ -119,9 +117,7 @@ class InverseTimeDecayImpl final : public ScheduleImpl {
 
   std::string class_name() const override { return "InverseTimeDecay"; }
 
-  void describe(Fields& fields) override {
-    describe_decay(fields, options_);
-  }
+  void describe(Fields& fields) override { describe_decay(fields, options_); }
 
   Tensor rate(const Tensor& step) const override {
     return options_.initial_learning_rate / (1 + options_.decay_rate * periods_at(options_, step));
@@ -166,7 +162,8 @@ class PiecewiseConstantDecayImpl final : public ScheduleImpl {
     fields.required("boundaries", options_.boundaries);
     fields.required("values", options_.values);
     if (options_.values.size() != options_.boundaries.size() + 1 || !std::ranges::is_sorted(options_.boundaries)) {
-      fail("expected rising boundaries and one value more than those, got {} and {}", options_.boundaries.size(), options_.values.size());
+      fail("expected rising boundaries and one value more than those, got {} and {}", options_.boundaries.size(),
+           options_.values.size());
     }
   }
 
@@ -185,7 +182,9 @@ class PiecewiseConstantDecayImpl final : public ScheduleImpl {
 }  // namespace
 
 std::vector<ScheduleFactory> builtin_schedules() {
-  return {make_default<CosineDecayImpl>, make_default<CosineDecayRestartsImpl>, make_default<ExponentialDecayImpl>, make_default<InverseTimeDecayImpl>, make_default<PolynomialDecayImpl>, make_default<PiecewiseConstantDecayImpl>};
+  return {make_default<CosineDecayImpl>,      make_default<CosineDecayRestartsImpl>,
+          make_default<ExponentialDecayImpl>, make_default<InverseTimeDecayImpl>,
+          make_default<PolynomialDecayImpl>,  make_default<PiecewiseConstantDecayImpl>};
 }
 
 LearningRate CosineDecay(const CosineDecayOptions& options) { return CosineDecayImpl(options); }
@@ -198,6 +197,8 @@ LearningRate InverseTimeDecay(const DecayOptions& options) { return InverseTimeD
 
 LearningRate PolynomialDecay(const PolynomialDecayOptions& options) { return PolynomialDecayImpl(options); }
 
-LearningRate PiecewiseConstantDecay(const PiecewiseConstantDecayOptions& options) { return PiecewiseConstantDecayImpl(options); }
+LearningRate PiecewiseConstantDecay(const PiecewiseConstantDecayOptions& options) {
+  return PiecewiseConstantDecayImpl(options);
+}
 
 }  // namespace tarn

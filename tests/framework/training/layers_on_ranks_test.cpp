@@ -1,6 +1,7 @@
 // Every rank of an MPI job runs this program. Each trains a model alone and then with the others, and compares.
 #include <cmath>
 
+#include "tests/framework/training/own_rules.hpp"
 #include "tests/layers/layer_cases.hpp"
 
 using namespace tarn;
@@ -116,4 +117,19 @@ TEST_CASE("a dropout mask that samples share is shared among ranks too") {
 
 TEST_CASE("a user's layer reaches the whole batch, by an all-reduce or through batch normalization") {
   check_ranks_agree([] { return Sequential{Input({3}), Dense({.units = 4}), Layer(std::make_shared<BatchAware>())}; });
+}
+
+TEST_CASE("a user's optimizer, schedule and metric give one process's numbers") {
+  const auto results = [](bool distributed) {
+    set_random_seed(7);
+    const Sequential model{Input({3}), Dense({.units = 2})};
+    model.compile(own_rules());
+    const History history = model.fit(noise({training_samples, 3}, 1), noise({training_samples, 2}, 2),
+                                      {.epochs = 2, .batch_size = batch_size, .distributed = distributed});
+    return Tensors{Tensor({2}, history["overshoots"]), model.get_weights()[0]};
+  };
+  const Tensors alone = results(false);
+  const Tensors shared = results(true);
+  CHECK_CLOSE(shared[0], alone[0], 0);
+  CHECK_CLOSE(shared[1], alone[1], 1e-5);
 }
