@@ -14,14 +14,16 @@ namespace tarn {
 
 namespace {
 
-/// Before any last layers that leave probabilities as probabilities.
+bool keeps_probabilities(const Layer& layer) {
+  const std::string kind = layer.class_name();
+  return kind == "Flatten" || kind == "Reshape" || kind == "Identity" || kind == "Dropout" || kind == "Average" ||
+         kind.starts_with("GlobalAveragePooling");
+}
+
+/// The output before any last layers that leave probabilities as probabilities.
 Symbol last_computed(Symbol output) {
-  for (;; output = Symbol(output.call()->inputs.at(0))) {
-    const std::string kind = output.layer().class_name();
-    if (kind != "Flatten" && kind != "Reshape" && kind != "Identity" && kind != "Dropout" && kind != "Average" &&
-        !kind.starts_with("GlobalAveragePooling"))
-      return output;
-  }
+  while (keeps_probabilities(output.layer())) output = Symbol(output.call()->inputs.at(0));
+  return output;
 }
 
 }  // namespace
@@ -44,16 +46,15 @@ std::vector<OutputKind> output_kinds(const Model& model) {
 
 int64_t class_count(const Model& model) {
   const Specs outputs = model.output_specs();
-  return outputs.size() == 1 && outputs[0].shape.rank() == 2 && outputs[0].shape[1] != unknown
-             ? std::max<int64_t>(outputs[0].shape[1], 2)
-             : 0;
+  if (outputs.size() != 1 || outputs[0].shape.rank() != 2 || outputs[0].shape[1] == unknown) return 0;
+  return std::max<int64_t>(outputs[0].shape[1], 2);
 }
 
 Tensor class_probabilities(const Model& model, const Tensor& predictions) {
   const OutputKind kind = output_kinds(model).at(0);
-  const bool is_squashed = kind.is_softmax || kind.is_sigmoid;
-  if (predictions.shape()[1] > 1) return is_squashed ? predictions : ops::softmax(predictions);
-  const Tensor second = is_squashed ? predictions : ops::sigmoid(predictions);
+  const bool are_probabilities = kind.is_softmax || kind.is_sigmoid;
+  if (predictions.shape()[1] > 1) return are_probabilities ? predictions : ops::softmax(predictions);
+  const Tensor second = are_probabilities ? predictions : ops::sigmoid(predictions);
   return ops::concatenate({1 - second, second}, 1);
 }
 
@@ -67,17 +68,18 @@ ImageOptions image_options(const Model& model) {
   if (model.data_facts().images) return *model.data_facts().images;
   const Specs inputs = known_inputs(model);
   Shape sample = inputs[0].shape.from(1);
-  const bool is_first = sample.rank() == 3 && is_channels_first(model);
-  if (is_first) sample = {sample[1], sample[2], sample[0]};
-  // Flat rows are taken as square grey pictures, as MNIST's are.
+  const bool has_channels_first = sample.rank() == 3 && is_channels_first(model);
+  if (has_channels_first) sample = {sample[1], sample[2], sample[0]};
+  // Flat rows are taken as square grey images, as MNIST's are.
   const auto side = sample.rank() == 1 ? std::llround(std::sqrt(std::max<int64_t>(sample[0], 0))) : 0;
   if (side > 0 && side * side == sample[0]) sample = {side, side};
   if (sample.rank() == 2) sample.push_back(1);
-  if (inputs.size() != 1 || sample.rank() != 3)
+  if (inputs.size() != 1 || sample.rank() != 3) {
     fail("the model's input has shape {}, which is not that of a picture", inputs[0].shape);
+  }
   const bool is_free = !sample.slice(0, 2).is_known();
   return {is_free ? 0 : sample[0], is_free ? 0 : sample[1], sample[2], "stretch",
-          is_first ? "channels_first" : "channels_last"};
+          has_channels_first ? "channels_first" : "channels_last"};
 }
 
 bool is_channels_first(const Model& model) {

@@ -7,6 +7,7 @@
 
 namespace tarn {
 
+/// One output of a model: its shape, and the activation that gave it.
 struct OutputKind {
   Shape shape;
   bool is_softmax;
@@ -25,7 +26,7 @@ Tensor class_probabilities(const Model& model, const Tensor& predictions);
 /// One for each class: the saved names, or else numbers.
 std::vector<std::string> class_names(const Model& model);
 
-/// The saved options, or else those that make a picture fit the model's input.
+/// The saved options, or else those that make an image fit the model's input.
 ImageOptions image_options(const Model& model);
 
 /// Keras's default unless a layer says otherwise.

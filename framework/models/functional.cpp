@@ -2,14 +2,15 @@
 
 #include "backends/support/fail.hpp"
 #include "framework/models/graph.hpp"
+#include "framework/models/weight_audit.hpp"
 
 namespace tarn {
 namespace {
 
-class FunctionalImpl final : public ModelImpl {
+class FunctionalImpl final : public BuiltinModel {
  public:
   FunctionalImpl(Graph given, const std::string& name)
-      : ModelImpl(name), graph(std::move(given)), uses_(graph.calls.size()) {
+      : BuiltinModel(name), graph(std::move(given)), uses_(graph.calls.size()) {
     for (const Layer& layer : graph.layers) {
       adopt(layer);
       state().dtype = promote_types(state().dtype, layer.dtype());
@@ -27,7 +28,9 @@ class FunctionalImpl final : public ModelImpl {
   Config get_config() const override { return describe_graph(graph); }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) const override {
-    if (inputs.size() != graph.inputs.size()) fail("it takes {} inputs, got {}", graph.inputs.size(), inputs.size());
+    if (inputs.size() != graph.inputs.size()) {
+      fail("the model takes {} inputs, got {}", graph.inputs.size(), inputs.size());
+    }
     return run(inputs, [&](const LayerCall& call, const Tensors& values) {
       CallOptions inner = options;
       inner.arguments = call.arguments;
@@ -62,9 +65,11 @@ class FunctionalImpl final : public ModelImpl {
   }
 
   Model with_front_layers(const std::function<Layer()>& make) const override {
-    Graph changed(graph.inputs, run(graph.inputs, [&](const LayerCall& call, const Symbols& values) {
-                    return call.inputs.empty() ? make().connect(values) : call.layer.connect(values, call.arguments);
-                  }));
+    const auto connect = [&](const LayerCall& call, const Symbols& values) {
+      const bool is_input = call.inputs.empty();
+      return is_input ? make().connect(values) : call.layer.connect(values, call.arguments);
+    };
+    Graph changed(graph.inputs, run(graph.inputs, connect));
     changed.input_keys = graph.input_keys;
     changed.output_keys = graph.output_keys;
     return make_functional(std::move(changed), state().name);
@@ -85,7 +90,8 @@ class FunctionalImpl final : public ModelImpl {
       for (const Symbol& symbol : symbols) {
         const size_t source = position(symbol);
         values.push_back(results[source].at(symbol.index()));
-        if (--uses_left[source] == 0) results[source].clear();
+        --uses_left[source];
+        if (uses_left[source] == 0) results[source].clear();
       }
       return values;
     };
@@ -97,7 +103,7 @@ class FunctionalImpl final : public ModelImpl {
     return take(graph.outputs);
   }
 
-  std::vector<size_t> uses_;
+  std::vector<size_t> uses_;  ///< For each call, how often its outputs are used.
 };
 
 }  // namespace
@@ -112,6 +118,8 @@ const Graph* graph_of(const Layer& layer) {
 }
 
 Model::Model(const SymbolList& inputs, const SymbolList& outputs, const std::string& name)
-    : Model(make_functional(Graph(inputs, outputs), name)) {}
+    : Model(make_functional(Graph(inputs, outputs), name)) {
+  warn_of_unregistered_weights(*this);
+}
 
 }  // namespace tarn

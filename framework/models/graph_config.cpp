@@ -1,4 +1,8 @@
 // A graph's connections to and from Keras 3's form. A tensor is named by [layer, call of that layer, output].
+//
+// For `sum = Add()({a, shared(b)})`, where that is the second call of `shared`, the entry of the Add layer has
+//   "inbound_nodes": [{"args": [[<a, 0, 0>, <shared, 1, 0>]], "kwargs": {}}]
+// and each <...> is {"class_name": "__keras_tensor__", "config": {"keras_history": [...]}}.
 
 #include <algorithm>
 #include <utility>
@@ -35,11 +39,10 @@ Config with_leaves(const Config& value, const IsLeaf& is_leaf, const Change& cha
 
 /// A list, or a dict if there are keys; a lone value stands bare unless `always_list`.
 Config structured(const Config::Items& values, const std::vector<std::string>& keys, bool always_list = false) {
+  if (keys.empty()) return values.size() == 1 && !always_list ? values[0] : Config::list(values);
   Config::Members members;
   for (size_t i = 0; i < keys.size(); ++i) members.emplace_back(keys[i], values[i]);
-  return !keys.empty()                        ? Config::object(members)
-         : values.size() == 1 && !always_list ? values[0]
-                                              : Config::list(values);
+  return Config::object(members);
 }
 
 /// Null, or lists and dicts that hold only nulls, as the masks of several unmasked inputs do.
@@ -84,8 +87,9 @@ Config layer_inputs(const Config& node, const Layer& layer) {
   if (inputs.empty() && node["kwargs"].contains("inputs")) inputs.push_back(node["kwargs"]["inputs"]);
   require_only_tensors(Config::list(inputs));
   const Graph* nested = graph_of(layer);
-  if (nested == nullptr || inputs.size() != 1 || !inputs[0].is_object() || is_tensor(inputs[0]))
+  if (nested == nullptr || inputs.size() != 1 || !inputs[0].is_object() || is_tensor(inputs[0])) {
     return Config::list(inputs);
+  }
   // Dicts of lists or of dicts are flattened by sorted key, here as in the nested model.
   const Config::Members& named = inputs[0].members();
   const bool is_flat =
@@ -96,6 +100,15 @@ Config layer_inputs(const Config& node, const Layer& layer) {
 /// Operators and attention check their own keywords, and a user's layer is handed them all.
 bool reads_keywords(const Layer& layer) {
   return is_operation(layer) || layer.impl().call_style() == CallStyle::separate || layer.impl().state().is_users;
+}
+
+/// The positional arguments with which Keras passes these tensors to `layer`.
+Config as_positional(const Layer& layer, const Config::Items& tensors) {
+  const CallStyle style = layer.impl().call_style();
+  if (style == CallStyle::separate || tensors.empty()) return Config::list(tensors);
+  const Graph* nested = graph_of(layer);
+  const std::vector<std::string> keys = nested != nullptr ? nested->input_keys : std::vector<std::string>();
+  return Config::list(Config::Items{structured(tensors, keys, style == CallStyle::list)});
 }
 
 class GraphWriter {
@@ -152,13 +165,7 @@ class GraphWriter {
       for (size_t i = 0; i < call.inputs.size(); ++i) {
         if (!is_named[i]) rest.push_back(tensor(i));
       }
-      const Graph* nested = graph_of(call.layer);
-      const CallStyle style = call.layer.impl().call_style();
-      positional =
-          Config::list(style == CallStyle::separate || rest.empty()
-                           ? rest
-                           : Config::Items{structured(rest, nested ? nested->input_keys : std::vector<std::string>(),
-                                                      style == CallStyle::list)});
+      positional = as_positional(call.layer, rest);
     }
     Config node = Config::object({{"args", positional}, {"kwargs", keywords}});
     if (keywords["training"].is_bool()) node.set(fixed_mode_key, true);
@@ -176,7 +183,8 @@ class GraphReader {
     for (size_t i = 0; i < layers.size(); ++i) {
       const Config& listed_name = descriptions[i]["name"];
       const std::string& name = listed_name.is_string() ? listed_name.as_string() : layers[i].name();
-      if (!entries_.emplace(name, Entry{layers[i], {}}).second) fail("two layers are named '{}'", name);
+      const bool is_new = entries_.emplace(name, Entry{layers[i], {}}).second;
+      if (!is_new) fail("two layers are named '{}'", name);
       order_.push_back(&entries_.at(name));
       if (is_input_layer(layers[i])) order_.back()->calls.push_back({.results = {start_graph(layers[i])}});
     }
@@ -189,6 +197,7 @@ class GraphReader {
     }
   }
 
+  /// The symbols of "input_layers" or "output_layers". `keys` gets their names if they are in a dict.
   Symbols ends(const Config& structure, std::vector<std::string>& keys) {
     Symbols symbols;
     const Config sorted = with_leaves(structure, is_triple, [&](const Config& triple) {
@@ -203,10 +212,10 @@ class GraphReader {
 
  private:
   struct Call {
-    Config::Items sources{};
+    Config::Items sources{};  ///< The triples of its input tensors.
     Config arguments{};
     Symbols results{};
-    bool is_open = false;
+    bool is_open = false;  ///< Its sources are being connected. To meet it again before it has results is a cycle.
   };
   struct Entry {
     Layer layer;
@@ -274,7 +283,8 @@ class GraphReader {
       const Source top = stack.back();
       if (!top.call->results.empty()) {
         stack.pop_back();
-      } else if (!std::exchange(top.call->is_open, true)) {
+      } else if (!top.call->is_open) {
+        top.call->is_open = true;
         for (auto triple = top.call->sources.rbegin(); triple != top.call->sources.rend(); ++triple) {
           stack.push_back(resolve(*triple, false));
           if (stack.back().call->is_open && stack.back().call->results.empty()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "framework/models/custom_model.hpp"
 #include "framework/models/graph.hpp"
 #include "framework/models/older_configs.hpp"
 #include "framework/models/shared_layers.hpp"
@@ -34,7 +35,8 @@ class Survey {
 
   void visit(const Config& description) {
     if (replacement_for(description, options_)) return;
-    if (count_++ > most_layers) report_too_many_layers();  // The first is the model itself.
+    if (count_ > most_layers) report_too_many_layers();  // The first is the model itself.
+    ++count_;
     const Config& config = description["config"];
     if (describes_model(description)) {
       for (const Config& layer : at_place("key 'layers'", [&] { return config["layers"].items(); })) visit(layer);
@@ -93,11 +95,13 @@ Config::Items with_names(Config::Items layers) {
 /// The batch shape that a Sequential without an InputLayer declares, or null.
 Config declared_shape(const Config& description, const Config& first_layer) {
   const Config& first = first_layer["config"];
-  if (first["input_shape"].is_list() || first_layer["class_name"] == "Dense") {
-    Config::Items sizes =
-        first["input_shape"].is_list() ? first["input_shape"].items() : Config::Items{first["input_dim"]};
+  if (first["input_shape"].is_list()) {
+    Config::Items sizes = first["input_shape"].items();
     sizes.insert(sizes.begin(), Config());
-    if (!sizes.back().is_null() || first["input_shape"].is_list()) return Config::list(sizes);
+    return Config::list(sizes);
+  }
+  if (first_layer["class_name"] == "Dense" && !first["input_dim"].is_null()) {
+    return Config::list({Config(), first["input_dim"]});
   }
   for (const Config& shape : {first["batch_input_shape"], description["config"]["build_input_shape"],
                               description["build_config"]["input_shape"]}) {
@@ -130,8 +134,9 @@ Model build_functional(const Config& description, const std::string& name, const
   for (Layer& layer : layers) {
     const auto place = std::find_if(names.begin(), names.end(),
                                     [&](const std::string& listed) { return keras3_name(listed) == layer.name(); });
-    if (place != names.end() && is_input_layer(layer))
+    if (place != names.end() && is_input_layer(layer)) {
       layer = with_sample_shape(layer, options.input_shapes[place - names.begin()]);
+    }
   }
   return make_functional(read_graph(config, layers), name);
 }
@@ -191,17 +196,36 @@ Layer build_model(const Config& description, const LoadOptions& options) {
   fields.finish();
   const bool is_sequential = class_name_in(description) == "Sequential";
   const std::string name = common.name.empty() ? snake_case(class_name_in(description)) : common.name;
-  Model model = (is_sequential ? build_sequential : build_functional)(
-      common.trainable ? description : with_frozen_layers(description), name, options);
-  model.impl().state().trainable.set(std::exchange(common.trainable, true));
+  const Config described = common.trainable ? description : with_frozen_layers(description);
+  Model model = is_sequential ? build_sequential(described, name, options) : build_functional(described, name, options);
+  // Only the model's own flag is set, since `apply_to` would also freeze the layers that say they are trainable.
+  model.impl().state().trainable.set(common.trainable);
+  common.trainable = true;
   common.apply_to(model);
   return model;
+}
+
+/// The shapes of `options` take the place of the saved ones.
+void build_custom_model(const Layer& model, const Config& build_config, const LoadOptions& options) {
+  at_place(place_of(model) + ": build_config", [&] {
+    const Config& saved = build_config["inputs"];
+    Specs inputs;
+    for (const Shape& shape : options.input_shapes) inputs.push_back({join({unknown}, shape)});
+    for (size_t i = 0; saved.is_list() && i < std::min(inputs.size(), saved.items().size()); ++i) {
+      from_config(saved.items()[i]["dtype"], inputs[i].dtype);
+    }
+    if (!inputs.empty()) model.compute_output_specs(inputs);
+    build_from_config(model, build_config);
+  });
 }
 
 Layer build_layer(const Config& description, const LoadOptions& options) {
   if (const std::optional<Layer> replacement = replacement_for(description, options)) return *replacement;
   return SharedLayers::made_once(description, [&] {
-    return describes_model(description) ? build_model(description, options) : layer_from_config(description);
+    if (describes_model(description)) return build_model(description, options);
+    Layer layer = layer_from_config(description);
+    if (custom_model_of(layer) != nullptr) build_custom_model(layer, description["build_config"], options);
+    return layer;
   });
 }
 
@@ -209,7 +233,8 @@ Layer build_layer(const Config& description, const LoadOptions& options) {
 
 Config describe_layer(const Layer& layer) {
   Config description = serialize_layer(layer);
-  if (is_model(layer)) {
+  if (custom_model_of(layer) != nullptr) description.set("build_config", describe_build(layer));
+  if (is_builtin_model(layer)) {
     Config config = description["config"];
     config.erase("dtype");  // Keras's models take their type from their layers.
     description.set("config", config);
@@ -221,12 +246,13 @@ Config describe_layer(const Layer& layer) {
 Model model_from_config(const Config& saved, const LoadOptions& options, const std::string& keras_version) {
   WarningScope warnings;
   const auto [document, is_keras2] = in_keras3_form(saved, keras_version);
-  if (!document["class_name"].is_string())
+  if (!document["class_name"].is_string()) {
     fail("expected a Keras model, with a class_name and a config, got {}", shown(document));
-  if (!describes_model(document)) {
+  }
+  if (!describes_model(document) && !is_registered_layer(document)) {
     fail(
         "the model's class_name is '{}'; expected Keras's Sequential or Functional, since a subclassed model's code is "
-        "not in its file",
+        "not in its file. In C++, a CustomModel loads after register_layer()",
         class_name_in(document));
   }
   Fields outer(document);

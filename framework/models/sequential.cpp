@@ -1,14 +1,15 @@
 #include "backends/support/fail.hpp"
 #include "framework/models/model_config.hpp"
 #include "framework/models/model_impl.hpp"
+#include "framework/models/weight_audit.hpp"
 #include "layers/core/input_layer.hpp"
 
 namespace tarn {
 namespace {
 
-class SequentialImpl final : public ModelImpl {
+class SequentialImpl final : public BuiltinModel {
  public:
-  using ModelImpl::ModelImpl;
+  using BuiltinModel::BuiltinModel;
 
   std::string class_name() const override { return "Sequential"; }
   Origin origin() const override { return {"keras"}; }
@@ -19,8 +20,9 @@ class SequentialImpl final : public ModelImpl {
       if (&part.impl() == this) fail("model '{}' cannot contain itself", state().name);
     }
     if (is_input_layer(layer)) {
-      if (!stages_.empty() || !layers_.empty())
+      if (!stages_.empty() || !layers_.empty()) {
         fail("input '{}' must be the first layer of a Sequential", layer.name());
+      }
       state().dtype = layer.dtype();
       stages_ = {{start_graph(layer)}};
       state().built = true;
@@ -83,6 +85,7 @@ class SequentialImpl final : public ModelImpl {
 Sequential::Sequential(const Layers& layers, const std::string& name)
     : Model(Layer(std::make_shared<SequentialImpl>(name))) {
   for (const Layer& layer : layers) add(layer);
+  warn_of_unregistered_weights(*this);
 }
 
 void Sequential::add(const Layer& layer) const { static_cast<SequentialImpl&>(impl()).add(layer); }

@@ -17,8 +17,9 @@ SharedLayers::SharedLayers() : outer_(std::exchange(innermost_sharing, this)) {}
 SharedLayers::SharedLayers(const Model& model) : SharedLayers() {
   std::map<const LayerImpl*, int> holders;
   for (const Layer& holder : layers_within(model)) {
-    for (const Layer& layer : is_model(holder) ? Model(holder).layers() : Layers()) {
-      if (++holders[&layer.impl()] == 2) numbers_.emplace(&layer.impl(), std::ssize(numbers_) + 1);
+    for (const Layer& layer : is_builtin_model(holder) ? Model(holder).layers() : Layers()) {
+      const int count = ++holders[&layer.impl()];
+      if (count == 2) numbers_.emplace(&layer.impl(), std::ssize(numbers_) + 1);
     }
   }
 }
@@ -36,7 +37,8 @@ Layer SharedLayers::made_once(const Config& description, const std::function<Lay
   // A layer that someone has copied and renamed by hand may still carry the number.
   const std::string identity = Config::list({description[sharing_key], description["config"]["name"]}).dump();
   std::map<std::string, Layer>& made = innermost_sharing->made_;
-  return made.contains(identity) ? made.at(identity) : made.emplace(identity, make()).first->second;
+  if (!made.contains(identity)) made.emplace(identity, make());
+  return made.at(identity);
 }
 
 }  // namespace tarn

@@ -10,7 +10,7 @@ namespace tarn {
 void Model::summary() const { summary(std::cout); }
 
 std::vector<std::vector<std::string>> summary_rows(const Model& model) {
-  known_inputs(model);
+  require_weights(model);
   const Layers all = model.layers();
   const std::vector<Symbols> outputs = model.model_impl().layer_outputs();
   std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output shape", "Params"}};

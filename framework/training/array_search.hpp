@@ -24,10 +24,10 @@ struct FoundElement {
 /// The first element that `is_bad`. The array is read a piece at a time, so that no copy of all of it is made.
 template <class IsBad>
 std::optional<FoundElement> find_element(const Tensor& array, const IsBad& is_bad) {
-  constexpr int64_t piece = 1 << 16;
+  constexpr int64_t elements_at_once = 1 << 16;
   const Tensor flat = view_as(array, {array.size()});
-  for (int64_t start = 0; start < array.size(); start += piece) {
-    const std::vector<double> values = ops::slice(flat, {{start, start + piece}}).to_vector<double>();
+  for (int64_t start = 0; start < array.size(); start += elements_at_once) {
+    const std::vector<double> values = ops::slice(flat, {{start, start + elements_at_once}}).to_vector<double>();
     const auto bad = std::find_if(values.begin(), values.end(), is_bad);
     if (bad == values.end()) continue;
     return FoundElement{(start + (bad - values.begin())) / array.shape().from(1).size(), *bad};

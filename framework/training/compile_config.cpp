@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "framework/models/custom_model.hpp"
 #include "framework/models/model_config.hpp"
-#include "framework/models/model_impl.hpp"
+#include "framework/models/weight_audit.hpp"
 #include "framework/training/keras3_settings.hpp"
 #include "framework/training/rules.hpp"
 #include "framework/training/step.hpp"
@@ -11,6 +12,7 @@
 namespace tarn {
 namespace {
 
+/// What tarn lacks becomes a warning, and a stand-in that fails when it is used.
 template <class Handle>
 Handle tolerating(std::string_view kind, const Config& config,
                   Handle (*unavailable)(const Config&, const std::string&)) {
@@ -27,8 +29,9 @@ bool is_by_name(const Config& config) { return config.is_object() && !config.con
 
 /// One entry per output from a list or an object, and otherwise the one value.
 Config::Items per_output(const Config& config, const std::vector<std::string>& names) {
-  if (!is_by_name(config))
-    return config.is_list() ? config.items() : config.is_null() ? Config::Items() : Config::Items{config};
+  if (config.is_null()) return {};
+  if (config.is_list()) return config.items();
+  if (!is_by_name(config)) return {config};
   if (names.size() <= 1 && config.members().size() == 1) return {config.members()[0].second};
   Config::Items items(names.size());
   for (const auto& [name, value] : config.members()) items[choice_of("an output's name", name, names)] = value;
@@ -85,14 +88,25 @@ void Model::compile(const CompileOptions& options) const {
   if (built()) check_counts(options, output_specs().size());
   model_impl().compiled = options;
   model_impl().training.reset();
+  warn_of_unregistered_weights(*this);
+}
+
+bool has_compiled_loss(const Model& model) {
+  const std::optional<CompileOptions>& options = model.compile_options();
+  return options && std::ranges::any_of(options->loss, [](const Loss& loss) { return static_cast<bool>(loss); });
+}
+
+void require_compiled_loss(const Model& model, bool training) {
+  if (has_compiled_loss(model)) return;
+  const std::string other_way = fmt::format(", or override {}_step", training ? "train" : "test");
+  fail("model '{}' has no loss; call compile() with one first{}", model.name(),
+       is_builtin_model(model) ? "" : other_way);
 }
 
 Loss loss_of_output(const Model& model, size_t output) {
+  if (!has_compiled_loss(model) && (has_own_step(model, true) || has_own_step(model, false))) return {};
+  require_compiled_loss(model, true);
   const std::optional<CompileOptions>& options = model.compile_options();
-  const auto is_set = [](const Loss& loss) { return static_cast<bool>(loss); };
-  if (!options || std::none_of(options->loss.begin(), options->loss.end(), is_set)) {
-    fail("model '{}' has no loss; call compile() with one first", model.name());
-  }
   check_counts(*options, model.output_specs().size());
   return options->loss[options->loss.size() == 1 ? 0 : output];
 }
@@ -115,7 +129,7 @@ void compile_from_config(const Model& model, const Config& config) {
   fields.finish();
 
   if (optimizer.is_null()) {
-    warn("it names no optimizer, so training uses Adam");
+    warn("compile_config names no optimizer, so training uses Adam");
     optimizer = "adam";
   }
   const std::vector<std::string> names = model.model_impl().output_names();
@@ -123,8 +137,9 @@ void compile_from_config(const Model& model, const Config& config) {
   for (const Config& entry : per_output(loss, names)) {
     options.loss.push_back(entry.is_null() ? Loss() : tolerating("loss", entry, unavailable_loss));
   }
-  for (const Config& entry : per_output(loss_weights, names))
+  for (const Config& entry : per_output(loss_weights, names)) {
     options.loss_weights.push_back(entry.is_null() ? 1 : entry.as_number());
+  }
   options.metrics = read_metrics(metrics, names);
   options.weighted_metrics = read_metrics(weighted_metrics, names);
   model.compile(options);
@@ -135,10 +150,10 @@ Config describe_compile_settings(const Model& model) {
   const size_t outputs = std::max<size_t>(1, model.output_specs().size());
   Config::Items losses;
   for (const Loss& loss : options.loss) losses.push_back(keras3_loss(loss.config()));
+  Config loss;
+  if (!losses.empty()) loss = losses.size() == 1 ? losses[0] : Config::list(losses);
   return Config::object({{"optimizer", keras3_optimizer(options.optimizer.config())},
-                         {"loss", losses.size() > 1 ? Config::list(losses)
-                                  : losses.empty()  ? Config()
-                                                    : losses[0]},
+                         {"loss", loss},
                          {"loss_weights", options.loss_weights.empty() ? Config() : to_config(options.loss_weights)},
                          {"metrics", describe_metrics(options.metrics, outputs)},
                          {"weighted_metrics", describe_metrics(options.weighted_metrics, outputs)}});

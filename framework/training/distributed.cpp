@@ -58,8 +58,9 @@ void check_ranks_agree(Communicator& ranks, const FitState& state, const FitOpti
     differs[ranks.rank()] = value != chiefs[key];
     differs = on_any_rank(&ranks, differs);
     const auto first = std::find(differs.begin(), differs.end(), true) - differs.begin();
-    if (first < ranks.size())
+    if (first < ranks.size()) {
       fail("ranks 0 and {} differ in their {}; give every rank the same model, data and options", first, key);
+    }
   }
 }
 
@@ -72,6 +73,7 @@ void broadcast_state(Communicator& ranks, FitState& state) {
 void warn_if_samples_mix(Communicator& ranks, FitState& state, int64_t batch_size) {
   const Model& model = state.training.model;
   const Dataset& data = state.training.data;
+  // Enough for each rank to get several samples, and for the shards to differ in size.
   const int64_t uneven_count = 2 * int64_t{ranks.size()} + 1;
   const RandomState earlier = random_state();  // One process would not draw for this trial.
   const Examples first = data.get(0, std::min({uneven_count, batch_size, data.size()}));

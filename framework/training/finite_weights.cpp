@@ -10,7 +10,7 @@
 
 namespace tarn {
 
-void check_finite_before_saving(const Model& model, const std::string& path) {
+void check_finite_before_saving(const Layer& model, const std::string& path) {
   const NoGradient no_gradient;
   for (const Layer& layer : layers_within(model)) {
     const LayerState& state = layer.impl().state();

@@ -6,7 +6,7 @@
 
 #include "autograd/ops/common.hpp"
 #include "backends/support/fork.hpp"
-#include "framework/models/model_impl.hpp"
+#include "framework/models/custom_model.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/step.hpp"
 
@@ -20,16 +20,19 @@ void check_batch_has_no_nan(const Batches::Batch& batch, const Dataset& data) {
   const Samples& samples = batch.samples;
   const auto source_of = [&](int64_t row) { return data.impl().source_of(first + row); };
   if (const std::optional<std::string> found =
-          find_non_finite({samples.x, samples.y, samples.weights}, false, source_of))
+          find_non_finite({samples.x, samples.y, samples.weights}, false, source_of)) {
     fail("{}", *found);
+  }
 }
 
 }  // namespace
 
 Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Communicator* ranks) {
   const std::lock_guard lock(model.model_impl().evaluation_mutex);
+  // tarn cannot split a step that it does not know, so each rank runs a model's own test step on whole batches.
+  if (has_own_step(model, false)) ranks = nullptr;
   Stepper stepper(model, false, ranks);
-  Batches batches(model, data, batch_size, ranks);
+  Batches batches(model, false, data, batch_size, ranks);
   // A ReLU or a comparison can turn NaN into a plausible number, so a finite loss proves nothing.
   const bool checks_batches = refuses_nan(model);
   while (const std::optional<Batches::Batch> batch = batches.next()) {
@@ -37,16 +40,17 @@ Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Commu
     stepper.run(batch->samples, batch->shard);
   }
   const Logs logs = stepper.logs();
-  if (!std::isfinite(logs["loss"])) {
-    if (const std::optional<std::string> found = find_non_finite(data, true))
+  if (logs.contains("loss") && !std::isfinite(logs["loss"])) {
+    if (const std::optional<std::string> found = find_non_finite(data, true)) {
       fail("the loss is NaN or infinite, and {}", *found);
+    }
   }
   return logs;
 }
 
 Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const {
   if (!options.sample_weight.empty()) fail("sample_weight is for arrays; a Dataset gives its own");
-  check_dataset(*this, data);
+  check_dataset(*this, false, data);
   return test_all(*this, data, options.batch_size, nullptr);
 }
 
@@ -63,10 +67,12 @@ Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
   const bool is_eager = compile_options() && compile_options()->run_eagerly;
   capture::Round round;
 
-  std::vector<Tensors> parts;
+  std::vector<Tensors> parts;  // For each output, its batches.
   int64_t done = 0;
+  // Data without rows still takes one step, which gives the shapes of the outputs.
   do {
-    const int64_t first = std::exchange(done, done + std::min(options.batch_size, samples.count() - done));
+    const int64_t first = done;
+    done += std::min(options.batch_size, samples.count() - first);
     const Tensors inputs = samples.rows(first, done).on(device()).x;
     const Tensors outputs = is_eager ? step(inputs) : model_impl().predictions.run(step, inputs, &round);
     parts.resize(outputs.size());
@@ -80,8 +86,9 @@ Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
 
 Tensor Model::predict(const Tensor& x, const PredictOptions& options) const {
   const Tensors outputs = predict(Tensors{x}, options);
-  if (outputs.size() != 1)
+  if (outputs.size() != 1) {
     fail("model '{}' has {} outputs; pass predict() a vector to get them all", name(), outputs.size());
+  }
   return outputs[0];
 }
 

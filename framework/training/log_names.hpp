@@ -6,7 +6,11 @@
 
 namespace tarn {
 
-/// An error if the model is not compiled; no loss for an output that has none.
+bool has_compiled_loss(const Model& model);
+/// Fails with what tarn's own training or test step lacks, unless `has_compiled_loss`.
+void require_compiled_loss(const Model& model, bool training);
+
+/// No loss for an output that has none. If no output has one, that is an error unless the model has a step of its own.
 Loss loss_of_output(const Model& model, size_t output);
 
 /// "loss", and then one name for each output's own loss if there are several outputs.

@@ -5,7 +5,7 @@
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/magnitudes.hpp"
-#include "framework/models/model_impl.hpp"
+#include "framework/models/custom_model.hpp"
 #include "framework/training/array_search.hpp"
 #include "framework/training/log_names.hpp"
 #include "framework/training/losses/targets.hpp"
@@ -38,19 +38,34 @@ Tensor reshaped(const Tensor& x, const Shape& shape) {
              : TensorData::placeholder({shape, x.dtype()});
 }
 
+/// `x` in the shape `expected`, if it differs only by a channel axis of size 1 or by being flat.
 Tensor fitted_input(const Tensor& x, const Shape& expected, const std::string& name) {
   const Shape& given = x.shape();
   const Shape target = expected.with(0, given[0]);
   if (compatible(given, target)) return x;
+
+  // (n, 28, 28) for (n, 28, 28, 1) or (n, 1, 28, 28).
   for (const Shape& with_channel : {join(given, {1}), join({given[0], 1}, given.from(1))}) {
     const bool is_new_axis_declared = with_channel.rank() == target.rank() && (target[-1] == 1 || target[1] == 1);
     if (is_new_axis_declared && compatible(with_channel, target)) return reshaped(x, with_channel);
   }
+  // (n, 784) for (n, 28, 28, 1), and the reverse.
   const bool is_either_flat = given.rank() == 2 || target.rank() == 2;
   if (is_either_flat && given.from(1).size() == target.from(1).size()) return reshaped(x, target);
-  if (given[-1] == 1 && given.rank() > 1 && compatible(given.slice(0, given.rank() - 1), target))
-    return reshaped(x, given.slice(0, given.rank() - 1));
+  // (n, 28, 28, 1) for (n, 28, 28).
+  const Shape without_channel = given.slice(0, given.rank() - 1);
+  if (given[-1] == 1 && given.rank() > 1 && compatible(without_channel, target)) return reshaped(x, without_channel);
   fail("{} has shape {}, but the model expects {}", name, given, expected.with(0, unknown));
+}
+
+void build_for(const Model& model, const Tensors& x) {
+  if (is_builtin_model(model)) {
+    model.build(x[0].shape());
+    return;
+  }
+  Specs specs;
+  for (const Tensor& input : x) specs.push_back(input.spec());
+  model.compute_output_specs(specs);
 }
 
 }  // namespace
@@ -66,18 +81,22 @@ Samples Samples::on(Device device) const {
 Tensors Samples::arrays() const { return detail::leaves_of(std::tie(x, y, weights)); }
 
 Samples Samples::holding(const Tensors& list) const {
-  return changed(*this, [&, next = std::make_shared<size_t>()](const Tensor& /*array*/) { return list[(*next)++]; });
+  size_t next = 0;
+  return changed(*this, [&](const Tensor& /*array*/) { return list[next++]; });
 }
 
 Tensors fitted_inputs(const Model& model, const Tensors& x) {
   if (x.empty()) fail("no input data was given");
   expect_rows("x", x, x[0]);
-  if (!model.built()) model.build(x[0].shape());
+  if (!model.built()) build_for(model, x);
   const Specs expected = model.input_specs();
   if (x.size() != expected.size()) fail("the model has {} inputs, but was given {}", expected.size(), x.size());
   Tensors fitted;
-  for (size_t i = 0; i < x.size(); ++i)
-    fitted.push_back(fitted_input(x[i], expected[i].shape, array_name("x", i, x.size())));
+  for (size_t i = 0; i < x.size(); ++i) {
+    // A CustomModel declares no sizes: it only remembers the first it saw, and its layers say whether others serve.
+    const bool is_up_to_layers = !is_builtin_model(model) && x[i].rank() == expected[i].shape.rank();
+    fitted.push_back(is_up_to_layers ? x[i] : fitted_input(x[i], expected[i].shape, array_name("x", i, x.size())));
+  }
   return fitted;
 }
 
@@ -85,8 +104,9 @@ Samples fitted_samples(const Model& model, const Tensors& x, const Tensors& y, c
   Samples samples{fitted_inputs(model, x), y, weights};
   const Specs outputs = model.output_specs();
   if (samples.count() == 0) fail("x has no rows");
-  if (y.size() != outputs.size())
+  if (y.size() != outputs.size()) {
     fail("the model has {} outputs, but was given {} arrays of targets", outputs.size(), y.size());
+  }
   if (weights.size() == 1) samples.weights.assign(y.size(), weights[0]);
   if (weights.size() > 1 && weights.size() != y.size()) {
     fail("the model has {} outputs, but was given {} arrays of sample weights", y.size(), weights.size());
@@ -102,18 +122,36 @@ Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, 
   return samples;
 }
 
+bool is_supervised(const Model& model, bool training, const Tensors& y) {
+  return !has_own_step(model, training) || (has_compiled_loss(model) && !y.empty());
+}
+
+Samples samples_for_step(const Model& model, bool training, const Examples& examples) {
+  const auto& [x, y, weights] = examples;
+  if (!has_own_step(model, training) && custom_model_of(model) != nullptr) require_compiled_loss(model, training);
+  if (is_supervised(model, training, y)) return fitted_samples(model, x, y, weights);
+  if (x.empty()) fail("no input data was given");
+  expect_rows("x", x, x[0]);
+  expect_rows("y", y, x[0]);
+  expect_rows("sample_weight", weights, x[0]);
+  if (x[0].shape()[0] == 0) fail("x has no rows");
+  // A compiled loss is for the outputs of `call`, so those must be known.
+  if (has_compiled_loss(model) && !model.built()) build_for(model, x);
+  return {x, y, weights};
+}
+
 Tensors as_placeholders(const Tensors& arrays, int64_t rows) {
   Tensors placeholders;
-  for (const Tensor& array : arrays)
+  for (const Tensor& array : arrays) {
     placeholders.push_back(TensorData::placeholder({array.shape().with(0, rows), array.dtype()}));
+  }
   return placeholders;
 }
 
 Tensor weights_by_class(const Model& model, const Tensor& y, const std::map<int64_t, double>& class_weight) {
   const bool has_class_axis = y.rank() > 1 && y.rank() == model.output_specs()[0].shape.rank();
-  const Tensor classes = !has_class_axis     ? ops::round(y)
-                         : y.shape()[-1] > 1 ? ops::argmax(y)
-                                             : ops::round(ops::squeeze(y, -1));
+  const bool is_one_hot = has_class_axis && y.shape()[-1] > 1;
+  const Tensor classes = is_one_hot ? ops::argmax(y) : ops::round(has_class_axis ? ops::squeeze(y, -1) : y);
   Tensor weights = ops::ones(classes.shape(), DType::float32, classes.device());
   for (const auto& [label, weight] : class_weight) weights = ops::where(ops::equal(classes, label), weight, weights);
   return weights;
@@ -136,9 +174,9 @@ std::optional<std::string> find_non_finite(const Examples& examples, bool counts
 }
 
 std::optional<std::string> find_non_finite(const Dataset& data, bool counts_infinities) {
-  constexpr int64_t piece = 256;
-  for (int64_t first = 0; first < data.size(); first += piece) {
-    const Examples some = data.get(first, std::min(data.size(), first + piece));
+  constexpr int64_t rows_at_once = 256;
+  for (int64_t first = 0; first < data.size(); first += rows_at_once) {
+    const Examples some = data.get(first, std::min(data.size(), first + rows_at_once));
     const auto source_of = [&](int64_t row) { return data.impl().source_of(first + row); };
     if (std::optional<std::string> found = find_non_finite(some, counts_infinities, source_of)) return found;
   }
@@ -146,11 +184,12 @@ std::optional<std::string> find_non_finite(const Dataset& data, bool counts_infi
 }
 
 bool refuses_nan(const Model& model) {
+  if (has_user_layer(model)) return false;
   for (size_t i = 0; i < model.output_specs().size(); ++i) {
     const Loss loss = loss_of_output(model, i);
     if (loss && !loss.rule().is_built_in) return false;
   }
-  return !has_user_layer(model);
+  return true;
 }
 
 void check_no_nan(const Model& model, const Dataset& data) {
@@ -162,10 +201,6 @@ void report_fault(const std::string& fault, const std::string& when, const Datas
   const std::string cause =
       find_non_finite(data, true).value_or("try a lower learning rate, gradient clipping, or smaller input values");
   fail("{}{}, so training stopped before that update; {}", fault, when, cause);
-}
-
-void check_batch_size(int64_t batch_size) {
-  if (batch_size < 1) fail("batch_size must be at least 1, got {}", batch_size);
 }
 
 }  // namespace tarn

@@ -4,8 +4,11 @@
 
 #include <tarn/model.hpp>
 
+#include "framework/training/batch_reader.hpp"
+
 namespace tarn {
 
+/// A batch, or all the data, as a step takes it.
 struct Samples {
   Tensors x;
   Tensors y{};
@@ -29,6 +32,13 @@ Samples fitted_samples(const Model& model, const Tensors& x, const Tensors& y, c
 /// The same, and checks the labels too.
 Samples checked_samples(const Model& model, const Tensors& x, const Tensors& y, const Tensors& weights);
 
+/// Whether the compiled loss compares the model's outputs for x with `y`. That is so unless the model has a training or
+/// test step of its own, and either no compiled loss or no targets.
+bool is_supervised(const Model& model, bool training, const Tensors& y);
+
+/// `fitted_samples` if `is_supervised`. Otherwise only the step knows what the arrays mean, and they stay as they are.
+Samples samples_for_step(const Model& model, bool training, const Examples& examples);
+
 /// Tensors without values, of these shapes but for their number of rows.
 Tensors as_placeholders(const Tensors& arrays, int64_t rows);
 
@@ -47,7 +57,5 @@ void check_no_nan(const Model& model, const Dataset& data);
 
 /// Fails with what a StepGuard found, and names a sample that holds NaN or an infinity if there is one.
 [[noreturn]] void report_fault(const std::string& fault, const std::string& when, const Dataset& data);
-
-void check_batch_size(int64_t batch_size);
 
 }  // namespace tarn

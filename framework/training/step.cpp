@@ -8,7 +8,7 @@
 
 #include "autograd/core/tensor_data.hpp"
 #include "backends/support/fail.hpp"
-#include "framework/models/model_impl.hpp"
+#include "framework/models/custom_model.hpp"
 #include "framework/training/distributed.hpp"
 #include "framework/training/losses/targets.hpp"
 
@@ -43,7 +43,15 @@ void check_sums_add_up(const std::vector<LoggedMetric>& metrics, const std::vect
 }  // namespace
 
 Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sync_batch_norm)
-    : model_(model), is_training_(training), ranks_(ranks), sync_batch_norm_(sync_batch_norm) {
+    : model_(model),
+      is_training_(training),
+      has_own_step_(has_own_step(model, training)),
+      ranks_(ranks),
+      sync_batch_norm_(sync_batch_norm) {
+  if (!has_own_step_) require_compiled_loss(model, training);
+  if (!model.compile_options()) {
+    fail("model '{}' is not compiled; call compile() first, if only with {{}}", model.name());
+  }
   std::shared_ptr<StepState>& shared = model.model_impl().training;
   if (!shared) shared = std::make_shared<StepState>();
   state_ = shared;
@@ -74,7 +82,13 @@ Stepper::Forward Stepper::forward(const Samples& batch, const BatchShard& shard)
                             .first_sample = shard.first_sample(),
                             .sample_count = batch.count(),
                             .shard = sync_batch_norm_ ? shard : BatchShard()};
-  Forward result{model_.call(batch.x, options), {Tensor()}};
+  const Tensors outputs = model_.call(batch.x, options);
+  return with_losses(batch, outputs, terms, shard);
+}
+
+Stepper::Forward Stepper::with_losses(const Samples& batch, const Tensors& outputs, Tensors terms,
+                                      const BatchShard& shard) const {
+  Forward result{outputs, {Tensor()}};
   for (Tensor& term : terms) term = shard.is_distributed() ? term * shard.share() : term;
   for (size_t i = 0; i < losses_.size(); ++i) {
     if (!losses_[i]) continue;
@@ -87,16 +101,22 @@ Stepper::Forward Stepper::forward(const Samples& batch, const BatchShard& shard)
     terms.push_back(loss_weights_[i] == 1 ? loss : loss * loss_weights_[i]);
     if (losses_.size() > 1) result.losses.push_back(loss);
   }
-  for (const Tensor& term : terms) result.losses[0] = result.losses[0].defined() ? result.losses[0] + term : term;
+  Tensor& total = result.losses[0];
+  for (const Tensor& term : terms) total = total.defined() ? total + term : term;
   return result;
+}
+
+/// {samples, steps}, which only the first rank counts, since the ranks' sums are added up.
+Tensor Stepper::counts_of(const BatchShard& shard) const {
+  const double once = ranks_ == nullptr || ranks_->rank() == 0 ? 1 : 0;
+  return Tensor({2}, std::vector{once * static_cast<double>(shard.batch_size()), once}, model_.device());
 }
 
 /// What one step adds to the totals.
 Tensor Stepper::sums_of(const Samples& batch, const Forward& result, const BatchShard& shard) const {
   const NoGradient no_gradient;
   const auto count = static_cast<double>(shard.batch_size());
-  const double once = ranks_ == nullptr || ranks_->rank() == 0 ? 1 : 0;
-  Tensors parts{Tensor({2}, std::vector{once * count, once}, model_.device())};
+  Tensors parts{counts_of(shard)};
   for (const Tensor& loss : result.losses) parts.push_back(ops::reshape(loss * count, {1}));
   std::vector<int64_t> sizes;
   for (const LoggedMetric& tracked : metrics_) {
@@ -156,7 +176,10 @@ void Stepper::train(const Samples& batch, const BatchShard& shard) const {
       gradients = all_reduce_in_buckets(gradients, shard);
     }
     update.emplace(optimizer, gradients, trainable);
-    if (!state_->guard.admits(loss, trainable, gradients, reassigned(statistics, earlier), *update)) return undo();
+    if (!state_->guard.admits(loss, trainable, gradients, reassigned(statistics, earlier), *update)) {
+      undo();
+      return;
+    }
     add_to_totals(sums);
   } catch (const Error&) {
     undo();
@@ -166,11 +189,14 @@ void Stepper::train(const Samples& batch, const BatchShard& shard) const {
 }
 
 void Stepper::run(const Samples& batch, const BatchShard& shard) {
-  if (state_ != model_.model_impl().training)
+  if (state_ != model_.model_impl().training) {
     fail("the model was compiled or changed during fit or evaluate; do that between calls");
+  }
   const auto step = [&](const Tensors& arrays) {
     const NoGradient no_gradient;
-    if (is_training_) {
+    if (has_own_step_) {
+      run_own_step(batch.holding(arrays), shard);
+    } else if (is_training_) {
       train(batch.holding(arrays), shard);
     } else {
       test(batch.holding(arrays), shard);
@@ -197,7 +223,10 @@ Tensors Stepper::state() const {
 }
 
 void Stepper::restore(const Tensors& saved) {
-  if (saved.size() != 2) return reset();
+  if (saved.size() != 2) {
+    reset();
+    return;
+  }
   mode_->plans.reset();
   shared_plans_.clear();
   mode_->totals = Variable(saved[0].to(model_.device()), {"totals", false});
@@ -214,16 +243,23 @@ Logs Stepper::logs() const {
   const std::vector<double> sums = totals();
   Logs logs;
   if (sums[samples_place] == 0) return logs;
+  // A step of the model's own has only the counts here, unless it has used the compiled loss.
+  if (std::ssize(sums) == loss_place) {
+    mode_->logged.append_to(logs);
+    return logs;
+  }
   auto next = sums.begin() + loss_place;
   for (const std::string& name : loss_names_) logs.entry(name) = *next++ / sums[samples_place];
   for (size_t i = 0; i < metrics_.size(); next += state_->metric_sizes[i++]) {
     logs.entry(metrics_[i].name) = metrics_[i].metric.result({next, next + state_->metric_sizes[i]});
   }
+  mode_->logged.append_to(logs);
   return logs;
 }
 
 void Stepper::reset() {
   round_ = {};
+  mode_->logged.reset();
   if (mode_->totals.defined()) fill_in_place(mode_->totals, 0);
   if (is_training_) state_->guard.reset(model_.device());
 }

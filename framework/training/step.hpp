@@ -6,6 +6,7 @@
 #include "autograd/ops/collectives.hpp"
 #include "backends/core/communicator.hpp"
 #include "framework/training/log_names.hpp"
+#include "framework/training/logged_means.hpp"
 #include "framework/training/samples.hpp"
 #include "framework/training/step_guard.hpp"
 
@@ -17,6 +18,7 @@ struct StepState {
     std::shared_ptr<capture::PlanCache> plans;
     /// float64: the samples, the steps, each loss times its batch's size, and then the sums of each metric.
     Variable totals;
+    LoggedMeans logged;  ///< What the model's own step logs besides.
   };
   std::array<Mode, 2> modes;  ///< For testing and for training.
   StepGuard guard;
@@ -40,6 +42,12 @@ class Stepper {
   };
   /// On ranks, each loss is this rank's part of the whole batch's.
   Forward forward(const Samples& batch, const BatchShard& shard) const;
+  /// The same for outputs that have been computed already. `terms` are the regularizers' penalties.
+  Forward with_losses(const Samples& batch, const Tensors& outputs, Tensors terms, const BatchShard& shard) const;
+
+  /// Runs the model's own `train_step` op by op, and takes back its assignments. That builds the layers and the slots
+  /// that a checkpoint needs, and gives a warning for each thing that the step uses and the model does not keep.
+  std::vector<std::string> rehearse(const Samples& batch) const;
 
   /// These wait for the device.
   std::optional<std::string> fault() const { return state_->guard.fault(); }
@@ -52,17 +60,21 @@ class Stepper {
   /// The running sums, for a checkpoint.
   Tensors state() const;
   void restore(const Tensors& saved);
+  LoggedMeans& logged_means() const { return mode_->logged; }
 
  private:
   capture::PlanCache& plans_for(const BatchShard& shard);
+  Tensor counts_of(const BatchShard& shard) const;
   Tensor sums_of(const Samples& batch, const Forward& result, const BatchShard& shard) const;
   void add_to_totals(const Tensor& sums) const;
   void test(const Samples& batch, const BatchShard& shard) const;
   void train(const Samples& batch, const BatchShard& shard) const;
+  void run_own_step(const Samples& batch, const BatchShard& shard) const;
   std::vector<double> totals() const;
 
   Model model_;
   bool is_training_;
+  bool has_own_step_;
   std::shared_ptr<StepState> state_;
   StepState::Mode* mode_;
   std::vector<Loss> losses_;

@@ -26,11 +26,27 @@ bool StepGuard::admits(const Tensor& loss, const Variables& trainable, const Ten
 
   const Tensor magnitudes = largest_magnitudes(checked);
   const Tensor largest_gradient = ops::max(ops::slice(magnitudes, {{1, 1 + std::ssize(gradients)}}), 0, true);
-  const Tensor all = ops::concatenate({magnitudes, update.bound(largest_gradient)});
+  return are_finite(ops::concatenate({magnitudes, update.bound(largest_gradient)}), codes);
+}
+
+bool StepGuard::admits_all(const std::vector<Check>& checks) {
+  if (checks.empty()) return true;
+  std::vector<int64_t> codes{0};
+  Tensors magnitudes;
+  // One at a time, since a float64 log would otherwise widen every weight.
+  for (const Check& check : checks) {
+    codes.push_back(code_of(check.fault));
+    magnitudes.push_back(largest_magnitudes({check.values}).to(DType::float64).to(failed_check_.device()));
+  }
+  return are_finite(ops::concatenate(magnitudes), codes);
+}
+
+bool StepGuard::are_finite(const Tensor& magnitudes, const std::vector<int64_t>& codes) {
+  const Device device = magnitudes.device();
   // The first of the largest is the first failure, or the 0 in front if there is none.
-  const Tensor has_failed = ops::where(ops::less(all, INFINITY), 0.0, 1.0);
-  const Tensor first = ops::argmax(ops::concatenate({ops::zeros({1}, has_failed.dtype(), all.device()), has_failed}));
-  const Tensor code = ops::take(Tensor({std::ssize(codes)}, codes, all.device()), first, 0);
+  const Tensor has_failed = ops::where(ops::less(magnitudes, INFINITY), 0.0, 1.0);
+  const Tensor first = ops::argmax(ops::concatenate({ops::zeros({1}, has_failed.dtype(), device), has_failed}));
+  const Tensor code = ops::take(Tensor({std::ssize(codes)}, codes, device), first, 0);
   const Tensor earlier = failed_check_;
   failed_check_.assign(ops::where(ops::equal(earlier, 0), code.to(earlier.dtype()), earlier));
   return capture::proceeds_if(ops::equal(failed_check_, 0), failed_check_);
@@ -54,8 +70,10 @@ void StepGuard::reset(Device device) {
 
 void fill_in_place(const Variable& variable, double value) {
   VariableData& data = VariableData::of(variable);
-  if (!TensorData::is_unshared(data.value))
-    return variable.assign(ops::full(variable.shape(), value, variable.dtype(), variable.device()));
+  if (!TensorData::is_unshared(data.value)) {
+    variable.assign(ops::full(variable.shape(), value, variable.dtype(), variable.device()));
+    return;
+  }
   const Out elements{TensorData::of(data.value).values().data(), variable.dtype(), &variable.shape()};
   variable.device().backend().fill(value, elements);
   ++data.version;

@@ -18,11 +18,20 @@ class StepGuard {
   bool admits(const Tensor& loss, const Variables& trainable, const Tensors& gradients, const Variables& statistics,
               const PendingUpdate& update);
 
+  struct Check {
+    Tensor values;
+    std::string fault;  ///< What to say if one of them is not finite.
+  };
+  /// The same for a step that has made all its assignments, and must take them back if this gives false.
+  bool admits_all(const std::vector<Check>& checks);
+
   /// What stopped training, such as "the loss is NaN or infinite". It waits for the device.
   std::optional<std::string> fault() const;
   void reset(Device device);
 
  private:
+  /// `codes` is a 0, and then the code of each of `magnitudes`.
+  bool are_finite(const Tensor& magnitudes, const std::vector<int64_t>& codes);
   /// A number from 1 that stays the same for all plans, whichever weights each of them trains.
   int64_t code_of(const std::string& fault);
 

@@ -32,7 +32,7 @@ Format format_of(const std::string& path) {
 }
 
 void read_weights(const Model& model, const Hdf5Reader& file, LoadedValues& values, bool is_files_model = false) {
-  known_inputs(model);
+  require_weights(model);
   if (has_legacy_weights(file)) {
     read_legacy_weights(model, file, is_files_model, values);
   } else {
@@ -82,7 +82,7 @@ Model load_archive(const std::string& path, const LoadOptions& options, LoadedVa
   Model model =
       model_from_config(member_config(archive, "config.json"), options, version.is_string() ? version.as_string() : "");
   model.set_data_facts(facts_in(metadata));
-  if (model.built() || !metadata.contains(format_version_key)) read_archive_weights(model, archive, values);
+  if (has_made_weights(model) || !metadata.contains(format_version_key)) read_archive_weights(model, archive, values);
   return model;
 }
 

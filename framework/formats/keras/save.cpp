@@ -45,7 +45,7 @@ void Model::save_weights(const std::string& path) const {
   }
   check_finite_before_saving(*this, path);
   write_file(path, [&](const ByteSink& write) {
-    known_inputs(*this);
+    require_weights(*this);
     write(weight_tree_bytes(*this));
   });
 }

@@ -76,7 +76,7 @@ class TreeReader {
   void read(const Layer& layer, const Group& group) {
     if (!visited_.insert(&layer.impl()).second) return;
     values_.add_all(place_of(layer), own_weights(layer), file_, group.variables());
-    if (is_model(layer)) {
+    if (is_builtin_model(layer)) {
       read_layers(Model(layer), group["layers"]);
       return;
     }
@@ -138,7 +138,7 @@ struct TreeWriter {
   void add(const Layer& layer, const std::string& path) {
     if (!visited.insert(&layer.impl()).second) return;
     add_variables(path, own_weights(layer));
-    if (!is_model(layer)) {
+    if (!is_builtin_model(layer)) {
       for (const auto& [key, inner] : layer.impl().state().inner) add(inner, path + key + "/");
       return;
     }

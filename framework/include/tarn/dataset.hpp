@@ -16,9 +16,9 @@ struct Examples {
   Tensors sample_weight{};  ///< None, one for all outputs, or one for each.
 };
 
-/// How a picture of any size becomes a model's input.
+/// How an image of any size becomes a model's input.
 struct ImageOptions {
-  int64_t height = 0;  ///< With 0 for both, a picture keeps its size.
+  int64_t height = 0;  ///< With 0 for both, an image keeps its size.
   int64_t width = 0;
   int64_t channels = 3;         ///< 1 for grey, 3 for colour, or 4 for colour and alpha.
   std::string fit = "stretch";  ///< Or "crop", to the central window of that shape, or "pad", with black.
@@ -37,33 +37,39 @@ class DatasetImpl {
  public:
   virtual ~DatasetImpl() = default;
 
+  /// The number of samples.
   virtual int64_t size() const = 0;
   /// The samples with these numbers, in that order. Training calls it ahead of need, from one thread of its own.
-  /// In a distributed job, each rank asks only for its own share.
+  /// In a distributed job, each rank asks only for its own shard.
   virtual Examples get(std::span<const int64_t> rows) const = 0;
 
   /// Whether `get` is so quick that a thread would only slow it.
   virtual bool is_in_memory() const { return false; }
   /// Each sample's targets, if they are at hand, so that they can be checked before training. Otherwise none.
   virtual Tensors all_targets() const { return {}; }
+  /// What a model that is trained on this data should remember of it.
   virtual DataFacts facts() const { return {}; }
   /// Where a sample came from, for messages and reports.
   virtual std::string source_of(int64_t row) const { return "row " + std::to_string(row); }
 };
 
-/// A handle to a DatasetImpl. What the methods derive from it shares its data.
+/// A handle to a DatasetImpl. What the methods derive from it shares its data. A BatchIterator walks through it.
 class Dataset {
  public:
   explicit Dataset(std::shared_ptr<const DatasetImpl> impl);
+  /// From tensors in memory, which all have the same number of rows.
   explicit Dataset(const Examples& all, const DataFacts& facts = {});
 
   int64_t size() const { return impl_->size(); }
+  /// The samples with these numbers, in that order.
   Examples get(std::span<const int64_t> rows) const;
   /// The samples from `first` up to, and without, `last`.
   Examples get(int64_t first, int64_t last) const;
   DataFacts facts() const { return impl_->facts(); }
 
+  /// A view of the samples from `first` up to, and without, `last`.
   Dataset slice(int64_t first, int64_t last) const;
+  /// A view in a random order that depends only on `seed`.
   Dataset shuffled(int64_t seed) const;
   /// The first floor(size * (1 - share)) samples, and the rest. Neither side may be empty.
   std::pair<Dataset, Dataset> split(double share) const;
@@ -76,6 +82,7 @@ class Dataset {
   std::shared_ptr<const DatasetImpl> impl_;
 };
 
+/// How `open_dataset` reads files.
 struct DataOptions {
   ImageOptions images{};
   /// The classes, in the order of their numbers. By default, the sorted names of the folders or of a CSV file's labels.
@@ -100,6 +107,7 @@ struct DataOptions {
   std::string encoding{};
 };
 
+/// What `open_dataset` found. A split that the files lack is absent.
 struct DataSplits {
   std::optional<Dataset> training{};
   /// The test split, or the validation split where that is the only one besides the training data.
@@ -117,7 +125,7 @@ DataSplits open_dataset(const std::string& path, const DataOptions& options = {}
 Dataset open_npy_dataset(const std::vector<std::string>& x, const std::vector<std::string>& y,
                          const DataOptions& options = {});
 
-/// A PNG or JPEG picture, upright, as uint8 (height, width, channels), or with the channels first if the options say
+/// A PNG or JPEG image, upright, as uint8 (height, width, channels), or with the channels first if the options say
 /// so.
 Tensor load_image(const std::string& path, const ImageOptions& options = {});
 

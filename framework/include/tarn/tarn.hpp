@@ -4,12 +4,14 @@
 
 #include <tarn/callbacks.hpp>
 #include <tarn/capture.hpp>
+#include <tarn/custom_model.hpp>
 #include <tarn/data.hpp>
 #include <tarn/derivatives.hpp>
 #include <tarn/grad.hpp>
 #include <tarn/layer_gradcheck.hpp>
 #include <tarn/layer_impl.hpp>
 #include <tarn/layers.hpp>
+#include <tarn/loops.hpp>
 #include <tarn/model.hpp>
 #include <tarn/numerics.hpp>
 #include <tarn/ops.hpp>

@@ -31,16 +31,18 @@ struct Losses : std::vector<Loss> {
   Losses(std::initializer_list<Loss> losses) : vector(losses) {}
 };
 
+/// For `Model::compile`. The loss that is minimised is sum(loss_weights[i] * loss[i]) plus the regularizers' penalties.
 struct CompileOptions {
   Optimizer optimizer = "rmsprop";
   Losses loss{};
-  std::vector<double> loss_weights{};
-  std::vector<Metric> metrics{};
+  std::vector<double> loss_weights{};      ///< One for each output; 1 by default.
+  std::vector<Metric> metrics{};           ///< Each is for every output, unless it is from `Metric::for_output`.
   std::vector<Metric> weighted_metrics{};  ///< These see the sample and class weights; `metrics` do not.
   /// Runs each step op by op, for a layer or loss of your own whose C++ code must run at each step.
   bool run_eagerly = false;
 };
 
+/// Arrays that `fit` evaluates after each epoch.
 struct ValidationData {
   Arrays x{};
   Arrays y{};
@@ -55,6 +57,7 @@ class Interrupted : public Error {
   using Error::Error;
 };
 
+/// For `Model::fit`. At most one of `validation_split`, `validation_data` and `validation_dataset` may be given.
 struct FitOptions {
   int64_t epochs = 1;  ///< The epoch to stop at, counting those before `initial_epoch`.
   int64_t batch_size = 32;
@@ -62,34 +65,36 @@ struct FitOptions {
   std::vector<std::shared_ptr<Callback>> callbacks{};
   double validation_split = 0;  ///< The share of samples, from the end and before any shuffling, to validate on.
   ValidationData validation_data{};
-  bool shuffle = true;
+  bool shuffle = true;                       ///< Gives each epoch an order of its own.
   std::map<int64_t, double> class_weight{};  ///< By class number; other classes count as 1.
-  Arrays sample_weight{};
-  int64_t initial_epoch = 0;
+  Arrays sample_weight{};                    ///< (samples,), for all outputs or for each.
+  int64_t initial_epoch = 0;                 ///< The number of the first epoch, from 0, for logs and callbacks.
 
   std::optional<Dataset> validation_dataset{};
   /// A folder for a checkpoint of the whole state of the training, written after each epoch and at intervals within it.
   /// It serves one run at a time.
   std::string checkpoint_dir{};
-  /// Goes on from that checkpoint, if there is one, exactly as if training had never stopped.
+  /// Resumes from that checkpoint, if there is one, exactly as if training had never stopped.
   bool resume = false;
   double checkpoint_seconds = 60;  ///< The time between checkpoints within an epoch.
   /// Asked after each step. It might read a flag that a signal handler sets.
   std::function<bool()> is_interrupted{};
   /// Shares each batch among the processes that mpirun or srun started; docs/distributed.md has the rules.
   bool distributed = false;
-  /// If false, each rank normalizes by the statistics of its own share.
+  /// If false, each rank normalizes by the statistics of its own shard.
   bool sync_batch_norm = true;
   /// Receives each warning as it arises, such as that of a log that cannot be written. Without it, `verbose` shows
   /// them. Either way the model's `warnings()` keep them.
   std::function<void(const std::string&)> on_warning{};
 };
 
+/// For `Model::evaluate`.
 struct EvaluateOptions {
   int64_t batch_size = 32;
   Arrays sample_weight{};
 };
 
+/// For `Model::predict`.
 struct PredictOptions {
   int64_t batch_size = 32;
 };
@@ -112,6 +117,7 @@ class NamedValues {
     return entries_[find(name)].second;
   }
 
+  /// These run over pairs of a name and its value.
   auto begin() const { return entries_.begin(); }
   auto end() const { return entries_.end(); }
 

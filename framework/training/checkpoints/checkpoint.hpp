@@ -1,11 +1,9 @@
 // The state of a call of `fit`, as bytes. A checkpoint file holds them, and the first rank sends them to the others.
-//
-// They are "TARNCKPT", the length of a JSON header in 8 bytes, the header, each tensor's elements, and the CRC-32 of
-// all that in 4 bytes. Numbers are little-endian.
 #pragma once
 
 #include <tarn/callbacks.hpp>
 
+#include "framework/training/checkpoints/state_file.hpp"
 #include "framework/training/step.hpp"
 
 namespace tarn {
@@ -30,8 +28,6 @@ struct FitState {
 Config identity_of(const FitState& state);
 
 std::string state_bytes(const FitState& state);
-/// Fails if the bytes are cut off, damaged or no checkpoint at all.
-void check_state_is_whole(std::string_view bytes);
 /// Bytes of another model or other data, or damaged ones, are an error and leave the model as it is.
 void restore_state(FitState& state, std::string_view bytes);
 

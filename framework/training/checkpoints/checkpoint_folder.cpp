@@ -71,8 +71,9 @@ void CheckpointFolder::lock(const std::string& folder, Training& training) {
     at_place(lock_path_, [&] { lock_.emplace(open(lock_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)); });
     if (flock(lock_->number(), LOCK_EX | LOCK_NB) == 0) continue;
     const int cause = errno;
-    if (cause == EWOULDBLOCK)
+    if (cause == EWOULDBLOCK) {
       fail("{}: another run is using this checkpoint folder; let it end, or choose another folder", folder);
+    }
     training.warn(fmt::format("{}: cannot lock the folder ({}), so make sure that no other run uses it", folder,
                               std::generic_category().message(cause)));
     return;

@@ -42,6 +42,7 @@ std::vector<int64_t> checksums_of_rows(const Dataset& data, int64_t end, int64_t
   return checksums;
 }
 
+/// Null if two readings differ.
 Config fingerprint_if_repeatable(const Dataset& data) {
   int64_t sample_bytes = 1;
   for (const Tensor& array : arrays_in(data.get(0, 1))) sample_bytes += array.size() * size_of(array.dtype());
@@ -54,8 +55,9 @@ Config fingerprint_if_repeatable(const Dataset& data) {
   const int64_t most_samples = std::max<int64_t>(1, most_fingerprinted_bytes / sample_bytes);
   const int64_t stride = (data.size() - 1) / most_samples + 1;
   std::string text;
-  for (const int64_t checksum : checksums_of_rows(data, data.size(), stride, block))
+  for (const int64_t checksum : checksums_of_rows(data, data.size(), stride, block)) {
     text += fmt::format("{:08x}", checksum);
+  }
   return text;
 }
 

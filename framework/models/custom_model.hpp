@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tarn/custom_model.hpp>
+
+#include <array>
+
+#include "framework/models/model_impl.hpp"
+
+namespace tarn {
+
+/// The model behind a user's CustomModel. Its connections are C++ code, so as a graph it is one call of itself.
+class CustomModelImpl final : public ModelImpl {
+ public:
+  explicit CustomModelImpl(CustomModel& owner) : ModelImpl(owner), owner_(owner) {}
+
+  Layers layers() const override;
+  Symbols inputs() const override { return inputs_; }
+  Symbols outputs() const override;
+  Specs input_specs() const override;
+  Specs output_specs() const override;
+  std::vector<std::string> output_names() const override;
+  std::vector<Symbols> layer_outputs() const override;
+  Model with_front_layers(const std::function<Layer()>& make) const override;
+
+  /// Runs `call` on placeholders, which builds the member layers, and keeps the shapes.
+  void infer_shapes(const Specs& inputs, const Config& arguments);
+
+  /// Whether the class overrides `train_step`, or else `test_step`.
+  bool overrides_step(bool training) const;
+  void run_step(OwnStep& step, bool training) const;
+
+  /// One from `add_optimizer`.
+  struct NamedOptimizer {
+    std::string key;
+    Optimizer optimizer;
+    Layers trained;  ///< None stands for the whole model.
+  };
+  std::vector<NamedOptimizer> optimizers;
+
+ private:
+  /// The model does not keep this handle, nor a Symbol that holds it, since it would then own itself.
+  Layer handle() const;
+  Specs in_current_type(Specs specs) const;
+  Specs infer_outputs_for(const Specs& inputs, const Config& arguments);
+
+  CustomModel& owner_;
+  Symbols inputs_;
+  Specs outputs_;
+  Config arguments_;
+  /// For testing and for training.
+  mutable std::array<std::once_flag, 2> is_probed_;
+  mutable std::array<bool, 2> overrides_{};
+};
+
+/// Null for any other layer.
+CustomModelImpl* custom_model_of(const Layer& layer);
+
+/// Whether the model has a `train_step`, or else a `test_step`, of its own.
+bool has_own_step(const Model& model, bool training);
+
+/// A "build_config": the shapes that a CustomModel and its members were built for, and which of them are frozen.
+Config describe_build(const Layer& model);
+/// Brings a model that its registered function has just made to that state. Keras's own "input_shape" serves too.
+void build_from_config(const Layer& model, const Config& config);
+
+}  // namespace tarn

@@ -1,0 +1,82 @@
+#include "framework/models/weight_audit.hpp"
+
+#include "autograd/core/tensor_data.hpp"
+#include "autograd/ops/common.hpp"
+#include "backends/support/fail.hpp"
+#include "framework/models/model_impl.hpp"
+
+namespace tarn {
+
+WeightAudit::WeightAudit() {
+  scope_.observer = [this](const Layer& layer, const Tensors& /*inputs*/, const CallOptions& /*options*/) {
+    if (noted_.insert(&layer.impl()).second) called_.push_back(layer);
+  };
+}
+
+Tensor WeightAudit::read(const Variable& variable) {
+  if (noted_.insert(&VariableData::of(variable)).second) read_.push_back(variable);
+  return variable.value();
+}
+
+std::vector<std::string> WeightAudit::findings(const Layer& model) const {
+  // A variable is accounted for if the model has it, or once it has been reported.
+  std::unordered_set<const VariableData*> accounted;
+  const auto account_for = [&](const Variables& variables) {
+    const size_t earlier = accounted.size();
+    for (const Variable& variable : variables) accounted.insert(&VariableData::of(variable));
+    return accounted.size() > earlier;
+  };
+  account_for(weights_and_seeds(model));
+
+  std::vector<std::string> messages;
+  for (const Layer& layer : called_) {
+    const bool is_stranger = account_for(weights_and_seeds(layer));
+    if (!is_stranger) continue;
+    messages.push_back(fmt::format("{} is called within model '{}' but is not registered, so {}; pass it to add_layer",
+                                   place_of(layer), model.name(),
+                                   layer.weights().empty() ? "no checkpoint keeps its random state"
+                                                           : "the model neither trains nor saves its weights"));
+  }
+  for (const Variable& variable : read_) {
+    if (!variable.trainable() || accounted.contains(&VariableData::of(variable))) continue;
+    messages.push_back(
+        fmt::format("the trainable variable '{}' of shape {} is used within model '{}' but is not registered, so the "
+                    "model neither trains nor saves it; make it with add_weight",
+                    variable.name(), variable.shape(), model.name()));
+  }
+  return messages;
+}
+
+Variables weights_and_seeds(const Layer& layer) {
+  Variables all = layer.weights();
+  for (const Layer& part : layers_within(layer)) {
+    const Variables& seeds = part.impl().state().seed_states;
+    all.insert(all.end(), seeds.begin(), seeds.end());
+  }
+  return all;
+}
+
+std::vector<std::string> warn_of_unregistered_weights(const Model& model) {
+  if (!model.built() || !has_user_layer(model)) return {};
+  Tensors inputs;
+  for (const TensorSpec& spec : model.input_specs()) inputs.push_back(TensorData::placeholder(spec));
+
+  const RandomState earlier = random_state();
+  const Interpreter::Suspended suspended;
+  const RecordingNotes notes;
+  ShapeInference inference;
+  WeightAudit audit;
+  try {
+    model.call(inputs, {.training = true});
+  } catch (const std::exception&) {
+    // A layer may need real values in training. The audit then ends there, and a true fault comes up in the first step.
+  }
+  // The audit must not change the training's random numbers. Only a layer that was built here keeps what it drew.
+  if (notes.has_drawn_seed && !notes.has_made_variable) set_random_state(earlier);
+
+  std::vector<std::string> messages = audit.findings(model);
+  for (const std::string& message : messages) model.model_impl().add_warning(message);
+  return messages;
+}
+
+}  // namespace tarn
