@@ -164,13 +164,13 @@ void CustomModelImpl::infer_shapes(const Specs& inputs, const Config& arguments)
 /// C++ cannot ask whether a virtual function is overridden. So the step is called once with a context that has no
 /// batch: the base class's version marks it, and any other fails at its first use of it. No op runs, and no variable
 /// changes.
-bool CustomModelImpl::overrides_step(bool training) const {
-  const size_t mode = training ? 1 : 0;
+bool CustomModelImpl::overrides_step(bool is_training) const {
+  const size_t mode = is_training ? 1 : 0;
   std::call_once(is_probed_[mode], [&] {
     ShapeInference inference;
     StepContext probe(nullptr);
     try {
-      (owner_.*(training ? &CustomModel::train_step : &CustomModel::test_step))(probe);
+      (owner_.*(is_training ? &CustomModel::train_step : &CustomModel::test_step))(probe);
     } catch (const Error&) {
       // Only an override throws.
     }
@@ -179,9 +179,9 @@ bool CustomModelImpl::overrides_step(bool training) const {
   return overrides_[mode];
 }
 
-void CustomModelImpl::run_step(OwnStep& step, bool training) const {
+void CustomModelImpl::run_step(OwnStep& step, bool is_training) const {
   StepContext context(&step);
-  if (training) {
+  if (is_training) {
     at_place(owner_.class_name() + "::train_step", [&] { owner_.train_step(context); });
   } else {
     at_place(owner_.class_name() + "::test_step", [&] { owner_.test_step(context); });

@@ -26,8 +26,8 @@ class CustomModelImpl final : public ModelImpl {
   void infer_shapes(const Specs& inputs, const Config& arguments);
 
   /// Whether the class overrides `train_step`, or else `test_step`.
-  bool overrides_step(bool training) const;
-  void run_step(OwnStep& step, bool training) const;
+  bool overrides_step(bool is_training) const;
+  void run_step(OwnStep& step, bool is_training) const;
 
   /// One from `add_optimizer`.
   struct NamedOptimizer {

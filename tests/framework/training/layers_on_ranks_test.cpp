@@ -88,6 +88,19 @@ class BatchAware final : public LayerImpl {
   Layer inner_ = add_layer("inner", BatchNormalization({.epsilon = 0.1}));
 };
 
+class NormalizingModel final : public CustomModel {
+ public:
+  std::string class_name() const override { return "NormalizingModel"; }
+  Tensors call(const Tensors& inputs, const CallOptions& options) const override {
+    return {dropout_(norm_(dense_(inputs[0], options), options), options)};
+  }
+
+ private:
+  Layer dense_ = add_layer("dense", Dense({.units = 4, .activation = "tanh"}));
+  Layer norm_ = add_layer("norm", BatchNormalization({.epsilon = 0.1}));
+  Layer dropout_ = add_layer("dropout", Dropout({.rate = 0.3}));
+};
+
 }  // namespace
 
 TEST_CASE("every layer gives one process's numbers on several ranks") {
@@ -132,4 +145,12 @@ TEST_CASE("a user's optimizer, schedule and metric give one process's numbers") 
   const Tensors shared = results(true);
   CHECK_CLOSE(shared[0], alone[0], 0);
   CHECK_CLOSE(shared[1], alone[1], 1e-5);
+}
+
+TEST_CASE("a model that is written as a class gives one process's numbers") {
+  check_ranks_agree([] {
+    Model model = make_model<NormalizingModel>();
+    model.build({unknown, 3});
+    return model;
+  });
 }
