@@ -197,7 +197,7 @@ void prepare_for(const Model& model, const Dataset& data, const std::string& sou
   Tensors targets = data.impl().all_targets();
   if (targets.empty()) targets = data.get(0, std::min(data.size(), sampled_targets)).y;
   choose_settings(model, settings, targets, purpose);
-  at_place(source, [&] { check_dataset(model, data); });
+  at_place(source, [&] { check_dataset(model, false, data); });
 }
 
 void check_array_outputs(const std::vector<std::string>& paths, size_t count, std::string_view what,

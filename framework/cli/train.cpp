@@ -257,7 +257,7 @@ int run_train(const TrainArgs& args) {
   prepare_for(model, *data.training, args.data.source(), args.settings, Purpose::training);
   if (validation.data) {
     at_place(fmt::format("{}: the {} data", args.data.path, validation.is_test ? "test" : "validation"),
-             [&] { check_dataset(model, *validation.data); });
+             [&] { check_dataset(model, false, *validation.data); });
   }
   check_monitor(model, monitor);
   if (validation.is_test && has_monitor(args) && monitor.starts_with("val_")) {

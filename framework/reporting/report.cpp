@@ -154,7 +154,8 @@ std::string mistakes(const Model& model, const Dataset& data, const Tally& tally
 
 std::string architecture(const Model& model) {
   const std::string layers = html::table(summary_rows(model), summary_params_column, summary_params_column + 1);
-  const std::string graph = "<div class=\"graph\">" + model_to_svg(model) + "</div>\n";
+  // A model that only trains, by a step of its own, has no inputs to draw a graph from.
+  const std::string graph = model.built() ? "<div class=\"graph\">" + model_to_svg(model) + "</div>\n" : "";
   return side_by_side(section("Layers", layers) + section("Graph", graph));
 }
 

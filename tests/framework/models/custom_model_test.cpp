@@ -192,6 +192,7 @@ TEST_CASE_FIXTURE(SmallData, "the example's GAN resumes bit for bit, and compile
   // Each epoch asks four times, so this stops in the middle of the second.
   int asked = 0;
   options.checkpoint_dir = path("kept");
+  options.callbacks = {HtmlReport({path("logs")})};
   options.is_interrupted = [&] { return ++asked == 6; };
   CHECK_ERROR(fresh(1).fit(images, {}, options), "interrupted in epoch 2");
   options.resume = true;
@@ -200,6 +201,7 @@ TEST_CASE_FIXTURE(SmallData, "the example's GAN resumes bit for bit, and compile
   check_same_weights(resumed, straight, 0);
   CHECK(got["d_loss"] == expected["d_loss"]);
   CHECK(got["g_loss"] == expected["g_loss"]);
+  CHECK_CONTAINS(contents_of(path("logs/report.html")), "g_loss");
 
   straight.save_weights(path("gan.weights.h5"));
   const Model other = fresh(3);
