@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <tarn/device.hpp>
 
+#include <algorithm>
 #include <exception>
 #include <thread>
 
