@@ -1,6 +1,8 @@
 // The printer and the verifier of recorded steps, and the hooks by which a backend compiles them.
 #include <tarn/ir/rewriter.hpp>
 
+#include <algorithm>
+
 #include "autograd/capture/recording.hpp"
 #include "autograd/ops/fused_op.hpp"
 #include "tests/support/support.hpp"
