@@ -1,6 +1,7 @@
 // The Loss handle: finding a loss by its name, and reducing its values.
 
 #include "autograd/capture/recording.hpp"
+#include "autograd/numerics/sites.hpp"
 #include "framework/training/keras3_settings.hpp"
 #include "framework/training/losses/builtin_loss.hpp"
 
@@ -128,7 +129,7 @@ Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor
 
 Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
                     const BatchShard& shard) {
-  Tensor values = rule.values(y_true, y_pred);
+  Tensor values = numerics::checked("the loss", [&] { return rule.values(y_true, y_pred); });
   if (sample_weight.defined()) values = values * weights_for(values, sample_weight);
   // A rank without samples runs a stand-in sample, to take part in every all-reduce.
   const bool is_stand_in = !shard.has_samples();
