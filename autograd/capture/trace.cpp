@@ -206,13 +206,20 @@ Variable Recording::variable_of(size_t value) const {
 
 Recording trace(const TensorFunction& step, const Specs& inputs, Device device) {
   for (bool is_first_try = true;; is_first_try = false) {
+    const RandomState earlier = random_state();
     const RecordingNotes notes;
-    Recording recording = trace_once(step, inputs, device, notes);
-    if (!notes.has_drawn_seed) return recording;
-    // Building a layer draws seeds for its weights. The second time round, it is built.
-    if (is_first_try && notes.has_made_variable) continue;
-    throw NotCapturable("the step draws a fresh seed, which a replay would repeat; use a SeedGenerator",
-                        notes.dependencies());
+    try {
+      Recording recording = trace_once(step, inputs, device, notes);
+      if (notes.seeds_drawn == 0) return recording;
+      // Building a layer draws seeds for its weights. The second time round, it is built.
+      if (is_first_try && notes.has_made_variable) continue;
+      throw NotCapturable("the step draws a fresh seed, which a replay would repeat; use a SeedGenerator",
+                          notes.dependencies());
+    } catch (const NotCapturable&) {
+      // A resumed run tries to record at another step than the first run did, and must still draw the same numbers.
+      if (!notes.has_made_variable) give_back_seeds(earlier, notes.seeds_drawn);
+      throw;
+    }
   }
 }
 

@@ -57,7 +57,7 @@ class RecordingNotes {
 
   /// Why the step cannot be recorded. It is noted as well as thrown, since code in between may catch the error.
   std::string refusal;
-  bool has_drawn_seed = false;
+  int64_t seeds_drawn = 0;
   bool has_made_variable = false;
 
  private:

@@ -28,6 +28,8 @@ struct RandomState {
 };
 RandomState random_state();
 void set_random_state(RandomState state);
+/// Undoes the last `count` draws since `earlier`, unless another thread has drawn too.
+void give_back_seeds(RandomState earlier, int64_t count);
 
 inline Tensor as_float(const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(DType::float32); }
 

@@ -60,12 +60,16 @@ void set_random_state(RandomState state) {
   root_seed = state.seed;
   seeds_drawn = state.draws;
 }
+void give_back_seeds(RandomState earlier, int64_t count) {
+  int64_t expected = earlier.draws + count;
+  seeds_drawn.compare_exchange_strong(expected, earlier.draws);
+}
 void set_random_seed(int64_t seed) { set_random_state({seed, 0}); }
 
 namespace random {
 
 int64_t next_seed() {
-  if (RecordingNotes* notes = RecordingNotes::current()) notes->has_drawn_seed = true;
+  if (RecordingNotes* notes = RecordingNotes::current()) ++notes->seeds_drawn;
   const int64_t draw = seeds_drawn++;
   const auto bits = join_words(threefry(split_words(root_seed), split_words(draw)));
   return static_cast<int64_t>(bits >> 1);  // Never negative.
