@@ -1,6 +1,8 @@
 #include "framework/models/custom_model.hpp"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "autograd/core/tensor_data.hpp"
 #include "backends/support/fail.hpp"
@@ -198,6 +200,35 @@ bool has_own_step(const Model& model, bool training) {
   return custom != nullptr && custom->overrides_step(training);
 }
 
+std::vector<std::pair<std::string, Layer>> stored_members(const Layer& layer) {
+  std::set<std::string> taken{"", "vars"};
+  if (custom_model_of(layer) != nullptr) taken.insert("optimizer");
+  std::vector<std::pair<std::string, Layer>> members = layer.impl().state().inner;
+  for (auto& [name, member] : members) {
+    const std::string key = name;
+    for (int64_t repeat = 1; !taken.insert(name).second; ++repeat) name = fmt::format("{}_{}", key, repeat);
+  }
+  return members;
+}
+
+void warn_of_shared_members(const Model& model) {
+  std::map<const LayerImpl*, std::set<const LayerImpl*>> holders;
+  const Layers parts = layers_within(model);
+  for (const Layer& holder : parts) {
+    for (const auto& [key, member] : holder.impl().state().inner) holders[&member.impl()].insert(&holder.impl());
+  }
+  for (const Layer& holder : parts) {
+    if (custom_model_of(holder) == nullptr || holder == model) continue;
+    for (const auto& [key, member] : holder.impl().state().inner) {
+      if (holders[&member.impl()].size() == 1 || member.weights().empty()) continue;
+      model.model_impl().add_warning(
+          fmt::format("{} is shared between {} and another model, which a config cannot say; to open the saved file, "
+                      "build the model in code and call load_weights",
+                      place_of(member), place_of(holder)));
+    }
+  }
+}
+
 Config describe_build(const Layer& model) {
   const LayerState& state = model.impl().state();
   Config config = Config::object();
@@ -209,7 +240,7 @@ Config describe_build(const Layer& model) {
 
   // A member that only `train_step` calls is not built along with the model.
   Config members = Config::object();
-  for (const auto& [key, member] : state.inner) members.set(key, describe_build(member));
+  for (const auto& [key, member] : stored_members(model)) members.set(key, describe_build(member));
   config.set("members", members);
   Config::Items trainable;
   for (const Layer& layer : layers_within(model)) trainable.emplace_back(layer.trainable());
@@ -221,7 +252,7 @@ void build_from_config(const Layer& model, const Config& config) {
   const Specs inputs = built_for(config);
   if (!model.built() && !inputs.empty()) model.compute_output_specs(inputs);
   if (!config.contains("members")) return;
-  for (const auto& [key, member] : model.impl().state().inner) build_from_config(member, config["members"][key]);
+  for (const auto& [key, member] : stored_members(model)) build_from_config(member, config["members"][key]);
 
   const Layers layers = layers_within(model);
   const Config::Items& trainable = config["trainable"].items();

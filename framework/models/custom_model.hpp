@@ -63,4 +63,10 @@ Config describe_build(const Layer& model);
 /// Brings a model that its registered function has just made to that state. Keras's own "input_shape" serves too.
 void build_from_config(const Layer& model, const Config& config);
 
+/// A layer's inner layers under the names that files give them: their keys, with a number after any that repeats or
+/// that the format has a use for.
+std::vector<std::pair<std::string, Layer>> stored_members(const Layer& layer);
+/// Warns if `load_model` could not tie a member of a CustomModel within `model` to its other uses.
+void warn_of_shared_members(const Model& model);
+
 }  // namespace tarn

@@ -1,5 +1,7 @@
 #include "framework/models/weight_audit.hpp"
 
+#include <algorithm>
+
 #include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/common.hpp"
 #include "backends/support/fail.hpp"
@@ -16,6 +18,26 @@ WeightAudit::WeightAudit() {
 Tensor WeightAudit::read(const Variable& variable) {
   if (noted_.insert(&VariableData::of(variable)).second) read_.push_back(variable);
   return variable.value();
+}
+
+void WeightAudit::assign(const Variable& variable, const Tensor& value) {
+  if (std::ranges::count(assigned_, variable) == 0) assigned_.push_back(variable);
+  variable.assign(value);
+}
+
+std::vector<std::string> WeightAudit::unkept_changes(const Layer& model) const {
+  Variables accounted = weights_and_seeds(model);
+  // `findings` has reported the layers that are not registered.
+  for (const Layer& layer : called_) std::ranges::copy(weights_and_seeds(layer), std::back_inserter(accounted));
+  std::vector<std::string> messages;
+  for (const Variable& variable : assigned_) {
+    if (variable.trainable() || std::ranges::count(accounted, variable) > 0) continue;
+    messages.push_back(
+        fmt::format("model '{}' changes the variable '{}', which no checkpoint keeps, so a resumed run would differ; "
+                    "make it with add_weight or add_seed_generator",
+                    model.name(), variable.name()));
+  }
+  return messages;
 }
 
 std::vector<std::string> WeightAudit::findings(const Layer& model) const {
@@ -72,9 +94,10 @@ std::vector<std::string> warn_of_unregistered_weights(const Model& model) {
     // A layer may need real values in training. The audit then ends there, and a true fault comes up in the first step.
   }
   // The audit must not change the training's random numbers. Only a layer that was built here keeps what it drew.
-  if (notes.has_drawn_seed && !notes.has_made_variable) set_random_state(earlier);
+  if (!notes.has_made_variable) give_back_seeds(earlier, notes.seeds_drawn);
 
   std::vector<std::string> messages = audit.findings(model);
+  std::ranges::copy(audit.unkept_changes(model), std::back_inserter(messages));
   for (const std::string& message : messages) model.model_impl().add_warning(message);
   return messages;
 }

@@ -9,19 +9,23 @@
 
 namespace tarn {
 
-/// While it lives, it notes the layers that this thread calls and the variables that it reads.
+/// While it lives, it notes the layers that this thread calls and the variables that it reads and assigns.
 class WeightAudit final : public Interpreter {
  public:
   WeightAudit();
   Tensor read(const Variable& variable) override;
+  void assign(const Variable& variable, const Tensor& value) override;
 
   /// A warning for each layer with state, and each trainable variable, that was used and is no part of `model`.
   std::vector<std::string> findings(const Layer& model) const;
+  /// One for each other variable that was assigned and is no part of it.
+  std::vector<std::string> unkept_changes(const Layer& model) const;
 
  private:
   CallScope scope_;
   Layers called_;
   Variables read_;
+  Variables assigned_;
   std::unordered_set<const void*> noted_;
 };
 

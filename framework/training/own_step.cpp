@@ -199,11 +199,22 @@ std::vector<std::string> Stepper::rehearse(const Samples& batch) const {
   if (!missing.empty()) {
     warnings.push_back(
         fmt::format("train_step changes {} variables that no checkpoint keeps, such as '{}', so a resumed run would "
-                    "differ; register "
-                    "them with add_optimizer, add_seed_generator, add_weight or add_layer",
+                    "differ; register them with add_optimizer, add_seed_generator, add_weight or add_layer",
                     missing.size(), missing[0]));
   }
-  if (journal.assigned().empty()) warnings.emplace_back("train_step changes no variable, so nothing is trained");
+  // A counter or a coin in the step's C++ code shows as a second run that changes other variables.
+  OwnStep again(*this, model_, is_training_, batch.on(model_.device()));
+  Journal second_journal;
+  run_journaled(again, second_journal);
+  second_journal.roll_back();
+  const bool varies = second_journal.assigned() != journal.assigned();
+  if (varies && !model_.compile_options()->run_eagerly) {
+    warnings.emplace_back(
+        "train_step changes other variables from one call to the next, but a captured step repeats one of them; "
+        "compile with run_eagerly");
+  }
+  if (!varies && journal.assigned().empty())
+    warnings.emplace_back("train_step changes no variable, so nothing is trained");
   const CompileOptions& options = *model_.compile_options();
   const bool has_metrics = !options.metrics.empty() || !options.weighted_metrics.empty();
   if (!step.compiled && (has_metrics || has_compiled_loss(model_))) {

@@ -147,8 +147,6 @@ void Stepper::test(const Samples& batch, const BatchShard& shard) const {
 }
 
 void Stepper::train(const Samples& batch, const BatchShard& shard) const {
-  const Variables trainable = model_.trainable_weights();
-  if (trainable.empty()) fail("model '{}' has no trainable weights", model_.name());
   const Optimizer& optimizer = model_.compile_options()->optimizer;
   optimizer.require_supported();
 
@@ -159,12 +157,16 @@ void Stepper::train(const Samples& batch, const BatchShard& shard) const {
   };
   std::optional<PendingUpdate> update;
   try {
+    Variables trainable;
     Tensors gradients;
     Tensor sums;
     Tensor loss;
     {
       GradientTape tape({.persistent = false});
       const Forward result = forward(batch, shard);
+      // Only now, since the call may have built a layer that serves only in training.
+      trainable = model_.trainable_weights();
+      if (trainable.empty()) fail("model '{}' has no trainable weights", model_.name());
       sums = sums_of(batch, result, shard);
       loss = result.losses[0];
       gradients = tape.gradient(loss, trainable);

@@ -5,6 +5,7 @@
 #include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/keras/weights.hpp"
 #include "framework/formats/zip_file.hpp"
+#include "framework/models/custom_model.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/training/finite_weights.hpp"
 
@@ -32,6 +33,7 @@ void Model::save(const std::string& path) const {
     fail("{}: a model is saved as a .keras file, and Keras opens it under no other suffix", path);
   }
   check_finite_before_saving(*this, path);
+  warn_of_shared_members(*this);
   write_file(path, [&](const ByteSink& write) {
     write(zip_bytes({{"metadata.json", metadata(*this)},
                      {"config.json", to_json()},

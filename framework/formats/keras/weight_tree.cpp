@@ -11,7 +11,7 @@
 #include <unordered_set>
 
 #include "framework/formats/keras/weights.hpp"
-#include "framework/models/model_impl.hpp"
+#include "framework/models/custom_model.hpp"
 #include "layers/config/names.hpp"
 #include "layers/keras_ops/operation.hpp"
 
@@ -37,9 +37,13 @@ struct Group {
   std::map<std::string, Group> children;
   std::string dataset;
 
-  const Group& operator[](const std::string& name) const {
+  /// `path` may lead through several levels.
+  const Group& operator[](const std::string& path) const {
     static const Group none;
-    return children.contains(name) ? children.at(name) : none;
+    const size_t slash = path.find('/');
+    const auto child = children.find(path.substr(0, slash));
+    if (child == children.end()) return none;
+    return slash == std::string::npos ? child->second : child->second[path.substr(slash + 1)];
   }
 
   /// The datasets in "vars", by number.
@@ -81,8 +85,8 @@ class TreeReader {
       return;
     }
     // Some versions of Keras put an underscore before an inner layer's key.
-    for (const auto& [key, inner] : layer.impl().state().inner) {
-      read(inner, group[group.children.contains(key) ? key : "_" + key]);
+    for (const auto& [key, inner] : stored_members(layer)) {
+      read(inner, group[group[key].children.empty() ? "_" + key : key]);
     }
   }
 
@@ -139,7 +143,7 @@ struct TreeWriter {
     if (!visited.insert(&layer.impl()).second) return;
     add_variables(path, own_weights(layer));
     if (!is_builtin_model(layer)) {
-      for (const auto& [key, inner] : layer.impl().state().inner) add(inner, path + key + "/");
+      for (const auto& [key, inner] : stored_members(layer)) add(inner, path + key + "/");
       return;
     }
     std::map<std::string, int64_t> counts;

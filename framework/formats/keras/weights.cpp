@@ -34,7 +34,11 @@ void LoadedValues::add_all(const std::string& owner, const Variables& variables,
 void LoadedValues::add_optimizer_state(const Model& model, const Hdf5Reader& file,
                                        const std::vector<std::string>& datasets) {
   Variables state = optimizer_state(model);
-  if (datasets.empty() || state.empty()) return;
+  if (datasets.empty() || !model.compile_options()) return;
+  if (state.empty()) {
+    warn("the state of the file's optimizer is left out with it, so a copy that is saved from here starts afresh");
+    return;
+  }
   const size_t scalars = model.compile_options()->optimizer.variables({}).size();
   if (datasets.size() == scalars) state.resize(scalars);                                    // It had taken no step yet.
   if (scalars == 2 && datasets.size() + 1 == state.size()) state.erase(state.begin() + 1);  // tf.keras stores no rate.

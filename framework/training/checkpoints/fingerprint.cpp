@@ -68,7 +68,7 @@ Config fingerprint_of(const Dataset& data) {
   const RandomState earlier = random_state();
   const RecordingNotes notes;
   Config fingerprint = fingerprint_if_repeatable(data);
-  if (notes.has_drawn_seed) set_random_state(earlier);
+  if (notes.seeds_drawn > 0) set_random_state(earlier);
   return fingerprint;
 }
 

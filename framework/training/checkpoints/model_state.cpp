@@ -34,12 +34,13 @@ Variables learned_weights(const Layer& layer) {
   return learned;
 }
 
-Variables training_variables(const Layer& layer) {
+Variables training_variables(const Layer& layer, FrozenSlots frozen) {
   Variables all = weights_and_seeds(layer);
   const auto append = [&](const Variables& more) { all.insert(all.end(), more.begin(), more.end()); };
   if (is_model(layer)) {
     const std::optional<CompileOptions>& options = Model(layer).compile_options();
-    if (options && options->optimizer.is_supported()) append(options->optimizer.variables(layer.trainable_weights()));
+    const Variables trained = frozen == FrozenSlots::kept ? learned_weights(layer) : layer.trainable_weights();
+    if (options && options->optimizer.is_supported()) append(options->optimizer.variables(trained));
   }
   for (const CustomModelImpl::NamedOptimizer& added : added_optimizers(layer)) {
     Variables trained;

@@ -8,8 +8,11 @@ namespace tarn {
 /// The weights that train whenever their layers are not frozen.
 Variables learned_weights(const Layer& layer);
 
+/// Whether the compiled optimizer's slots for frozen weights count.
+enum class FrozenSlots { left_out, kept };
+
 /// The weights, the random streams, and the state of the compiled optimizer and of those from `add_optimizer`.
-Variables training_variables(const Layer& layer);
+Variables training_variables(const Layer& layer, FrozenSlots frozen = FrozenSlots::left_out);
 
 /// The class, `trainable` and the options of each layer within, without its name, which depends on what else the
 /// process has made.

@@ -229,3 +229,110 @@ TEST_CASE_FIXTURE(SmallData, "a model grows from within nested models, and saves
     CHECK_EQ(checked.count_params(), model.count_params());
   }
 }
+
+namespace {
+
+class OddKeys final : public CustomModel {
+ public:
+  std::string class_name() const override { return "OddKeys"; }
+  OddKeys() {
+    for (const char* key : {"a/b", "vars", "block", "block", "", "optimizer"})
+      blocks_.push_back(add_layer(key, Dense(3)));
+  }
+  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override {
+    Tensor y = inputs[0];
+    for (const Layer& block : blocks_) y = block(y);
+    return {y};
+  }
+
+ private:
+  Layers blocks_;
+};
+
+class Noisy final : public CustomModel {
+ public:
+  explicit Noisy(bool has_generator) : has_generator_(has_generator) {}
+  std::string class_name() const override { return "Noisy"; }
+  Tensors call(const Tensors& inputs, const CallOptions& options) const override {
+    if (!options.training) return {head_(inputs[0])};
+    return {head_(inputs[0] + (has_generator_ ? random::normal({3}, {.seed = loose_.next()}) : random::normal({3})))};
+  }
+
+ private:
+  bool has_generator_;
+  random::SeedGenerator loose_{1};
+  Layer head_ = add_layer("head", Dense(3));
+};
+
+class EveryOtherStep final : public TwoLayers {
+ public:
+  void train_step(StepContext& step) const override {
+    GradientTape tape;
+    const Tensor loss = ops::mean(step.model()(step.batch().x[0]));
+    const Variables weights = step.model().trainable_weights();
+    if (calls_++ % 2 == 0) step.optimizer().apply(tape.gradient(loss, weights), weights);
+  }
+
+ private:
+  mutable int calls_ = 0;
+};
+
+}  // namespace
+
+TEST_CASE("members are saved and loaded under any keys") {
+  const TemporaryFolder folder;
+  const Tensor x = noise({4, 3}, 1);
+  const Model model = make_model<OddKeys>();
+  model.compile({.optimizer = "adam", .loss = "mse"});
+  model.fit(x, x);
+  model.save(folder.path("m.keras"));
+  register_layer("OddKeys", [](const Config& /*config*/) { return Layer(std::make_shared<OddKeys>()); });
+  CHECK_CLOSE(load_model(folder.path("m.keras")).predict(x), model.predict(x), 0);
+}
+
+TEST_CASE("a step that draws unseeded numbers resumes bit for bit") {
+  const ScopedSetting allows_fallback("TARN_STRICT_CAPTURE", "0");
+  const TemporaryFolder folder;
+  const Tensor x = noise({8, 3}, 1);
+  const auto trained = [&](int64_t epochs, const char* run) {
+    set_random_seed(1);
+    const Model model = make_model<Noisy>(false);
+    model.compile({.optimizer = "sgd", .loss = "mse"});
+    model.fit(x, x, {.epochs = epochs, .batch_size = 4, .checkpoint_dir = folder.path(run), .resume = true});
+    return model.predict(x);
+  };
+  trained(2, "broken");
+  CHECK_CLOSE(trained(4, "broken"), trained(4, "whole"), 0);
+}
+
+TEST_CASE("state outside the model, and a step that varies from call to call, get a warning") {
+  const Tensor x = noise({4, 3}, 1);
+  const Model noisy = make_model<Noisy>(true);
+  noisy.compile({.optimizer = "sgd", .loss = "mse"});
+  noisy.fit(x, x);
+  CHECK_CONTAINS(all_warnings(noisy), "no checkpoint keeps", "add_seed_generator");
+
+  const Model alternating = make_model<EveryOtherStep>();
+  alternating.compile({.optimizer = "sgd"});
+  alternating.fit(Dataset({{x}}));
+  CHECK_CONTAINS(all_warnings(alternating), "from one call to the next", "run_eagerly");
+}
+
+TEST_CASE("a metric that gives one value for a batch is weighted by the batch's size") {
+  const Tensor x = noise({32, 3}, 1);
+  const Sequential model{Input({3}), Dense(3)};
+  const auto of_batch = [](const Tensor& y, const Tensor& guess) { return ops::mean(ops::square(y - guess)); };
+  model.compile({.loss = "mse", .metrics = {Metric(of_batch, "of_batch")}});
+  const Logs logs = model.evaluate(x, x, {.batch_size = 31});
+  CHECK_EQ(logs["of_batch"], doctest::Approx(logs["loss"]));
+}
+
+TEST_CASE("a change to what a registered activation captures is seen") {
+  const auto gain = std::make_shared<double>(1);
+  register_activation("gained", [gain](const Tensor& x) { return x * *gain; });
+  const Sequential model{Input({3}), Activation({.activation = "gained"})};
+  const Tensor x = noise({2, 3}, 1);
+  model.predict(x);
+  *gain = 2;
+  CHECK_CLOSE(model.predict(x), 2 * x);
+}
