@@ -8,7 +8,9 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <unordered_set>
 
+#include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/magnitudes.hpp"
 #include "backends/support/fail.hpp"
 #include "backends/support/files/files.hpp"
@@ -16,6 +18,7 @@
 #include "framework/training/checkpoints/model_state.hpp"
 #include "framework/training/checkpoints/state_file.hpp"
 #include "framework/training/finite_weights.hpp"
+#include "framework/training/optimizers/optimizer_state.hpp"
 
 namespace tarn {
 
@@ -32,6 +35,7 @@ struct CheckpointEntry {
   std::function<Commit(const Config&)> read_numbers = [](const Config& /*numbers*/) { return [] {}; };
   /// Set for a layer, whose own rule says which weights may be infinite.
   std::optional<Layer> layer{};
+  std::optional<Optimizer> optimizer{};
 
   Config identity() const {
     Config all = Config::object({{"kind", kind}});
@@ -64,7 +68,8 @@ CheckpointEntry optimizer_entry(const std::string& name, const Optimizer& optimi
               [=] {
                 return Config::object({{"optimizer settings", optimizer_identity(optimizer)}});
               },
-          .variables = [=] { return optimizer.variables(trained()); }};
+          .variables = [=] { return optimizer.variables(trained()); },
+          .optimizer = optimizer};
 }
 
 template <class Number>
@@ -90,6 +95,22 @@ void check_entry_is_finite(const CheckpointEntry& entry, const std::string& path
     const bool may_be_infinite = entry.kind == "variable" && !variable.trainable();
     if (std::isfinite(largest) || (may_be_infinite && std::isinf(largest))) continue;
     fail("{} is not written, since '{}' holds {}", path, entry.name, std::isnan(largest) ? "NaN" : "an infinity");
+  }
+}
+
+/// An optimizer may train more weights than it was added with, and a resumed run would then lack their slots.
+void check_all_slots_are_kept(const std::vector<std::shared_ptr<const CheckpointEntry>>& entries) {
+  std::unordered_set<const VariableData*> kept;
+  for (const std::shared_ptr<const CheckpointEntry>& entry : entries) {
+    for (const Variable& variable : entry->variables()) kept.insert(&VariableData::of(variable));
+  }
+  for (const std::shared_ptr<const CheckpointEntry>& entry : entries) {
+    if (!entry->optimizer) continue;
+    for (const Variable& slot : entry->optimizer->state().weight_slots()) {
+      if (kept.contains(&VariableData::of(slot))) continue;
+      fail("LoopCheckpoint: optimizer '{}' also keeps '{}'; add it with all the weights that it trains", entry->name,
+           slot.name());
+    }
   }
 }
 
@@ -132,7 +153,7 @@ LoopCheckpoint& LoopCheckpoint::add(const std::string& name, const Layer& layer)
   return add_entry({.name = name,
                     .kind = "layer",
                     .settings = [=] { return layer_settings(layer); },
-                    .variables = [=] { return training_variables(layer); },
+                    .variables = [=] { return training_variables(layer, FrozenSlots::kept); },
                     .layer = layer});
 }
 
@@ -181,6 +202,7 @@ LoopCheckpoint& LoopCheckpoint::add(const std::string& name, double* number) {
 }
 
 void LoopCheckpoint::save(const std::string& path) const {
+  check_all_slots_are_kept(entries_);
   StateWriter writer;
   Config described = Config::object();
   for (const std::shared_ptr<const CheckpointEntry>& entry : entries_) {

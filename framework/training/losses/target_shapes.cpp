@@ -24,6 +24,8 @@ Tensor class_targets(const Tensor& y_true, const Tensor& y_pred, int64_t axis) {
 
 Tensor weights_for(const Tensor& values, const Tensor& sample_weight) {
   if (!sample_weight.defined()) return ops::ones_like(values);
+  if (values.rank() == 0 && sample_weight.size() > 1)
+    fail("sample weights need one value for each sample, but the function gives one for the whole batch");
   Tensor weights = sample_weight.to(values.dtype());
   if (weights.rank() == values.rank() + 1 && weights.shape()[-1] == 1) weights = ops::squeeze(weights, -1);
   while (weights.rank() < values.rank()) weights = ops::expand_dims(weights, -1);

@@ -17,7 +17,10 @@ Tensor MetricImpl::weights_for(const Tensor& values, const Tensor& sample_weight
 }
 
 Tensor MeanMetricImpl::measure(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
-  const Tensor terms = values(y_true, y_pred).to(y_pred.dtype());
+  Tensor terms = values(y_true, y_pred).to(y_pred.dtype());
+  // One value for the whole batch counts once for each of its samples.
+  const bool is_batch_mean = terms.rank() == 0 && y_pred.rank() > 0 && !sample_weight.defined();
+  if (is_batch_mean) terms = ops::broadcast_to(terms, {y_pred.shape()[0]});
   const Tensor weights = weights_for(terms, sample_weight);
   return ops::stack({ops::sum(terms * weights), ops::sum(weights)});
 }

@@ -61,6 +61,12 @@ const Variables& OptimizerState::shared_slots(const Variable& first_weight) {
   return *shared_slots_;
 }
 
+Variables OptimizerState::weight_slots() const {
+  Variables all;
+  for (const auto& [weight, entry] : slots_) all.insert(all.end(), entry.slots.begin(), entry.slots.end());
+  return all;
+}
+
 void OptimizerState::move_scalars_to(Device device) const {
   iterations.to(device);
   rate.to(device);

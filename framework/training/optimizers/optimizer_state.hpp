@@ -17,6 +17,8 @@ struct OptimizerState {
   const Variables& slots_of(const Variable& weight);
   /// The shared slots, on the device and in the type of the first weight.
   const Variables& shared_slots(const Variable& first_weight);
+  /// All that `slots_of` has made, in no particular order.
+  Variables weight_slots() const;
   void move_scalars_to(Device device) const;
   /// The number of earlier steps as float32, in which Keras computes its schedules and powers too.
   Tensor iteration() const;

@@ -90,3 +90,29 @@ TEST_CASE_FIXTURE(TemporaryFolder, "a loop resumes bit for bit, and a checkpoint
   CHECK_ERROR(resumed.checkpoint.save(path("run")), "NaN");
   CHECK(contents_of(path("run")) == kept);
 }
+
+TEST_CASE("a loop checkpoint keeps the slots of frozen weights, and refuses to leave any out") {
+  const TemporaryFolder folder;
+  const Tensor x = noise({4, 4}, 1);
+  const auto make = [] {
+    const Sequential model{Input({4}), Dense(4), Dense(4)};
+    model.compile({.optimizer = "adam", .loss = "mse"});
+    return model;
+  };
+  const auto train_only = [&](const Model& model, size_t layer) {
+    for (size_t i = 0; i < 2; ++i) model.layers()[i].set_trainable(i == layer);
+    model.train_on_batch(x, x);
+  };
+  const Model first = make();
+  train_only(first, 1);
+  train_only(first, 0);
+  LoopCheckpoint().add("model", first).save(folder.path("run"));
+  const Model second = make();
+  LoopCheckpoint().add("model", second).restore(folder.path("run"));
+  train_only(first, 1);
+  train_only(second, 1);
+  CHECK_CLOSE(second.predict(x), first.predict(x), 0);
+
+  const Optimizer shared = first.compile_options()->optimizer;
+  CHECK_ERROR(LoopCheckpoint().add("adam", shared, first.layers()[0]).save(folder.path("part")), "'adam' also keeps");
+}
