@@ -131,6 +131,8 @@ Step make_step(const Model& model, const BenchArgs& args) {
 }
 
 int run_bench(const BenchArgs& args) {
+  if (args.dump_plan && args.mode == "gradient")
+    fail("--dump-plan needs --mode train or predict; an input gradient runs op by op");
   const Model model = open_model(args);
   const auto numerics_check = args.start_numerics_check();
   const Step step = [work = make_step(model, args), device = model.device()] {

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <set>
 
+#include "autograd/capture/recording.hpp"
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
 #include "layers/activations/logits.hpp"
@@ -49,7 +50,7 @@ Catalog<Function>& activation_catalog() {
        {"celu", [](const Tensor& x) { return elu(x, 1); }},
        {"elu", [](const Tensor& x) { return elu(x, 1); }},
        {"exponential", ops::exp},
-       {"gelu", [](const Tensor& x) { return 0.5 * x * (1 + erf(x / std::numbers::sqrt2)); }},
+       {"gelu", [](const Tensor& x) { return 0.5 * x * (1 + erf(x * (std::numbers::sqrt2 / 2))); }},
        {"glu", glu},
        {"hard_shrink", [](const Tensor& x) { return where(less_equal(abs(x), 0.5), 0, x); }},
        {"hard_sigmoid", hard_sigmoid},
@@ -116,7 +117,9 @@ ActivationFunction::ActivationFunction(const Layer& layer)
 }
 
 void register_activation(const std::string& name, Function function) {
-  activation_catalog().add(name, std::move(function));
+  // As a user's code it is traced again for each call, so a change to what it captures is seen.
+  const auto call = [function = std::move(function)](const Tensors& x) { return Tensors{function(x[0])}; };
+  activation_catalog().add(name, [call](const Tensor& x) { return capture::call_users_code(call, {x}, true)[0]; });
 }
 
 void from_config(const Config& config, ActivationFunction& value) {

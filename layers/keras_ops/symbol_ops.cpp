@@ -284,8 +284,21 @@ Symbol stack(const Symbols& symbols, int64_t axis) {
   return NodeBuilder("Stack", {{"axis", axis}}).list(symbols).output();
 }
 
+/// Keras opens a split only if its indices count from the start and never fall.
+static std::vector<int64_t> rising_indices(std::vector<int64_t> indices, int64_t size) {
+  for (int64_t& index : indices) {
+    if (index < 0 && size == unknown)
+      fail("split: the index {} counts from the end of an axis whose size is free", index);
+    if (index < 0) index = std::max<int64_t>(index + size, 0);
+  }
+  if (!std::ranges::is_sorted(indices))
+    fail("split: the indices of a symbol's parts must not fall, got {}", to_config(indices).dump());
+  return indices;
+}
+
 Symbols split(const Symbol& x, const Sizes& indices_or_sections, int64_t axis) {
-  const Config parts = indices_or_sections.empty() ? Config(1) : to_config(indices_or_sections);
+  Config parts = indices_or_sections.empty() ? Config(1) : to_config(indices_or_sections);
+  if (parts.is_list()) parts = to_config(rising_indices(indices_or_sections.values(), x.shape()[axis]));
   return NodeBuilder("Split", {{"indices_or_sections", parts}, {"axis", axis}}).argument(x).outputs();
 }
 
