@@ -8,16 +8,19 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
-# Compiles the sources of each folder as one unit. Most of a small file's time goes to headers and to the templates in
-# them, which the folder then pays for once. Private names must therefore be unique within a library.
-function(tarn_compile_by_folder target)
+# Compiles the sources of a library, or of each of its folders, as one unit. Most of a small file's time goes to headers
+# and to the templates in them, which the unit then pays for once. Private names must therefore be unique in a library.
+function(tarn_compile_together target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
   foreach(source IN LISTS sources)
-    get_filename_component(path ${source} ABSOLUTE)
-    get_filename_component(folder ${path} DIRECTORY)
-    get_filename_component(group ${folder} NAME)
+    set(group all)
+    if(TARN_UNITY_GROUP STREQUAL "folder")
+      get_filename_component(path ${source} ABSOLUTE)
+      get_filename_component(folder ${path} DIRECTORY)
+      get_filename_component(group ${folder} NAME)
+    endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -35,10 +38,16 @@ function(tarn_configure target)
     # GCC 12 reports overlapping copies inside std::string's operator+ that cannot happen.
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
   endif()
-  # Only the kernels gain from -O3; the rest would just be larger and slower to compile. A project that names no build
-  # type gets the same, since unoptimised kernels are of no use.
-  target_compile_options(${target} PRIVATE "$<$<AND:$<OR:$<CONFIG:Release>,$<CONFIG:>>,$<COMPILE_LANGUAGE:CXX>>:\
-$<IF:$<STREQUAL:${target},tarn_backends>,-O3,-O2>;-DNDEBUG>")
+  # Only the kernels gain from -O3, and the layers and the program only set work up. More would just be larger and slower
+  # to compile. A project that names no build type gets the same, since unoptimised kernels are of no use.
+  set(level -O2)
+  if(target STREQUAL "tarn_backends")
+    set(level -O3)
+  elseif(target MATCHES "^tarn_(layers|cli)$")
+    set(level -O1)
+  endif()
+  target_compile_options(${target} PRIVATE
+    "$<$<AND:$<OR:$<CONFIG:Release>,$<CONFIG:>>,$<COMPILE_LANGUAGE:CXX>>:${level};-DNDEBUG>")
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
     # It reports the inside of libstdc++ 12's stable_sort, and Clang 19 finds xtensor's older templates ambiguous.
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated;-Wno-deprecated-declarations>")
@@ -47,7 +56,7 @@ $<IF:$<STREQUAL:${target},tarn_backends>,-O3,-O2>;-DNDEBUG>")
     endif()
   endif()
   if(TARN_UNITY_BUILD)
-    tarn_compile_by_folder(${target})
+    tarn_compile_together(${target})
   endif()
   target_link_libraries(${target} PRIVATE fmt::fmt)
   if(TARN_SANITIZE)
