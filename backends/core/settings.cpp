@@ -5,7 +5,9 @@
 #include <tarn/device.hpp>
 
 #include <atomic>
+#include <cstdlib>
 
+#include "backends/support/cpu_quota.hpp"
 #include "backends/support/fail.hpp"
 
 namespace tarn {
@@ -29,7 +31,10 @@ bool is_thread_count_chosen() { return chosen_threads > 0; }
 
 int thread_count() {
   const int chosen = chosen_threads;
-  return chosen > 0 ? chosen : omp_get_max_threads();
+  if (chosen > 0) return chosen;
+  // OpenMP counts the cores that the process may run on, and not how much of their time it may have.
+  static const std::optional<int> quota = std::getenv("OMP_NUM_THREADS") == nullptr ? cpu_quota() : std::nullopt;
+  return std::min(omp_get_max_threads(), quota.value_or(omp_get_max_threads()));
 }
 
 void set_winograd_enabled(bool enabled) {

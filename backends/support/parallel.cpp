@@ -1,20 +1,19 @@
 #include "backends/support/parallel.hpp"
 
-#include <omp.h>
 #include <tarn/device.hpp>
 
 #include <algorithm>
 #include <exception>
-#include <thread>
 
 #include "backends/support/arithmetic.hpp"
 #include "backends/support/float_mode.hpp"
+#include "backends/support/team.hpp"
 
 namespace tarn {
 namespace {
 
 /// Waking a thread costs about as much as touching this many floats.
-constexpr double least_part_cost = 16384;
+constexpr int64_t least_part_cost = 2048;
 thread_local bool inside_part = false;
 
 }  // namespace
@@ -44,15 +43,7 @@ void parallel_parts(int parts, int64_t count, FunctionRef<Share> work) {
       errors[part] = std::current_exception();
     }
   };
-#ifdef __SANITIZE_THREAD__
-  // ThreadSanitizer cannot see how GCC's OpenMP library synchronises, and would report every region.
-  std::vector<std::jthread> threads;
-  for (int part = 0; part < parts; ++part) threads.emplace_back(run_part, part);
-  threads.clear();
-#else
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
-  for (int part = 0; part < parts; ++part) run_part(part);
-#endif
+  run_on_team(parts, run_part);
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
