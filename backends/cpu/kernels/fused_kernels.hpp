@@ -7,5 +7,13 @@ namespace tarn::cpu {
 
 void run_fused(const ir::Attention& kind, std::span<const In> in, std::span<const Out> out);
 void run_fused(const ir::AttentionGradient& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::CrossEntropy& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::CrossEntropyGradient& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::LargestMagnitudes& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::Resample& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::SampleNorm& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::SampleNormGradient& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::Warp& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::WarpGradient& kind, std::span<const In> in, std::span<const Out> out);
 
 }  // namespace tarn::cpu

@@ -70,8 +70,8 @@ concept OneOf = (std::same_as<Kind, Listed> || ...);
 /// The fused kinds, which have been expanded, those that only training or a backend makes, and a user's own ops.
 template <class Kind>
 concept Untranslatable =
-    Kind::is_fused || OneOf<Kind, ir::Lowered, ir::Custom, ir::Extremes, ir::ConvFilterGradient, ir::PoolGradient,
-                            ir::BatchNormSums, ir::BatchNormGradient, ir::Random, ir::OptimizerStep, ir::AllReduce>;
+    Kind::is_fused || OneOf<Kind, ir::Lowered, ir::Custom, ir::ConvFilterGradient, ir::PoolGradient, ir::BatchNormSums,
+                            ir::BatchNormGradient, ir::Random, ir::OptimizerStep, ir::AllReduce>;
 
 /// One overload for each kind, so a new kind does not compile until it is translated or listed as untranslatable.
 class Translator {

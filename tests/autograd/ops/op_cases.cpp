@@ -1,6 +1,7 @@
 #include "tests/autograd/ops/op_cases.hpp"
 
 #include "autograd/ops/conv.hpp"
+#include "autograd/ops/resample.hpp"
 #include "backends/support/fail.hpp"
 
 namespace tarn::testing {
@@ -55,7 +56,7 @@ void add_elementwise(Cases& cases) {
                                                              {"less", less},
                                                              {"greater_equal", greater_equal}}) {
     for (const auto& shapes : {std::vector<Shape>{{2, 19}, {2, 19}}, {{3, 1, 21}, {5, 1}}, {{}, {2, 3}}}) {
-      cases.push_back({name, shapes, [op = op](Args x) { return op(positive(x[0]), positive(tanh(x[1]))); }});
+      cases.push_back({name, shapes, [op = op](Args x) { return op(positive(x[0]), positive(sin(x[1]))); }});
     }
   }
   for (const auto& shapes : {std::vector<Shape>{{2, 150, 3}, {2, 150, 1}}, {{8}, {131, 8}}, {{5, 1, 2}, {7, 1}}}) {
@@ -167,6 +168,49 @@ void add_reductions(Cases& cases) {
   }
 }
 
+void add_sample_norms(Cases& cases) {
+  // Rows shorter and longer than a vector, more of them than go together, and one too long for a float32 sum.
+  for (const Shape& shape : std::vector<Shape>{{11, 5}, {2, 9, 37}, {601, 64}, {2, 4100}}) {
+    const Shape channels{shape[-1]};
+    cases.push_back(
+        {"layer_norm", {shape, channels, channels}, [](Args x) { return layer_norm(x[0] + 3, x[1], x[2]); }});
+    cases.push_back({"rms_norm", {shape, channels}, [](Args x) { return rms_norm(x[0], x[1]); }});
+  }
+  for (const int64_t groups : {1, 3, 21}) {
+    cases.push_back(
+        {"group_norm", {{3, 5, 7, 21}, {21}, {21}}, [=](Args x) { return group_norm(x[0], groups, x[1], x[2]); }});
+  }
+  for (const int64_t classes : {2, 3, 19, 70}) {
+    cases.push_back({"cross-entropy of pixels", {{2, 7, 5, classes}, {2, 7, 5}}, [=](Args x) {
+                       return softmax_cross_entropy(3 * x[0], indices_from(x[1], classes));
+                     }});
+    cases.push_back({"softmax of pixels", {{71, classes}}, [](Args x) { return softmax(3 * x[0]); }});
+  }
+}
+
+void add_resampling(Cases& cases) {
+  for (const char* interpolation : {"nearest", "bilinear"}) {
+    for (const int64_t channels : {1, 3, 19}) {
+      cases.push_back({fmt::format("resize {}", interpolation), {{2, 5, 9, channels}}, [=](Args x) {
+                         return resize(x[0], {11, 4}, {interpolation});
+                       }});
+    }
+  }
+  for (const ir::Fill fill : {ir::Fill::reflect, ir::Fill::constant, ir::Fill::wrap, ir::Fill::nearest}) {
+    for (const int64_t channels : {1, 3, 19}) {
+      const Sampling sampling{
+          .fill = fill, .fill_value = fill == ir::Fill::constant ? 0.5 : 0, .is_bilinear = channels != 1};
+      cases.push_back({"warp", {{2, 5, 7, channels}}, [=](Args x) {
+                         // Far enough outside to be reflected twice.
+                         const auto positions = [&](int64_t seed) {
+                           return (8 * noise({2, 5, 7}, seed)).to(x[0].dtype()).to(x[0].device());
+                         };
+                         return sample_images(Images(x[0], "channels_last"), positions(1), positions(2), sampling);
+                       }});
+    }
+  }
+}
+
 void add_products(Cases& cases) {
   for (const bool transpose_a : {false, true}) {
     for (const bool transpose_b : {false, true}) {
@@ -218,6 +262,9 @@ void add_products(Cases& cases) {
            {{2, 19, 35}, {3, 1, 35}, {.padding = "same", .dilation_rate = 3, .groups = 35}},
            {{2, 17, 3}, {4, 3, 5}, {.padding = "causal", .dilation_rate = 2}},
            {{11, 3}, {3, 3, 2}, {.strides = 3}},
+           // So few filters that vectors run along the channels.
+           {{2, 9, 11, 35}, {3, 3, 35, 1}, {.padding = "same"}},
+           {{2, 19, 21}, {3, 21, 2}, {.dilation_rate = 2}},
            {{2, 5, 4, 6, 3}, {2, 3, 2, 3, 5}, {.strides = {2, 1, 2}, .padding = "same"}}}) {
     cases.push_back({"conv", {c.input, c.kernel}, [=](Args x) { return conv(x[0], x[1], c.options); }});
   }
@@ -243,6 +290,12 @@ void add_attention(Cases& cases) {
   cases.push_back({"causal attention in several tiles", {{1, 201, 1, 5}, {1, 270, 1, 5}}, [](Args x) {
                      return dot_product_attention(x[0], x[1], sin(x[1]), {.scale = 0.7, .is_causal = true});
                    }});
+  for (const bool is_causal : {false, true}) {
+    cases.push_back({"attention in a window", {{1, 201, 2, 5}, {1, 150, 1, 5}}, [=](Args x) {
+                       return dot_product_attention(x[0], x[1], sin(x[1]),
+                                                    {.is_causal = is_causal, .sliding_window = 23});
+                     }});
+  }
   for (const Shape& pairs : std::vector<Shape>{{5, 131}, {4, 5, 1}, {2, 1, 1, 131}, {2, 4, 5, 131}}) {
     cases.push_back({"masked attention", {{2, 5, 4, 3}, {2, 131, 2, 3}, pairs}, [](Args x) {
                        // A bias that is the same for all keys has no gradient of its own.
@@ -326,8 +379,8 @@ void add_pooling(Cases& cases) {
 const std::vector<OpCase>& op_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add :
-         {add_elementwise, add_movement, add_composites, add_reductions, add_products, add_attention, add_pooling})
+    for (const auto add : {add_elementwise, add_movement, add_composites, add_reductions, add_sample_norms,
+                           add_resampling, add_products, add_attention, add_pooling})
       add(cases);
     return cases;
   }();

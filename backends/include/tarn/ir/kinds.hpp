@@ -141,11 +141,6 @@ struct Reduce {
   bool operator==(const Reduce&) const = default;
 };
 
-/// n inputs give (n, 2): the least and the greatest element of each.
-struct Extremes {
-  bool operator==(const Extremes&) const = default;
-};
-
 /// Along the last axis.
 struct Softmax {
   enum Operand { x };
@@ -267,8 +262,8 @@ struct BatchNormGradient {
 /// (batch, query heads, queries, keys); one that is absent is a single element that nothing reads.
 struct Attention {
   static constexpr bool is_fused = true;
-  enum Operand { query, key, value, bias, mask };
-  static constexpr std::array operand_names{"query", "key", "value", "bias", "mask"};
+  enum Operand { query, key, value, bias, mask, seed };
+  static constexpr std::array operand_names{"query", "key", "value", "bias", "mask", "seed"};
   /// `log_totals` is (batch, queries, heads, 1): the log of each softmax's divisor, or infinity if it has no terms.
   enum Output { attended, log_totals };
   double scale = 1;
@@ -276,11 +271,17 @@ struct Attention {
   std::optional<double> soft_cap{};
   bool has_bias = false;
   bool has_mask = false;
+  std::optional<int64_t> window{};
+  /// A weight is dropped if it has a number below this in the uniform draw of (batch, heads, queries, keys) that the
+  /// random key `seed` gives.
+  double dropout_rate = 0;
 
   void describe(auto& attribute) const {
     attribute("scale", scale);
     attribute("is_causal", is_causal);
     if (soft_cap) attribute("soft_cap", *soft_cap);
+    if (window) attribute("window", *window);
+    if (dropout_rate > 0) attribute("dropout_rate", dropout_rate);
   }
   bool operator==(const Attention&) const = default;
 };
@@ -288,13 +289,107 @@ struct Attention {
 /// Gives the gradients of query, key, value and perhaps bias.
 struct AttentionGradient {
   static constexpr bool is_fused = true;
-  enum Operand { query, key, value, bias, mask, attended, log_totals, upstream };
-  static constexpr std::array operand_names{"query", "key",      "value",      "bias",
-                                            "mask",  "attended", "log_totals", "upstream"};
+  enum Operand { query, key, value, bias, mask, seed, attended, log_totals, upstream };
+  static constexpr std::array operand_names{"query", "key",      "value",      "bias",    "mask",
+                                            "seed",  "attended", "log_totals", "upstream"};
   Attention attention;
 
   void describe(auto& attribute) const { attention.describe(attribute); }
   bool operator==(const AttentionGradient&) const = default;
+};
+
+/// Layer, RMS and group normalization of (samples, pixels, channels): each group of adjacent channels gets mean 0 and
+/// variance 1 over a sample's pixels, and is then scaled and shifted by channel.
+struct SampleNorm {
+  static constexpr bool is_fused = true;
+  enum Operand { x, gamma, beta };
+  static constexpr std::array operand_names{"x", "gamma", "beta"};
+  enum Output { normalized, means, inverse_deviations };  ///< The last two are (samples, groups).
+  int64_t groups = 1;
+  double epsilon = 0;
+  bool is_centered = true;  ///< If not, the mean counts as 0.
+
+  void describe(auto& attribute) const {
+    attribute("groups", groups);
+    attribute("epsilon", epsilon);
+    attribute("is_centered", is_centered);
+  }
+  bool operator==(const SampleNorm&) const = default;
+};
+
+/// Gives the gradients of the first three operands.
+struct SampleNormGradient {
+  static constexpr bool is_fused = true;
+  enum Operand { x, gamma, beta, means, inverse_deviations, upstream };
+  static constexpr std::array operand_names{"x", "gamma", "beta", "means", "inverse_deviations", "upstream"};
+  SampleNorm norm;
+
+  void describe(auto& attribute) const { norm.describe(attribute); }
+  bool operator==(const SampleNormGradient&) const = default;
+};
+
+/// -log(softmax(logits)[label]) for each of (rows, classes), with int64 labels of (rows).
+struct CrossEntropy {
+  static constexpr bool is_fused = true;
+  enum Operand { logits, labels };
+  static constexpr std::array operand_names{"logits", "labels"};
+
+  bool operator==(const CrossEntropy&) const = default;
+};
+
+struct CrossEntropyGradient {
+  static constexpr bool is_fused = true;
+  enum Operand { logits, labels, upstream };
+  static constexpr std::array operand_names{"logits", "labels", "upstream"};
+
+  bool operator==(const CrossEntropyGradient&) const = default;
+};
+
+/// y[o, j, i] = the sum over t of weights[j, t] * x[o, sources[j, t], i], or the transpose of that. The int64 sources
+/// are within range.
+struct Resample {
+  static constexpr bool is_fused = true;
+  enum Operand { x, sources, weights };
+  static constexpr std::array operand_names{"x", "sources", "weights"};
+  bool is_transposed = false;
+
+  void describe(auto& attribute) const { attribute("is_transposed", is_transposed); }
+  bool operator==(const Resample&) const = default;
+};
+
+/// What lies beyond an image: its mirror image, a constant, the image again, or its nearest edge.
+enum class Fill { reflect, constant, wrap, nearest };
+
+/// Reads (samples, height, width, channels) at the positions in `rows` and `columns`, both (samples, pixels), and gives
+/// (samples, pixels, channels).
+struct Warp {
+  static constexpr bool is_fused = true;
+  enum Operand { images, rows, columns };
+  static constexpr std::array operand_names{"images", "rows", "columns"};
+  Fill fill = Fill::reflect;
+  double fill_value = 0;
+  bool is_bilinear = true;
+
+  void describe(auto& attribute) const { attribute("is_bilinear", is_bilinear); }
+  bool operator==(const Warp&) const = default;
+};
+
+/// Gives the gradient of the images.
+struct WarpGradient {
+  static constexpr bool is_fused = true;
+  enum Operand { upstream, rows, columns };
+  static constexpr std::array operand_names{"upstream", "rows", "columns"};
+  Warp warp;
+
+  void describe(auto& attribute) const { warp.describe(attribute); }
+  bool operator==(const WarpGradient&) const = default;
+};
+
+/// n inputs give (n): the largest magnitude in each, or NaN if it holds one.
+struct LargestMagnitudes {
+  static constexpr bool is_fused = true;
+
+  bool operator==(const LargestMagnitudes&) const = default;
 };
 
 // Training.
@@ -353,9 +448,10 @@ struct Lowered {
 /// `std::visit` with one overload for each kind fails to compile when a kind is added.
 struct Kind
     : std::variant<Lowered, Custom, UnaryFunction, BinaryFunction, Select, Cast, Broadcast, Copy, Transpose,
-                   StridedSlice, Pad, Concatenate, Gather, ScatterAdd, Reduce, Extremes, Softmax, Matmul, Conv,
-                   ConvInputGradient, ConvFilterGradient, Pool, PoolGradient, ChannelMoments, BatchNorm, BatchNormSums,
-                   BatchNormGradient, Attention, AttentionGradient, Random, OptimizerStep, AllReduce> {
+                   StridedSlice, Pad, Concatenate, Gather, ScatterAdd, Reduce, Softmax, Matmul, Conv, ConvInputGradient,
+                   ConvFilterGradient, Pool, PoolGradient, ChannelMoments, BatchNorm, BatchNormSums, BatchNormGradient,
+                   Attention, AttentionGradient, SampleNorm, SampleNormGradient, CrossEntropy, CrossEntropyGradient,
+                   Resample, Warp, WarpGradient, LargestMagnitudes, Random, OptimizerStep, AllReduce> {
   using variant::variant;
 
   /// The attributes, or null for another kind.

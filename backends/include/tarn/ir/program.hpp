@@ -85,6 +85,9 @@ struct Program {
   std::optional<Ref> guard{};
   Refs outputs{};
 
+  /// A backend on the host may set it.
+  bool runs_on_one_thread = false;
+
   Ref add_value(Value value);
   TensorSpec spec_of(const Ref& ref) const { return {ref.shape, values[ref.value].spec.dtype}; }
   std::vector<TensorSpec> specs_of(const Refs& refs) const;

@@ -40,6 +40,9 @@ void remove_dead_nodes(Program& program);
 /// after `Backend::lower`, so a backend gets its weights packed once by making the packing a node of its own.
 void hoist_constants(Program& program);
 
+/// By value: whether it is a constant, a variable that the step leaves alone, or the output of a hoisted node.
+std::vector<bool> find_invariant_values(const Program& program);
+
 /// Runs a pass. With TARN_STRICT_CAPTURE=1 it then verifies the program, and names the pass in any error.
 void run_pass(Program& program, std::string_view name, const std::function<void(Program&)>& pass);
 
