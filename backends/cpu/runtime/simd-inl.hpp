@@ -44,6 +44,10 @@ HWY_INLINE Vec relu(Vec v) { return hn::IfThenZeroElse(hn::Lt(v, zero()), v); }
 HWY_INLINE Vec maximum(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), is_nan(a)), a, b); }
 HWY_INLINE Vec minimum(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), is_nan(a)), a, b); }
 
+/// ReLU or nothing, without a branch: zero_below(relu_floor(with_relu), v).
+HWY_INLINE Vec relu_floor(bool with_relu) { return splat(with_relu ? 0 : -std::numeric_limits<float>::infinity()); }
+HWY_INLINE Vec zero_below(Vec floor, Vec v) { return hn::IfThenZeroElse(hn::Lt(v, floor), v); }
+
 /// A whole vector, which may reach into a block's readable slack.
 template <class T>
 HWY_INLINE auto load(const T* from) {
