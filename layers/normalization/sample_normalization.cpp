@@ -51,15 +51,16 @@ class LayerNormalizationImpl final : public AffineNormalization<LayerNormalizati
     const std::vector<bool> is_normalized = axes.mask(x.shape());
     Shape weight_shape = x.shape();
     for (int axis = 0; axis < x.rank(); ++axis) weight_shape[axis] = is_normalized[axis] ? weight_shape[axis] : 1;
-    Tensor y;
     const bool normalizes_last_axes = std::is_sorted(is_normalized.begin(), is_normalized.end());
     if (normalizes_last_axes && !options_.rms_scaling) {
       const auto kept = static_cast<int>(std::count(is_normalized.begin(), is_normalized.end(), false));
-      y = standardize_runs(x, x.shape().slice(0, kept).size(), weight_shape.size(), options_.epsilon);
-    } else {
-      const Tensor centered = options_.rms_scaling ? x : x - ops::mean(x, axes, true);
-      y = centered * ops::rsqrt(ops::var(x, axes, true) + options_.epsilon);
+      const auto flat = [&](const Tensor& weight) { return weight.defined() ? ops::reshape(weight, {-1}) : weight; };
+      const Tensor rows = view_as(x, {x.shape().slice(0, kept).size(), weight_shape.size()});
+      return view_as(ops::layer_norm(rows, flat(gamma_), flat(beta_), options_.epsilon), x.shape());
     }
+    // Keras's `rms_scaling` leaves the mean in x, and yet divides by the deviation from it.
+    const Tensor centered = options_.rms_scaling ? x : x - ops::mean(x, axes, true);
+    const Tensor y = centered * ops::rsqrt(ops::var(x, axes, true) + options_.epsilon);
     return scaled_and_shifted(y, gamma_, beta_, weight_shape);
   }
 };
@@ -88,9 +89,14 @@ class GroupNormalizationImpl final : public AffineNormalization<GroupNormalizati
   }
 
   Tensor forward(const Tensor& input, const CallOptions& /*options*/) const override {
+    const int64_t groups = options_.groups == one_group_per_channel ? channels_ : options_.groups;
+    if (input.shape().resolve_axis(options_.axis) == input.rank() - 1) {
+      expect_shape("the input", input.shape(), input.shape().with(-1, channels_));
+      return ops::group_norm(input.to(dtype()), groups, gamma_, beta_, options_.epsilon);
+    }
+    // With the channels second, each group is one run of memory.
     const Tensor x = ops::move_axis(input.to(dtype()), options_.axis, 1);
     expect_shape("the input, with its channels second,", x.shape(), x.shape().with(1, channels_));
-    const int64_t groups = options_.groups == one_group_per_channel ? channels_ : options_.groups;
     const Tensor y = standardize_runs(x, multiply_sizes(x.shape()[0], groups),
                                       multiply_sizes(channels_ / groups, x.shape().from(2).size()), options_.epsilon);
     const Shape weight_shape = Shape(std::vector<int64_t>(x.rank(), 1)).with(options_.axis, channels_);

@@ -39,4 +39,14 @@ struct BatchNormResult {
 BatchNormResult batch_norm_training(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                                     const BatchNormOptions& options = {});
 
+// Normalization by each sample's own statistics. Gamma and beta have the size of the last axis, and may be absent.
+
+/// (x - mean) / sqrt(variance + epsilon) * gamma + beta, with the moments of the last axis.
+Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon = 1e-3);
+/// x / sqrt(mean(x^2) + epsilon) * gamma, along the last axis.
+Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon = 1e-6);
+/// As `layer_norm`, on (batch, any spatial axes, channels), with the moments of each group of adjacent channels over
+/// all the spatial axes.
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& gamma, const Tensor& beta, double epsilon = 1e-3);
+
 }  // namespace tarn::ops
