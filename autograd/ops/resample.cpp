@@ -1,10 +1,13 @@
 #include "autograd/ops/resample.hpp"
 
+#include <tarn/derivatives.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/fused_op.hpp"
 #include "backends/core/buffer.hpp"
 
 namespace tarn {
@@ -38,9 +41,9 @@ double kernel_weight(Interpolation interpolation, double distance) {
 }
 
 /// Whole positions along an axis of `size` pixels, moved inside it.
-Tensor moved_inside(const Tensor& position, int64_t size, int fill) {
-  if (fill == Sampling::wrap) return ops::mod(position, size);
-  if (fill != Sampling::reflect) return ops::clip(position, 0, size - 1);
+Tensor moved_inside(const Tensor& position, int64_t size, ir::Fill fill) {
+  if (fill == ir::Fill::wrap) return ops::mod(position, size);
+  if (fill != ir::Fill::reflect) return ops::clip(position, 0, size - 1);
   const Tensor phase = ops::mod(position, 2 * size);
   return ops::minimum(phase, (2 * size - 1) - phase);
 }
@@ -53,11 +56,117 @@ std::vector<std::pair<Tensor, Tensor>> taps_at(const Tensor& position, int64_t s
   if (sampling.is_bilinear) taps.emplace_back(first + 1, position - first);
   for (auto& [index, weight] : taps) {
     const Tensor inside = moved_inside(index, size, sampling.fill);
-    if (sampling.fill == Sampling::constant) weight = ops::where(ops::equal(inside, index), weight, 0);
+    if (sampling.fill == ir::Fill::constant) weight = ops::where(ops::equal(inside, index), weight, 0);
     index = inside;
   }
   return taps;
 }
+
+/// The operands are those of ir::Resample. With `transposed_size`, it is the transpose, which has that many outputs.
+class Resample final : public FusedOp {
+ public:
+  explicit Resample(std::optional<int64_t> transposed_size) : transposed_size_(transposed_size) {}
+
+  std::string_view name() const override { return transposed_size_ ? "resample_gradient" : "resample"; }
+  ir::Kind kind() const override { return ir::Resample{transposed_size_.has_value()}; }
+
+  Specs infer(const Specs& in) const override {
+    const TensorSpec& x = in[ir::Resample::x];
+    return {{x.shape.with(1, transposed_size_.value_or(in[ir::Resample::sources].shape[0])), x.dtype}};
+  }
+
+  Tensors unfused(const Tensors& in) const override {
+    using enum ir::Resample::Operand;
+    const Tensor factors = ops::expand_dims(in[weights], 2);
+    if (!transposed_size_ && in[sources].shape()[1] == 1) return {ops::take(in[x], ops::squeeze(in[sources], 1), 1)};
+    if (!transposed_size_) return {ops::sum(ops::take(in[x], in[sources], 1) * factors, 2)};
+    const Tensor terms = view_as(ops::expand_dims(in[x], 2) * factors, in[x].shape().with(1, in[sources].size()));
+    return {ops::scatter_add(terms, view_as(in[sources], {1, in[sources].size(), 1}), 1, *transposed_size_)};
+  }
+
+  /// The tables are constants.
+  Tensors vjp(const Pullback& call) const override {
+    Tensors inputs = call.inputs;
+    const int64_t size = inputs[ir::Resample::x].shape()[1];
+    inputs[ir::Resample::x] = call.upstream[0];
+    return apply_fused(std::make_shared<Resample>(transposed_size_ ? std::nullopt : std::optional(size)), inputs);
+  }
+
+  Tensors batch(const Batch& call) const override {
+    Tensors inputs = call.inputs;
+    const Shape stacked = inputs[ir::Resample::x].shape();
+    inputs[ir::Resample::x] = view_as(inputs[ir::Resample::x], join({stacked.slice(0, 2).size()}, stacked.from(2)));
+    const Tensor result = tarn::apply(call.op, inputs)[0];
+    return {view_as(result, stacked.with(2, result.shape()[1]))};
+  }
+
+ private:
+  std::optional<int64_t> transposed_size_;
+};
+
+Tensor unfused_warp(const ir::Warp& warp, const Tensors& in) {
+  const Shape& shape = in[ir::Warp::images].shape();
+  const int64_t pixels = multiply_sizes(shape[1], shape[2]);
+  const Tensor flat = view_as(in[ir::Warp::images] - warp.fill_value, {shape[0], pixels, shape[3]});
+  constexpr int64_t largest_exact_float32 = 1 << 24;
+  const DType exact = pixels > largest_exact_float32 ? DType::float64 : flat.dtype();
+  const auto across = taps_at(in[ir::Warp::columns], shape[2], warp);
+  // Weights of pixels outside the image are 0, so the sum is taken relative to the fill value.
+  Tensor total = Tensor::scalar(warp.fill_value, flat.dtype(), flat.device());
+  for (const auto& [row, row_weight] : taps_at(in[ir::Warp::rows], shape[1], warp)) {
+    for (const auto& [column, column_weight] : across) {
+      const Tensor indices = ops::expand_dims(row.to(exact) * shape[2] + column, 2).to(DType::int64);
+      total = total + ops::take_along_axis(flat, indices, 1) * ops::expand_dims(row_weight * column_weight, 2);
+    }
+  }
+  return total;
+}
+
+class WarpGradient final : public FusedOp {
+ public:
+  WarpGradient(const ir::Warp& warp, Shape images) : warp_(warp), images_(std::move(images)) {}
+
+  std::string_view name() const override { return "warp_gradient"; }
+  ir::Kind kind() const override { return ir::WarpGradient{warp_}; }
+  Specs infer(const Specs& in) const override { return {{images_, in[ir::WarpGradient::upstream].dtype}}; }
+
+  /// Warping is linear in the images, so any images give this gradient.
+  Tensors unfused(const Tensors& in) const override {
+    using enum ir::WarpGradient::Operand;
+    const auto warped = [&](const Tensor& images) { return unfused_warp(warp_, {images, in[rows], in[columns]}); };
+    return {tarn::vjp(warped, ops::zeros(images_, in[upstream].dtype(), in[upstream].device())).second(in[upstream])};
+  }
+
+ private:
+  ir::Warp warp_;
+  Shape images_;
+};
+
+class Warp final : public FusedOp {
+ public:
+  explicit Warp(const ir::Warp& warp) : warp_(warp) {}
+
+  std::string_view name() const override { return "warp"; }
+  ir::Kind kind() const override { return warp_; }
+  Tensors unfused(const Tensors& in) const override { return {unfused_warp(warp_, in)}; }
+
+  Specs infer(const Specs& in) const override {
+    const TensorSpec& images = in[ir::Warp::images];
+    if (multiply_sizes(images.shape[1], images.shape[2]) > std::numeric_limits<int32_t>::max())
+      fail("an image of shape {} has more than 2^31 - 1 pixels, which is the limit for warping", images.shape);
+    return {{join(in[ir::Warp::rows].shape, {images.shape[3]}), images.dtype}};
+  }
+
+  Tensors vjp(const Pullback& call) const override {
+    if (call.wanted[ir::Warp::rows] || call.wanted[ir::Warp::columns]) return FusedOp::vjp(call);
+    Tensors inputs = call.inputs;
+    inputs[ir::WarpGradient::upstream] = call.upstream[0];
+    return apply_fused(std::make_shared<WarpGradient>(warp_, call.inputs[ir::Warp::images].shape()), inputs);
+  }
+
+ private:
+  ir::Warp warp_;
+};
 
 }  // namespace
 
@@ -104,10 +213,12 @@ Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interp
     }
     for (int64_t tap = 0; tap < taps; ++tap) weights[i * taps + tap] /= total;
   }
-  if (taps == 1) return ops::take(x, Tensor({size}, indices, x.device()), axis);
-  const Shape spread = join({size, taps}, std::vector<int64_t>(x.rank() - axis - 1, 1));
-  const Tensor factors = Tensor(spread, weights, Device::host()).to(x.dtype()).to(x.device());
-  return ops::sum(ops::take(x, Tensor({size, taps}, indices, x.device()), axis) * factors, axis + 1);
+  if (taps == 1) std::fill(weights.begin(), weights.end(), 1);
+  if (taps == 1 && !is_floating(x.dtype())) return ops::take(x, Tensor({size}, indices, x.device()), axis);
+  const Tensor values = as_float(x);
+  const Tensor factors = Tensor({size, taps}, weights, Device::host()).to(values.dtype()).to(x.device());
+  const Tensors inputs{view_around(values, axis), Tensor({size, taps}, indices, x.device()), factors};
+  return view_as(apply_fused(std::make_shared<Resample>(std::nullopt), inputs)[0], x.shape().with(axis, size));
 }
 
 Images::Images(Tensor x, const DataFormat& format)
@@ -155,23 +266,11 @@ Tensor sample_images(const Images& images, const Tensor& rows, const Tensor& col
   const int channel_axis = images.height_axis == 1 ? 3 : 1;
   const Tensor x = ops::move_axis(images.values, channel_axis, 3);
   const Shape grid = x.shape().slice(0, 3);
-  const int64_t pixels = grid.from(1).size();
-  const Tensor flat = view_as(x - sampling.fill_value, {grid[0], pixels, x.shape()[3]});
-  const auto per_pixel = [&](const Tensor& values) {
-    return view_as(ops::broadcast_to(values, grid), {grid[0], pixels, 1});
+  const auto per_pixel = [&](const Tensor& positions) {
+    return view_as(ops::broadcast_to(positions, grid), {grid[0], grid.from(1).size()});
   };
-  constexpr int64_t largest_exact_float32 = 1 << 24;
-  const DType exact = pixels > largest_exact_float32 ? DType::float64 : rows.dtype();
-  const auto across = taps_at(columns, grid[2], sampling);
-  // Weights of pixels outside the image are 0, so the sum is taken relative to the fill value.
-  Tensor total = Tensor::scalar(sampling.fill_value, x.dtype(), x.device());
-  for (const auto& [row, row_weight] : taps_at(rows, grid[1], sampling)) {
-    for (const auto& [column, column_weight] : across) {
-      const Tensor indices = per_pixel(row.to(exact) * grid[2] + column).to(DType::int64);
-      total = total + ops::take_along_axis(flat, indices, 1) * per_pixel(row_weight * column_weight);
-    }
-  }
-  return ops::move_axis(view_as(total, x.shape()), 3, channel_axis);
+  const Tensor warped = apply_fused(std::make_shared<Warp>(sampling), {x, per_pixel(rows), per_pixel(columns)})[0];
+  return ops::move_axis(view_as(warped, x.shape()), 3, channel_axis);
 }
 
 }  // namespace tarn

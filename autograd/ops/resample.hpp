@@ -2,6 +2,7 @@
 
 // Resizing and warping, made of gathers so that they are differentiable and run on any backend.
 
+#include <tarn/ir/kinds.hpp>
 #include <tarn/tensor.hpp>
 #include <tarn/window.hpp>
 
@@ -35,12 +36,7 @@ struct Images {
                  bool antialias = false) const;
 };
 
-struct Sampling {
-  enum Fill { reflect, constant, wrap, nearest };
-  int fill = reflect;
-  double fill_value = 0;
-  bool is_bilinear = true;
-};
+using Sampling = ir::Warp;
 
 /// Output pixel (i, j) reads the input at (rows, columns)[sample, i, j]. Both broadcast to (count, height, width).
 Tensor sample_images(const Images& images, const Tensor& rows, const Tensor& columns, const Sampling& sampling);

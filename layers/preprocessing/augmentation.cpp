@@ -123,8 +123,9 @@ class Warp : public Augmentation<Options> {
   void validate() override {
     Augmentation<Options>::validate();
     const Options& o = this->options_;
-    sampling_.fill = choice_of("fill_mode", o.fill_mode, {"reflect", "constant", "wrap", "nearest"});
-    sampling_.fill_value = sampling_.fill == Sampling::constant ? o.fill_value : 0;
+    sampling_.fill =
+        static_cast<ir::Fill>(choice_of("fill_mode", o.fill_mode, {"reflect", "constant", "wrap", "nearest"}));
+    sampling_.fill_value = sampling_.fill == ir::Fill::constant ? o.fill_value : 0;
     sampling_.is_bilinear = choice_of("interpolation", o.interpolation, {"nearest", "bilinear"}) == 1;
   }
 

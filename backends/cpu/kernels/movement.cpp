@@ -5,6 +5,7 @@
 
 #include "backends/core/scalar_math.hpp"
 #include "backends/core/strided_loop.hpp"
+#include "backends/cpu/kernels/panel.hpp"
 #include "backends/cpu/runtime/cpu_backend.hpp"
 #include "backends/support/arithmetic.hpp"
 
@@ -22,6 +23,10 @@ void transposing_copy(StridedLoop<2> loop, size_t dense_in_source, const T* x, T
   const int64_t source_pitch = inner.strides[0];
   const int64_t target_pitch = loop.inner_strides()[1];
   loop.for_each_run(2 * inner.size, [&](const auto& at, int64_t length) {
+    if constexpr (std::is_same_v<T, float>) {
+      copy_matrix({x + at[0], 1, source_pitch}, length, inner.size, y + at[1], target_pitch);
+      return;
+    }
     for (int64_t strip = 0; strip < inner.size; strip += strip_rows) {
       const int64_t width = std::min(strip_rows, inner.size - strip);
       for (int64_t i = 0; i < length; ++i) {
@@ -33,6 +38,34 @@ void transposing_copy(StridedLoop<2> loop, size_t dense_in_source, const T* x, T
   });
 }
 
+/// For an innermost axis as short as the colours of a pixel, which would otherwise cost a call for each.
+template <int64_t Width, class T>
+void copy_short_rows(StridedLoop<2> loop, const T* x, T* y) {
+  const StridedLoop<2>::Offsets inner = loop.inner_strides();
+  loop.axes.pop_back();
+  const StridedLoop<2>::Offsets outer = loop.inner_strides();
+  loop.for_each_run(Width, [=](const auto& at, int64_t rows) {
+    const T* __restrict source = x + at[0];
+    T* __restrict target = y + at[1];
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < Width; ++i) target[row * outer[1] + i * inner[1]] = source[row * outer[0] + i * inner[0]];
+    }
+  });
+}
+
+/// Up to this many floats, as when channels are joined or split, a call of memcpy for each row would cost more than its
+/// copy.
+constexpr int64_t longest_pixel = 256;
+
+void copy_pixel_rows(StridedLoop<2> loop, const float* x, float* y) {
+  const int64_t width = loop.axes.back().size;
+  loop.axes.pop_back();
+  const StridedLoop<2>::Offsets pitches = loop.inner_strides();
+  loop.for_each_run(width, [&](const auto& at, int64_t rows) {
+    copy_matrix({x + at[0], pitches[0], 1}, rows, width, y + at[1], pitches[1]);
+  });
+}
+
 template <class T>
 void strided_copy(const StridedLoop<2>& loop, const T* x, T* y) {
   const int64_t from = loop.inner_strides()[0];
@@ -40,6 +73,18 @@ void strided_copy(const StridedLoop<2>& loop, const T* x, T* y) {
   for (size_t axis = 0; from > 1 && to == 1 && axis + 1 < loop.axes.size(); ++axis) {
     if (loop.axes[axis].strides[0] == 1) {
       transposing_copy(loop, axis, x, y);
+      return;
+    }
+  }
+  switch (loop.axes.size() > 1 ? loop.axes.back().size : 0) {
+    case 2: copy_short_rows<2>(loop, x, y); return;
+    case 3: copy_short_rows<3>(loop, x, y); return;
+    case 4: copy_short_rows<4>(loop, x, y); return;
+    default: break;
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    if (from == 1 && to == 1 && loop.axes.size() > 1 && loop.axes.back().size <= longest_pixel) {
+      copy_pixel_rows(loop, x, y);
       return;
     }
   }
