@@ -1,5 +1,6 @@
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/fused_op.hpp"
 #include "autograd/ops/indices.hpp"
 
 namespace tarn {
@@ -26,6 +27,40 @@ class Softmax final : public LeadingAxesOp {
   bool take_log_;
 };
 
+class CrossEntropyGradient final : public FusedOp {
+ public:
+  std::string_view name() const override { return "cross_entropy_gradient"; }
+  ir::Kind kind() const override { return ir::CrossEntropyGradient{}; }
+  Specs infer(const Specs& in) const override { return {in[ir::CrossEntropyGradient::logits]}; }
+
+  Tensors unfused(const Tensors& in) const override {
+    using enum ir::CrossEntropyGradient::Operand;
+    const Tensor factors = ops::expand_dims(in[upstream], 1);
+    return {ops::softmax(in[logits]) * factors -
+            ops::scatter_add(factors, ops::expand_dims(in[labels], 1), 1, in[logits].shape()[1])};
+  }
+};
+
+class CrossEntropy final : public FusedOp {
+ public:
+  std::string_view name() const override { return "cross_entropy"; }
+  ir::Kind kind() const override { return ir::CrossEntropy{}; }
+  Specs infer(const Specs& in) const override {
+    return {{in[ir::CrossEntropy::labels].shape, in[ir::CrossEntropy::logits].dtype}};
+  }
+
+  Tensors unfused(const Tensors& in) const override {
+    const Tensor labels = ops::expand_dims(in[ir::CrossEntropy::labels], 1);
+    return {-ops::squeeze(ops::take_along_axis(ops::log_softmax(in[ir::CrossEntropy::logits]), labels, 1), 1)};
+  }
+
+  Tensors vjp(const Pullback& call) const override {
+    Tensors inputs = call.inputs;
+    inputs.push_back(call.upstream[0]);
+    return apply_fused(std::make_shared<CrossEntropyGradient>(), inputs);
+  }
+};
+
 Tensor along_axis(bool take_log, const Tensor& logits, int64_t axis) {
   at_place("softmax", [&] { logits.shape().resolve_axis(axis); });
   return ops::move_axis(apply_op<Softmax>({ops::move_axis(as_float(logits), axis, -1)}, take_log), -1, axis);
@@ -40,14 +75,17 @@ Tensor log_softmax(const Tensor& logits, int64_t axis) { return along_axis(true,
 
 Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& labels) {
   return at_place("softmax_cross_entropy", [&] {
-    const Tensor scores = log_softmax(logits);
     if (labels.rank() == logits.rank()) {
+      const Tensor scores = log_softmax(logits);
       expect_shape("the label tensor", labels.shape(), logits.shape());
       // A class that a logit of minus infinity rules out costs nothing unless it is asked for.
       return -sum(where(equal(labels, 0), maximum(scores, std::numeric_limits<float>::lowest()), scores) * labels, -1);
     }
     expect_shape("the label tensor", labels.shape(), logits.shape().slice(0, logits.rank() - 1));
-    return -squeeze(take_along_axis(scores, expand_dims(as_indices(labels), -1), -1), -1);
+    if (logits.shape()[-1] == 0) fail("the logits of shape {} have no classes", logits.shape());
+    const int64_t rows = labels.shape().size();
+    const Tensors inputs{view_as(as_float(logits), {rows, logits.shape()[-1]}), view_as(as_indices(labels), {rows})};
+    return view_as(apply_fused(std::make_shared<CrossEntropy>(), inputs)[0], labels.shape());
   });
 }
 

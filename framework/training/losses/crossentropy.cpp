@@ -12,17 +12,17 @@ Tensor clip_probabilities(const Tensor& probabilities) {
   return ops::clip(probabilities, probability_margin, 1 - probability_margin);
 }
 
+/// With the classes on the last axis, or no tensor if the predictions come from no logits.
+Tensor class_logits(const Tensor& y_pred, bool from_logits, int64_t axis) {
+  if (y_pred.rank() < 2) fail("the model's output has shape {}; expected a batch axis and classes", y_pred.shape());
+  if (from_logits) return ops::move_axis(y_pred, axis, -1);
+  const bool is_last_axis = y_pred.shape().resolve_axis(axis) == y_pred.rank() - 1;
+  return is_last_axis ? logits_behind(Squashing::softmax, y_pred) : Tensor();
+}
+
 /// With the classes on the last axis.
 Tensor log_probabilities(const Tensor& y_pred, bool from_logits, int64_t axis) {
-  if (y_pred.rank() < 2) fail("the model's output has shape {}; expected a batch axis and classes", y_pred.shape());
-  const bool is_last_axis = y_pred.shape().resolve_axis(axis) == y_pred.rank() - 1;
-  Tensor logits;
-  if (from_logits) {
-    logits = y_pred;
-  } else if (is_last_axis) {
-    logits = logits_behind(Squashing::softmax, y_pred);
-  }
-  if (logits.defined()) return ops::log_softmax(ops::move_axis(logits, axis, -1));
+  if (const Tensor logits = class_logits(y_pred, from_logits, axis); logits.defined()) return ops::log_softmax(logits);
   const Tensor normalized = y_pred / ops::sum(y_pred, axis, true);
   return ops::move_axis(ops::log(clip_probabilities(normalized)), axis, -1);
 }
@@ -70,9 +70,11 @@ Tensor categorical_values(const CrossentropyOptions& options, const Tensor& y_tr
 }
 
 Tensor sparse_values(const SparseCrossentropyOptions& options, const Tensor& y_true, const Tensor& y_pred) {
-  const Tensor scores = log_probabilities(y_pred, options.from_logits, options.axis);
+  const Tensor logits = class_logits(y_pred, options.from_logits, options.axis);
   const Tensor labels = class_targets(y_true, y_pred, options.axis);
   const auto loss_at = [&](const Tensor& classes) {
+    if (logits.defined()) return ops::softmax_cross_entropy(logits, classes);
+    const Tensor scores = log_probabilities(y_pred, options.from_logits, options.axis);
     return -ops::squeeze(ops::take_along_axis(scores, ops::expand_dims(classes, -1), -1), -1);
   };
   if (!options.ignore_class) return loss_at(labels);
