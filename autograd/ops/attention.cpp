@@ -31,6 +31,10 @@ void check_arguments(const Shape& query, const Shape& key, const Shape& value, c
   if (!(options.logits_soft_cap.value_or(1) > 0)) {
     fail("logits_soft_cap must be above 0, got {}", *options.logits_soft_cap);
   }
+  if (options.sliding_window.value_or(1) < 1)
+    fail("sliding_window must be at least 1, got {}", *options.sliding_window);
+  if (!(options.dropout_rate >= 0 && options.dropout_rate <= 1))
+    fail("dropout_rate must be from 0 to 1, got {}", options.dropout_rate);
   const Shape logits{query[0], query[2], query[1], key[1]};
   for (const auto& [name, tensor] : {std::pair("bias", options.bias), {"mask", options.mask}}) {
     if (!tensor.defined()) continue;
@@ -45,9 +49,15 @@ void check_arguments(const Shape& query, const Shape& key, const Shape& value, c
 /// The definition of attention, on the operands of `ir::Attention`.
 Tensor unfused_attention(const ir::Attention& attention, const Tensors& in) {
   using enum ir::Attention::Operand;
-  const AttentionOptions options{attention.has_bias ? in[bias] : Tensor(), attention.has_mask ? in[mask] : Tensor(),
-                                 attention.scale, attention.is_causal, attention.soft_cap};
-  return weighted_values(attention_weights(in[query], in[key], options), in[value]);
+  const AttentionOptions options{attention.has_bias ? in[bias] : Tensor(),
+                                 attention.has_mask ? in[mask] : Tensor(),
+                                 attention.scale,
+                                 attention.is_causal,
+                                 attention.soft_cap,
+                                 attention.window,
+                                 attention.dropout_rate,
+                                 in[seed]};
+  return weighted_values(dropped_weights(attention_weights(in[query], in[key], options), options), in[value]);
 }
 
 /// The mapped axis joins the batch. A bias or mask that all samples share stays as it is, unless it needs a gradient.
@@ -55,6 +65,7 @@ Tensors batch_attention(const Batch& call, bool has_bias_gradient) {
   const int64_t batch = call.inputs[0].shape()[-4];
   Tensors inputs = call.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (i == ir::Attention::seed) continue;
     const Shape tail = inputs[i].shape().from(inputs[i].rank() - 3);
     const bool may_stay = i == ir::Attention::mask || (i == ir::Attention::bias && !has_bias_gradient);
     if (may_stay && !call.mapped[i] && inputs[i].shape()[0] == 1) continue;
@@ -77,7 +88,9 @@ class AttentionGradient final : public FusedOp {
   std::string_view name() const override { return "attention_gradient"; }
   ir::Kind kind() const override { return ir::AttentionGradient{attention_}; }
   Specs infer(const Specs& in) const override { return {in.begin(), in.begin() + gradient_count()}; }
-  Tensors batch(const Batch& call) const override { return batch_attention(call, of_bias_); }
+  Tensors batch(const Batch& call) const override {
+    return attention_.dropout_rate > 0 ? FusedOp::batch(call) : batch_attention(call, of_bias_);
+  }
 
   /// The forward results are functions of the other inputs, so this computes them again.
   Tensors unfused(const Tensors& in) const override {
@@ -104,7 +117,12 @@ class Attention final : public FusedOp {
   std::string_view name() const override { return "attention"; }
   ir::Kind kind() const override { return attention_; }
   Tensors unfused(const Tensors& in) const override { return {unfused_attention(attention_, in)}; }
-  Tensors batch(const Batch& call) const override { return batch_attention(call, false); }
+
+  /// With dropout each slice must get the mask that it would get alone, so the slices take turns.
+  Tensors batch(const Batch& call) const override {
+    return attention_.dropout_rate > 0 ? Op::batch(call)
+                                       : batch_attention(call, false);  // NOLINT(bugprone-parent-virtual-call)
+  }
 
   Specs infer(const Specs& in) const override {
     const TensorSpec& query = in[ir::Attention::query];
@@ -147,13 +165,23 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Attention
   if (options.logits_soft_cap) logits = *options.logits_soft_cap * tanh(logits / *options.logits_soft_cap);
   if (options.bias.defined()) logits = logits + options.bias.to(logits.dtype());
   if (options.mask.defined()) logits = where(options.mask, logits, hidden);
-  if (options.is_causal) {
-    const Tensor rows = expand_dims(arange(q[1], DType::int64, query.device()), 1);
-    logits = where(less_equal(arange(key.shape()[1], DType::int64, query.device()), rows), logits, hidden);
+  if (options.is_causal || options.sliding_window) {
+    const auto positions = [&](int64_t count) { return arange(count, DType::int64, query.device()); };
+    const Tensor lead = expand_dims(positions(q[1]), 1) - positions(key.shape()[1]);
+    if (options.is_causal) logits = where(greater_equal(lead, 0), logits, hidden);
+    if (options.sliding_window) logits = where(less(abs(lead), *options.sliding_window), logits, hidden);
   }
-  if (logits.size() == 0 || !(options.bias.defined() || options.mask.defined())) return softmax(logits);
+  const bool may_see_nothing = options.bias.defined() || options.mask.defined() || options.sliding_window;
+  if (logits.size() == 0 || !may_see_nothing) return softmax(logits);
   const Tensor sees_nothing = equal(max(logits, -1, true), hidden);
   return where(sees_nothing, 0, softmax(where(sees_nothing, 0, logits)));
+}
+
+Tensor dropped_weights(const Tensor& weights, const AttentionOptions& options) {
+  if (options.dropout_rate == 0) return weights;
+  const Tensor draws =
+      random::uniform(weights.shape(), {.dtype = weights.dtype(), .seed = options.seed, .device = weights.device()});
+  return ops::where(ops::greater_equal(draws, options.dropout_rate), weights / (1 - options.dropout_rate), 0);
 }
 
 Tensor weighted_values(const Tensor& weights, const Tensor& value) {
@@ -172,9 +200,18 @@ Tensor ops::dot_product_attention(const Tensor& query, const Tensor& key, const 
                                   .is_causal = options.is_causal,
                                   .soft_cap = options.logits_soft_cap,
                                   .has_bias = options.bias.defined(),
-                                  .has_mask = options.mask.defined()};
-    const Tensors inputs{query.to(dtype), key.to(dtype), value.to(dtype), with_four_axes(options.bias, dtype, device),
-                         with_four_axes(options.mask, DType::boolean, device)};
+                                  .has_mask = options.mask.defined(),
+                                  .window = options.sliding_window,
+                                  .dropout_rate = options.dropout_rate};
+    const Tensor seed = (options.dropout_rate > 0 ? options.seed : random::Seed(0)).key(device);
+    if (seed.spec() != TensorSpec{{3}, DType::int64})
+      fail("the seed is {} {}; expected int64 (3,), as a SeedGenerator gives", seed.dtype(), seed.shape());
+    const Tensors inputs{query.to(dtype),
+                         key.to(dtype),
+                         value.to(dtype),
+                         with_four_axes(options.bias, dtype, device),
+                         with_four_axes(options.mask, DType::boolean, device),
+                         seed};
     return apply_fused(std::make_shared<Attention>(attention), inputs)[ir::Attention::attended];
   });
 }

@@ -7,6 +7,8 @@ namespace tarn {
 
 /// (batch, query heads, query length, key length).
 Tensor attention_weights(const Tensor& query, const Tensor& key, const ops::AttentionOptions& options);
+/// The weights with the dropout of `options`.
+Tensor dropped_weights(const Tensor& weights, const ops::AttentionOptions& options);
 Tensor weighted_values(const Tensor& weights, const Tensor& value);
 
 }  // namespace tarn

@@ -233,14 +233,16 @@ class AttentionBase : public RandomLayer<Options> {
     const bool gives_scores = is_set("return_attention_scores");
     Tensor weights;
     Tensor y;
-    if (drops || gives_scores) {
+    op_options.sliding_window = options_.sliding_window;
+    if (drops) {
+      op_options.dropout_rate = options_.dropout;
+      // Axes that are not attended join the batch, and the op counts its rows.
+      const int64_t rows_per_sample = axes.batch_shape(query).from(1).size();
+      op_options.seed = this->next_key({.first_sample = call.first_sample * std::max<int64_t>(rows_per_sample, 1)});
+    }
+    if (gives_scores) {
       weights = attention_weights(axes.flattened(query), axes.flattened(key), op_options);
-      Tensor after_dropout = weights;
-      if (drops) {
-        const Tensor is_kept = ops::greater_equal(this->uniform(scores, call), options_.dropout);
-        after_dropout = ops::where(view_as(is_kept, weights.shape()), weights / (1 - options_.dropout), 0);
-      }
-      y = weighted_values(after_dropout, value);
+      y = weighted_values(dropped_weights(weights, op_options), value);
     } else {
       y = ops::dot_product_attention(axes.flattened(query), axes.flattened(key), value, op_options);
     }
@@ -260,11 +262,6 @@ class AttentionBase : public RandomLayer<Options> {
     if (in.query.rank() > 3 && (!masks.empty() || is_causal || options_.sliding_window)) {
       fail("use_causal_mask, sliding_window and masks of one input need (batch, length, features), got {}",
            in.query.shape());
-    }
-    if (options_.sliding_window) {
-      const auto positions = [&](const Tensor& x) { return ops::arange(x.shape()[1], DType::int64, x.device()); };
-      masks.push_back(
-          ops::less(ops::abs(ops::expand_dims(positions(in.query), 1) - positions(in.key)), *options_.sliding_window));
     }
     Tensor joint = in.attention_mask;
     for (const Tensor& mask : masks) joint = joint.defined() ? ops::logical_and(joint, mask) : mask;

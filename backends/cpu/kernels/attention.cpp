@@ -20,7 +20,8 @@
 #include <cmath>
 #include <deque>
 
-#include "backends/cpu/kernels/panel.hpp"
+#include "backends/cpu/kernels/matmul.hpp"
+#include "backends/cpu/kernels/random.hpp"
 #include "backends/support/arithmetic.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -29,7 +30,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include "backends/cpu/runtime/simd-inl.hpp"
+#include "backends/cpu/kernels/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::HWY_NAMESPACE {
@@ -40,16 +41,7 @@ constexpr int64_t key_block = 128;
 constexpr int64_t tile_pitch = key_block + cache_line_floats;
 /// The cost of one pair of a query and a key in the forward pass, in floats touched.
 constexpr int64_t pair_cost = 16;
-/// exp of this is still a normal float.
-constexpr float lowest_exponent = -87;
 constexpr float infinity = std::numeric_limits<float>::infinity();
-
-/// exp(x) for x <= 0 or NaN.
-HWY_INLINE Vec exp_of_nonpositive(Vec x) {
-  const Vec power =
-      hn::IfThenZeroElse(hn::Lt(x, splat(lowest_exponent)), hn::Exp(Floats(), hn::Max(x, splat(lowest_exponent))));
-  return hn::IfThenElse(is_nan(x), x, power);
-}
 
 /// Early and late blocks in turn, such as 0, 4, 1, 3, 2, so that equal shares of a causal problem are equal work.
 int64_t zigzag(int64_t item, int64_t count) { return item % 2 == 0 ? item / 2 : count - 1 - item / 2; }
@@ -104,8 +96,27 @@ class Tiler {
     });
   }
 
-  /// Whether the causal mask covers the whole tile.
-  bool is_masked_out(const Tile& t) const { return p.is_causal && t.key >= t.query + t.queries; }
+  /// The keys that a query may see, by the causal mask and the window.
+  Share visible_keys(int64_t query) const {
+    Share keys{0, p.is_causal ? query + 1 : k.length};
+    if (p.window == 0) return keys;
+    const int64_t window = std::min(p.window, q.length + k.length);
+    return {query - window + 1, std::min(keys.end, query + window)};
+  }
+
+  /// Whether those two hide the whole tile.
+  bool is_masked_out(const Tile& t) const {
+    return t.key >= visible_keys(t.query + t.queries - 1).end || t.key + t.keys <= visible_keys(t.query).begin;
+  }
+
+  /// For one query and the tile's keys: 0 where a weight is dropped, and elsewhere what scales it up.
+  void draw_dropout(const Tile& t, int64_t row, float* factors) const {
+    const int64_t first = ((t.sample * heads + t.head) * q.length + t.query + row) * k.length + t.key;
+    cpu::draw_uniform(stream_, first, round_up(t.keys, lanes), factors);
+    for (int64_t j = 0; j < t.keys; j += lanes)
+      store(hn::IfThenElseZero(hn::Ge(load(factors + j), splat(p.dropout_rate)), splat(1 / (1 - p.dropout_rate))),
+            factors + j);
+  }
 
   /// tile = a x packed, for the tile's queries.
   void product(const Tile& t, const float* a, const Rows& layout, const PackedMatrix& packed, float* tile) const {
@@ -116,17 +127,20 @@ class Tiler {
                      .c_rows = tile_rows.data()});
   }
 
-  /// From products to logits, with minus infinity for masked keys and up to the end of the last vector. `slopes`, if
-  /// given, gets the cap's derivative.
+  /// Whether the scaled products are the logits already.
+  bool is_plain(const Tile& t) const {
+    const bool sees_all =
+        visible_keys(t.query).end >= t.key + t.keys && visible_keys(t.query + t.queries - 1).begin <= t.key;
+    return sees_all && t.keys % lanes == 0 && p.cap == 0 && !p.bias && !p.mask;
+  }
+
+  /// From scaled products to logits, with minus infinity for masked keys and up to the end of the last vector.
+  /// `slopes`, if given, gets the cap's derivative.
   void finish_logits(const Tile& t, int64_t row, float* logits, float* slopes) const {
-    for (int64_t j = 0; j < t.keys; j += lanes) {
-      Vec z = load(logits + j) * splat(p.scale);
-      if (p.cap > 0) {
-        const Vec bounded = hn::IfThenElse(is_nan(z), z, hn::Tanh(Floats(), z / splat(p.cap)));
-        if (slopes != nullptr) store(hn::NegMulAdd(bounded, bounded, splat(1)), slopes + j);
-        z = bounded * splat(p.cap);
-      }
-      store(z, logits + j);
+    for (int64_t j = 0; p.cap > 0 && j < t.keys; j += lanes) {
+      const Vec bounded = tanh(load(logits + j) / splat(p.cap));
+      if (slopes != nullptr) store(hn::NegMulAdd(bounded, bounded, splat(1)), slopes + j);
+      store(bounded * splat(p.cap), logits + j);
     }
     if (p.bias) {
       const float* bias = p.bias.as<float>() + offset(bias_strides, t, row);
@@ -140,8 +154,15 @@ class Tiler {
         logits[j] = mask[j * step] != 0 ? logits[j] : -infinity;
       }
     }
-    const int64_t seen = p.is_causal ? std::clamp<int64_t>(t.query + row + 1 - t.key, 0, t.keys) : t.keys;
-    std::fill(logits + seen, logits + round_up(t.keys, lanes), -infinity);
+    const Share visible = visible_keys(t.query + row);
+    const int64_t begin = std::clamp<int64_t>(visible.begin - t.key, 0, t.keys);
+    const int64_t end = std::clamp<int64_t>(visible.end - t.key, 0, t.keys);
+    if (begin == 0 && end == round_up(t.keys, lanes)) return;
+    for (int64_t j = 0; j < t.keys; j += lanes) {
+      const Mask is_visible =
+          hn::AndNot(first_lanes(std::max<int64_t>(begin - j, 0)), first_lanes(std::max<int64_t>(end - j, 0)));
+      store(hn::IfThenElse(is_visible, load(logits + j), splat(-infinity)), logits + j);
+    }
   }
 
   static int64_t offset(const std::vector<int64_t>& strides, const Tile& t, int64_t row) {
@@ -161,45 +182,105 @@ class Tiler {
   }
 
   const std::vector<int64_t> mask_strides_;
+  const RandomStream stream_{p.seed, heads* q.length* k.length};
 };
 
-/// Takes one query's logits for a block of keys into its running softmax, and leaves exp(logit - largest) in their
-/// place. `sum` holds its weighted values so far.
-HWY_INLINE void update_online_softmax(float* logits, int64_t count, float& largest, float& total, float* sum,
-                                      int64_t size) {
-  Vec top = splat(largest);
-  for (int64_t j = 0; j < count; j += lanes) top = hn::Max(top, load(logits + j));
-  const float next = hn::GetLane(hn::MaxOfLanes(Floats(), top));
-  const Vec shift = splat(next == -infinity ? 0 : next);
-  Vec totals = zero();
-  for (int64_t j = 0; j < count; j += lanes) {
-    const Vec weight = exp_of_nonpositive(load(logits + j) - shift);
-    totals = totals + weight;
-    store(weight, logits + j);
+/// The running softmax of a block of queries. Each step is taken for all of them before the next, since one query's
+/// steps would wait for each other.
+class OnlineSoftmax {
+ public:
+  OnlineSoftmax(int64_t queries, float* sums, const Rows& layout) : queries_(queries), sums_(sums), layout_(layout) {
+    largest_.fill(-infinity);
   }
-  if (next != largest) {
-    const float rescale = std::exp(largest - next);
-    total *= rescale;
-    fill_vectors(sum, 0, size, [&](int64_t i) { return load(sum + i) * splat(rescale); });
-  }
-  total += lane_sum(totals);
-  largest = next;
-}
 
-/// The outputs of one block of queries.
+  /// Takes in a tile of logits, and leaves exp(logit - largest) in their place.
+  void update(float* tile, int64_t keys, bool is_first) {
+    Column next = largest_;
+    for (int64_t i = 0; i < queries_; ++i) {
+      Vec top = splat(largest_[i]);
+      for (int64_t j = 0; j < keys; j += lanes) top = hn::Max(top, load(tile + i * tile_pitch + j));
+      next[i] = hn::GetLane(hn::MaxOfLanes(Floats(), top));
+    }
+    if (!is_first) rescale_to(next);
+    largest_ = next;
+    for (int64_t i = 0; i < queries_; ++i) {
+      float* logits = tile + i * tile_pitch;
+      const Vec shift = splat(next[i] == -infinity ? 0 : next[i]);
+      Vec total = zero();
+      for (int64_t j = 0; j < keys; j += lanes) {
+        const Vec weight = exp_of_nonpositive(load(logits + j) - shift);
+        total = total + weight;
+        store(weight, logits + j);
+      }
+      totals_[i] += lane_sum(total);
+    }
+  }
+
+  /// Divides the sums by the totals, whose logarithms go to every `pitch`-th place. A query that saw no key gives
+  /// zeros.
+  void finish(float* log_totals, int64_t pitch) const {
+    Column factors;
+    Column logs;
+    for (int64_t i = 0; i < queries_; i += lanes) {
+      const Vec total = load(&totals_[i]);
+      const Mask is_empty = hn::Eq(total, zero());
+      const Vec log_total = hn::IfThenElse(is_nan(total), total, load(&largest_[i]) + hn::Log(Floats(), total));
+      store(hn::IfThenZeroElse(is_empty, splat(1) / total), &factors[i]);
+      store(hn::IfThenElse(is_empty, splat(infinity), log_total), &logs[i]);
+    }
+    scale_sums(factors);
+    for (int64_t i = 0; i < queries_; ++i) log_totals[i * pitch] = logs[i];
+  }
+
+ private:
+  using Column = std::array<float, query_block>;
+
+  void rescale_to(const Column& next) {
+    Column factors;
+    for (int64_t i = 0; i < queries_; i += lanes) {
+      const Vec earlier = load(&largest_[i]);
+      const Vec factor =
+          hn::IfThenElse(hn::Eq(earlier, load(&next[i])), splat(1), exp_of_nonpositive(earlier - load(&next[i])));
+      store(factor, &factors[i]);
+      store(load(&totals_[i]) * factor, &totals_[i]);
+    }
+    scale_sums(factors);
+  }
+
+  void scale_sums(const Column& factors) const {
+    for (int64_t i = 0; i < queries_; ++i) {
+      float* sum = sums_ + layout_.rows[i];
+      fill_vectors(sum, 0, layout_.size,
+                   [sum, factor = factors[i]](int64_t c) { return load(sum + c) * splat(factor); });
+    }
+  }
+
+  int64_t queries_;
+  float* sums_;  ///< The weighted values so far.
+  const Rows& layout_;
+  Column largest_;
+  Column totals_{};
+};
+
+/// The outputs of one block of queries. `keys` have been scaled.
 void attend_block(const Tiler& tiler, Tile t, const std::deque<PackedMatrix>& keys, float* tile, float* y,
                   float* log_totals) {
   float* sums = y + tiler.o.at(t.sample, t.head, t.query);
-  std::array<float, query_block> largest;
-  std::array<float, query_block> totals{};
-  largest.fill(-infinity);
-  for (int64_t i = 0; i < t.queries; ++i) std::fill_n(sums + tiler.o.rows[i], tiler.o.size, 0.0F);
-  for (t.key = 0; t.key < tiler.k.length && !tiler.is_masked_out(t); t.key += key_block) {
+  OnlineSoftmax softmax(t.queries, sums, tiler.o);
+  bool is_first = true;
+  for (t.key = 0; t.key < tiler.k.length; t.key += key_block) {
     t.keys = std::min(key_block, tiler.k.length - t.key);
+    if (tiler.is_masked_out(t)) continue;
     tiler.product(t, tiler.p.query.as<float>(), tiler.q, keys[t.key / key_block], tile);
-    for (int64_t i = 0; i < t.queries; ++i) {
-      tiler.finish_logits(t, i, tile + i * tile_pitch, nullptr);
-      update_online_softmax(tile + i * tile_pitch, t.keys, largest[i], totals[i], sums + tiler.o.rows[i], tiler.o.size);
+    if (!tiler.is_plain(t)) {
+      for (int64_t i = 0; i < t.queries; ++i) tiler.finish_logits(t, i, tile + i * tile_pitch, nullptr);
+    }
+    softmax.update(tile, t.keys, is_first);
+    for (int64_t i = 0; tiler.p.dropout_rate > 0 && i < t.queries; ++i) {
+      float factors[key_block];
+      float* weights = tile + i * tile_pitch;
+      tiler.draw_dropout(t, i, factors);
+      for (int64_t j = 0; j < t.keys; j += lanes) store(load(weights + j) * load(factors + j), weights + j);
     }
     cpu::multiply_panel({.a = tile,
                          .a_rows = std::span(tiler.tile_rows).first(t.queries),
@@ -209,15 +290,11 @@ void attend_block(const Tiler& tiler, Tile t, const std::deque<PackedMatrix>& ke
                          .columns = tiler.v.size,
                          .c = sums,
                          .c_rows = tiler.o.rows.data(),
-                         .accumulate = true});
+                         .accumulate = !is_first});
+    is_first = false;
   }
-  for (int64_t i = 0; i < t.queries; ++i) {
-    float* sum = sums + tiler.o.rows[i];
-    const Vec inverse_total = splat(totals[i] == 0 ? 0 : 1 / totals[i]);
-    fill_vectors(sum, 0, tiler.o.size, [&](int64_t c) { return load(sum + c) * inverse_total; });
-    log_totals[(t.sample * tiler.q.length + t.query + i) * tiler.heads + t.head] =
-        totals[i] == 0 ? infinity : largest[i] + std::log(totals[i]);
-  }
+  for (int64_t i = 0; is_first && i < t.queries; ++i) std::fill_n(sums + tiler.o.rows[i], tiler.o.size, 0.0F);
+  softmax.finish(log_totals + (t.sample * tiler.q.length + t.query) * tiler.heads + t.head, tiler.heads);
 }
 
 void attention(const AttentionProblem& problem, Out y, Out log_totals) {
@@ -226,12 +303,13 @@ void attention(const AttentionProblem& problem, Out y, Out log_totals) {
   tiler.for_each_key_head(false, [&](int64_t sample, int64_t key_head) {
     std::deque<PackedMatrix> keys;
     for (int64_t key = 0; key < tiler.k.length; key += key_block) {
-      keys.emplace_back(problem.key.as<float>() + tiler.k.at(sample, key_head, key), tiler.k.size, 1,
-                        std::span(tiler.k.rows).first(std::min(key_block, tiler.k.length - key)));
+      keys.emplace_back(MatrixView{problem.key.as<float>() + tiler.k.at(sample, key_head, key), 1, tiler.k.pitch},
+                        tiler.k.size, std::min(key_block, tiler.k.length - key));
+      keys.back().scale(problem.scale);
     }
     parallel_for(tiler.group * blocks, std::min(query_block, tiler.q.length) * tiler.k.length * pair_cost,
                  [&](Share share) {
-                   const Scratch<float> tile(query_block * tile_pitch, 0.0F);
+                   const Scratch<float> tile(query_block * tile_pitch);
                    for (int64_t item = share.begin; item < share.end; ++item) {
                      const int64_t query = zigzag(item % blocks, blocks) * query_block;
                      const Tile t{sample, key_head * tiler.group + item / blocks,
@@ -267,27 +345,28 @@ class Backward : public Tiler {
   void run_key_head(int64_t sample, int64_t key_head) const {
     const int64_t first_head = key_head * group;
     const Scratch<float> dy_dot_y(group * q.length);  // One for each query.
-    for (int64_t row = 0; row < group * q.length; ++row) {
-      const int64_t at = o.at(sample, first_head + row / q.length, row % q.length);
-      Vec total = zero();
-      for (int64_t c = 0; c < o.size; c += lanes) {
-        total = total + hn::IfThenElseZero(first_lanes(o.size - c), load(dy_ + at + c) * load(y_ + at + c));
+    for (int64_t member = 0; member < group; ++member) {
+      for (int64_t row = 0; row < q.length; ++row) {
+        const int64_t at = o.at(sample, first_head + member, row);
+        Vec total = zero();
+        for (int64_t c = 0; c < o.size; c += lanes)
+          total = total + hn::IfThenElseZero(first_lanes(o.size - c), load(dy_ + at + c) * load(y_ + at + c));
+        dy_dot_y[member * q.length + row] = lane_sum(total);
       }
-      dy_dot_y[row] = lane_sum(total);
     }
     const int64_t blocks = ceil_divide(k.length, key_block);
     const Scratch<float> sums(query_sums_ + bias_sums_);
     parallel_sum(
-        blocks, group * q.length * key_block * 2 * pair_cost, sums.data(), query_sums_ + bias_sums_,
+        blocks, group * q.length * key_block * 2 * pair_cost, sums.data(), query_sums_ + bias_sums_, false,
         [&](Share share, float* own) {
           for (int64_t item = share.begin; item < share.end; ++item) {
             const int64_t key = zigzag(item, blocks) * key_block;
             run_key_block({sample, first_head, 0, 0, key, std::min(key_block, k.length - key)}, dy_dot_y.data(), own);
           }
         });
-    for (int64_t row = 0; row < group * q.length; ++row) {
-      std::copy_n(&sums[row * q.size], q.size,
-                  gradients_[0].as<float>() + q.at(sample, first_head + row / q.length, row % q.length));
+    for (int64_t member = 0; member < group; ++member) {
+      cpu::copy_matrix({&sums[member * q.length * q.size], q.size, 1}, q.length, q.size,
+                       gradients_[0].as<float>() + q.at(sample, first_head + member, 0), q.pitch);
     }
     for (int64_t i = 0, start = sample * bias_strides[0] + first_head * bias_strides[1]; i < bias_sums_; ++i) {
       gradients_[3].as<float>()[start + i] += sums[query_sums_ + i];
@@ -298,10 +377,11 @@ class Backward : public Tiler {
     const int64_t key_head = t.head / group;
     const int64_t key_at = k.at(t.sample, key_head, t.key);
     const int64_t value_at = v.at(t.sample, key_head, t.key);
-    const PackedMatrix keys(p.key.as<float>() + key_at, k.size, 1, std::span(k.rows).first(t.keys));
-    const PackedMatrix values(p.value.as<float>() + value_at, v.size, 1, std::span(v.rows).first(t.keys));
-    const Scratch<float> weights(query_block * tile_pitch, 0.0F);
-    const Scratch<float> slopes(query_block * tile_pitch, 0.0F);
+    const PackedMatrix keys({p.key.as<float>() + key_at, 1, k.pitch}, k.size, t.keys);
+    keys.scale(p.scale);
+    const PackedMatrix values({p.value.as<float>() + value_at, 1, v.pitch}, v.size, t.keys);
+    const Scratch<float> weights(query_block * tile_pitch);
+    const Scratch<float> slopes(query_block * tile_pitch);
     const std::vector<int64_t> sum_rows = even_offsets(query_block, q.size);
     for (int64_t member = 0; member < group; ++member, ++t.head) {
       for (t.query = 0; t.query < q.length; t.query += query_block) {
@@ -309,7 +389,9 @@ class Backward : public Tiler {
         if (is_masked_out(t)) continue;
         product(t, p.query.as<float>(), q, keys, weights.data());
         product(t, dy_, o, values, slopes.data());
-        for (int64_t i = 0; i < t.queries; ++i) {
+        const bool is_simple = is_plain(t) && p.dropout_rate == 0;
+        if (is_simple) finish_simple_tile(t, &dy_dot_y[member * q.length + t.query], weights.data(), slopes.data());
+        for (int64_t i = 0; !is_simple && i < t.queries; ++i) {
           float* bias_sums = bias_sums_ == 0
                                  ? nullptr
                                  : sums + query_sums_ + offset(bias_strides, {0, member, t.query, 0, t.key, 0}, i);
@@ -329,15 +411,33 @@ class Backward : public Tiler {
     }
   }
 
+  /// As `finish_row` for each row, where there is no cap, bias, mask or dropout.
+  void finish_simple_tile(const Tile& t, const float* dy_dot_y, float* weights, float* slopes) const {
+    const float* log_totals = log_totals_ + (t.sample * q.length + t.query) * heads + t.head;
+    const Vec scale = splat(p.scale);
+    for (int64_t i = 0; i < t.queries; ++i) {
+      const Vec log_total = splat(log_totals[i * heads]);
+      const Vec shift = splat(dy_dot_y[i]);
+      for (int64_t at = i * tile_pitch, end = at + t.keys; at < end; at += lanes) {
+        const Vec weight = exp_of_nonpositive(load(weights + at) - log_total);
+        store(weight, weights + at);
+        store(weight * (load(slopes + at) - shift) * scale, slopes + at);
+      }
+    }
+  }
+
   /// From query . key and dy . value to the softmax's weights and the gradient of query . key.
   void finish_row(const Tile& t, int64_t row, float dy_dot_y, float* weights, float* slopes, float* bias_sums) const {
     float cap_slopes[key_block];
+    float factors[key_block];
     finish_logits(t, row, weights, cap_slopes);
+    if (p.dropout_rate > 0) draw_dropout(t, row, factors);
     const Vec log_total = splat(log_totals_[(t.sample * q.length + t.query + row) * heads + t.head]);
     for (int64_t j = 0; j < t.keys; j += lanes) {
       const Vec weight = exp_of_nonpositive(load(weights + j) - log_total);
-      const Vec slope = weight * (load(slopes + j) - splat(dy_dot_y));
-      store(weight, weights + j);
+      const Vec factor = p.dropout_rate > 0 ? load(factors + j) : splat(1);
+      const Vec slope = weight * (load(slopes + j) * factor - splat(dy_dot_y));
+      store(weight * factor, weights + j);
       store(slope * (p.cap > 0 ? load(cap_slopes + j) * splat(p.scale) : splat(p.scale)), slopes + j);
       if (bias_sums == nullptr) continue;
       if (bias_strides[3] != 0) {

@@ -14,6 +14,9 @@ struct AttentionProblem {
   float scale = 1;
   float cap = 0;  ///< 0 for none.
   bool is_causal = false;
+  int64_t window = 0;  ///< 0 for none.
+  float dropout_rate = 0;
+  const int64_t* seed = nullptr;  ///< A random key.
 };
 
 /// `log_totals` is (batch, queries, heads, 1): the logsumexp of each query's logits, or infinity for a query that sees

@@ -12,7 +12,10 @@ AttentionProblem problem_of(const ir::Attention& kind, std::span<const In> in) {
           .mask = kind.has_mask ? in[ir::Attention::mask] : In(),
           .scale = static_cast<float>(kind.scale),
           .cap = static_cast<float>(kind.soft_cap.value_or(0)),
-          .is_causal = kind.is_causal};
+          .is_causal = kind.is_causal,
+          .window = kind.window.value_or(0),
+          .dropout_rate = static_cast<float>(kind.dropout_rate),
+          .seed = in[ir::Attention::seed].as<int64_t>()};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "backends/core/threefry.hpp"
+#include "backends/cpu/kernels/random.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/random.cpp"
@@ -10,12 +10,12 @@ HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::HWY_NAMESPACE {
 
 /// The compiler vectorises the inner loop, in which only the counter's low word changes.
-void draw_uniform(const RandomStream& stream, Share share, float* HWY_RESTRICT y) {
+void draw_uniform(const RandomStream& stream, int64_t first, int64_t total, float* HWY_RESTRICT y) {
   const WordPair key = stream.key;
-  for (int64_t done = share.begin; done < share.end;) {
-    const WordPair counter = split_words(stream.first + done);
+  for (int64_t done = 0; done < total;) {
+    const WordPair counter = split_words(stream.first + first + done);
     const auto count = static_cast<int32_t>(
-        std::min({share.end - done, (int64_t{1} << 32) - counter.low, int64_t{std::numeric_limits<int32_t>::max()}}));
+        std::min({total - done, (int64_t{1} << 32) - counter.low, int64_t{std::numeric_limits<int32_t>::max()}}));
     for (int32_t i = 0; i < count; ++i) y[done + i] = unit_interval(threefry(key, {counter.low + i, counter.high}).low);
     done += count;
   }
@@ -29,6 +29,10 @@ namespace tarn::cpu {
 
 HWY_EXPORT(draw_uniform);
 
+void draw_uniform(const RandomStream& stream, int64_t first, int64_t count, float* y) {
+  HWY_DYNAMIC_DISPATCH(draw_uniform)(stream, first, count, y);
+}
+
 void CpuBackend::random(Distribution distribution, int64_t sample_size, In key, Out y) {
   if (y.dtype != DType::float32) {
     Backend::random(distribution, sample_size, key, y);
@@ -37,7 +41,7 @@ void CpuBackend::random(Distribution distribution, int64_t sample_size, In key, 
   const RandomStream stream(key.as<int64_t>(), sample_size);
   parallel_for(y.size(), 8, [&](Share share) {
     if (distribution == Distribution::uniform) {
-      HWY_DYNAMIC_DISPATCH(draw_uniform)(stream, share, y.as<float>());
+      draw_uniform(stream, share.begin, share.end - share.begin, y.as<float>() + share.begin);
       return;
     }
     for (int64_t i = share.begin; i < share.end; ++i) {

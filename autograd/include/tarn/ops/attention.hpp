@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tarn/tensor.hpp>
+#include <tarn/ops/random.hpp>
 
 #include <optional>
 
@@ -13,6 +13,9 @@ struct AttentionOptions {
   std::optional<double> scale{};            ///< 1 / sqrt(head size) by default.
   bool is_causal = false;                   ///< Query i sees the keys up to i.
   std::optional<double> logits_soft_cap{};  ///< With c, a scaled logit z becomes c * tanh(z / c).
+  std::optional<int64_t> sliding_window{};  ///< A query sees the keys that are fewer than this many places away.
+  double dropout_rate = 0;  ///< The share of the softmax's weights that is dropped; the others are scaled up.
+  random::Seed seed{};      ///< For the dropout.
 };
 
 /// softmax(query key^T * scale + bias) value, on (batch, length, heads, size). Each key head serves a run of
