@@ -1,6 +1,6 @@
 #pragma once
 
-// The register-tiled product behind matmul and all three passes of convolution:
+// The register-tiled product behind matmul and all three passes of direct convolution:
 //
 //   c[c_rows[i] + j] (+)= sum over k of a[a_rows[i] + a_depth[k]] * b[k * b_pitch + j]
 //
@@ -10,8 +10,6 @@
 
 #include <span>
 #include <vector>
-
-#include "backends/cpu/runtime/allocator.hpp"
 
 namespace tarn::cpu {
 
@@ -26,49 +24,36 @@ struct PanelProduct {
   const int64_t* c_rows = nullptr;
   bool accumulate = false;      ///< Adds to c, one row after the other, so that rows may overlap.
   const float* bias = nullptr;  ///< Per column; optional.
-  bool relu = false;
+  bool relu = false;            ///< Applies last.
 };
+
+inline PanelProduct rows_of(PanelProduct product, int64_t first, int64_t end) {
+  product.a_rows = product.a_rows.subspan(first, end - first);
+  product.c_rows += first;
+  return product;
+}
 
 void multiply_panel(const PanelProduct& product);
 
-/// The columns that one register tile spans.
+/// The floats in one vector, and the columns that one register tile spans.
+int64_t vector_lanes();
 int64_t panel_width();
+
+/// Element (i, j) is data[i * row_step + j * column_step]. One of the two steps is 1.
+struct MatrixView {
+  const float* data = nullptr;
+  int64_t row_step = 1;
+  int64_t column_step = 1;
+
+  MatrixView from(int64_t row, int64_t column) const {
+    return {data + row * row_step + column * column_step, row_step, column_step};
+  }
+};
+
+/// to[i * pitch + j] = matrix(i, j). It writes nothing beyond those elements.
+void copy_matrix(MatrixView matrix, int64_t rows, int64_t columns, float* to, int64_t pitch);
 
 /// 0, step, 2 * step, ...
 std::vector<int64_t> even_offsets(int64_t count, int64_t step);
-
-/// A matrix split into panels of `panel_width()` columns, each stored row after row, padded with zeros to whole
-/// vectors.
-class Panels {
- public:
-  Panels(int64_t depth, int64_t columns) : depth_(depth), columns_(columns), width_(panel_width()) {}
-
-  /// In floats.
-  int64_t size() const { return depth_ * round_up(columns_, cache_line_floats); }
-  /// Element (k, j) is source[k * depth_step + column_offsets[j]].
-  void pack(const float* source, int64_t depth_step, std::span<const int64_t> column_offsets, float* packed) const;
-  /// Runs `product` with the packed matrix as b.
-  void multiply(const float* packed, PanelProduct product) const;
-
- private:
-  int64_t depth_;
-  int64_t columns_;
-  int64_t width_;
-};
-
-/// Panels with memory of their own.
-class PackedMatrix {
- public:
-  PackedMatrix(const float* source, int64_t depth, int64_t depth_step, std::span<const int64_t> column_offsets)
-      : panels_(depth, std::ssize(column_offsets)), values_(panels_.size()) {
-    panels_.pack(source, depth_step, column_offsets, values_.data());
-  }
-
-  void multiply(const PanelProduct& product) const { panels_.multiply(values_.data(), product); }
-
- private:
-  Panels panels_;
-  Scratch<float> values_;
-};
 
 }  // namespace tarn::cpu

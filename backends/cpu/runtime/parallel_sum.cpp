@@ -7,14 +7,14 @@
 
 namespace tarn::cpu {
 
-void parallel_sum(int64_t count, int64_t cost, float* total, int64_t size, FunctionRef<Share, float*> work) {
+void parallel_sum(int64_t count, int64_t cost, float* total, int64_t size, bool adds, FunctionRef<Share, float*> work) {
   const int parts = part_count(count, cost);
   // Whole cache lines, and room for a last vector to be read.
   const int64_t pitch = round_up(size, cache_line_floats) + cache_line_floats;
   const Scratch<float> partial((parts - 1) * pitch);
   parallel_parts(parts, count, [&](Share share) {
     float* sums = share.part == 0 ? total : &partial[(share.part - 1) * pitch];
-    std::fill_n(sums, size, 0.0F);
+    if (!adds || share.part > 0) std::fill_n(sums, size, 0.0F);
     work(share, sums);
   });
   parallel_for(size, parts - 1, [&](Share share) {

@@ -4,7 +4,8 @@
 
 namespace tarn::cpu {
 
-/// Sets `total` to the sum of what the parts add to their own zeroed array of `size` floats.
-void parallel_sum(int64_t count, int64_t cost, float* total, int64_t size, FunctionRef<Share, float*> work);
+/// Sets `total` to the sum of what the parts add to their own zeroed array of `size` floats. With `adds`, that
+/// sum is added to it.
+void parallel_sum(int64_t count, int64_t cost, float* total, int64_t size, bool adds, FunctionRef<Share, float*> work);
 
 }  // namespace tarn::cpu
