@@ -56,6 +56,7 @@ if(TARN_MPI)
 endif()
 
 target_sources(autograd_tests PRIVATE autograd/ops/op_cases.cpp)
+target_link_libraries(backends_tests PRIVATE OpenMP::OpenMP_CXX)
 target_link_libraries(autograd_tests PRIVATE hwy::hwy xtensor)
 target_link_libraries(framework_tests PRIVATE OpenMP::OpenMP_CXX ZLIB::ZLIB)
 tarn_plugin(own_backend ../examples/own_backend.cpp)

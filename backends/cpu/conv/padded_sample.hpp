@@ -36,6 +36,20 @@ class PaddedLayout {
   std::vector<int64_t> output_offsets() const { return offsets(&ConvAxis::output, &ConvAxis::stride); }
   std::vector<int64_t> tap_offsets() const { return offsets(&ConvAxis::kernel, &ConvAxis::dilation); }
 
+  /// Copies a sample into its padding, and back out of it.
+  void pad(const float* sample, float* padded) const {
+    float* next = padded;
+    for_each_row([&](int64_t from, int64_t to, int64_t count) {
+      std::fill(next, padded + to, 0.0F);
+      next = std::copy_n(sample + from, count, padded + to);
+    });
+    std::fill(next, padded + size_, 0.0F);
+  }
+  void unpad(const float* padded, float* sample) const {
+    for_each_row([&](int64_t to, int64_t from, int64_t count) { std::copy_n(padded + from, count, sample + to); });
+  }
+
+ private:
   /// Calls visit(offset in the plain sample, offset in the padded one, length) for each row.
   template <class Visit>
   void for_each_row(const Visit& visit) const {
@@ -48,7 +62,6 @@ class PaddedLayout {
     }
   }
 
- private:
   std::vector<int64_t> offsets(int64_t ConvAxis::*count, int64_t ConvAxis::*step) const {
     std::vector<int64_t> result;
     result.reserve(axes_[0].*count * axes_[1].*count * axes_[2].*count);
@@ -77,12 +90,7 @@ class PaddedSample {
   /// The sample inside its padding. It lasts until the next call.
   const float* load(const float* sample) {
     if (!layout_.is_padded()) return sample;
-    float* next = values_.data();
-    layout_.for_each_row([&](int64_t from, int64_t to, int64_t count) {
-      std::fill(next, &values_[to], 0.0F);
-      next = std::copy_n(sample + from, count, &values_[to]);
-    });
-    std::fill(next, &values_[layout_.size()], 0.0F);
+    layout_.pad(sample, values_.data());
     return values_.data();
   }
 
@@ -92,9 +100,7 @@ class PaddedSample {
     float* sums = layout_.is_padded() ? values_.data() : sample;
     std::fill_n(sums, layout_.size(), 0.0F);
     add(sums);
-    if (!layout_.is_padded()) return;
-    layout_.for_each_row(
-        [&](int64_t to, int64_t from, int64_t count) { std::copy_n(sums + from, count, sample + to); });
+    if (layout_.is_padded()) layout_.unpad(sums, sample);
   }
 
  private:

@@ -69,6 +69,7 @@ class Stencils {
 
   /// The rows of one sample's target.
   int64_t rows() const { return std::ssize(positions_[0]) * std::ssize(positions_[1]); }
+  int64_t row_size() const { return target_size_ / rows(); }
 
   /// Calls visit(source offset, target offset, pixels, taps) for each class of pixels in a row of the whole batch.
   template <class Visit>

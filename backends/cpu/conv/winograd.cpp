@@ -1,327 +1,380 @@
-// 3x3 convolution as one matrix product for each point of a transformed tile. A thread takes a block of tiles through
-// transform, products and inverse transform while they are in cache.
+// Convolution as one matrix product for each point of a transformed tile:
 //
-// A 4x4 tile of outputs reads 6x6 inputs, which become 36 points. The sum over channels can be taken before the inverse
-// transform, so at each point it is a product of (tiles, channels) by (channels, filters). winograd-inl.hpp has the
-// transforms.
+//   outputs (tiles, filters) = inputs (tiles, channels) x weights (channels, filters)
 //
-// Weights and their gradients are stored as (panel of filters, point, channel, filter of the panel).
+// With small weights, a thread takes a block of tiles through transform, products and inverse transform while they are
+// in the cache. Transformed weights are four times as large as a 3x3 kernel, so large ones never go to memory: all
+// tiles are transformed first, and each thread then transforms a block of weights at a time for its own filters.
+//
+// Packed weights and their gradients are stored as (panel of filters, point, channel, filter of the panel).
 
-#include "backends/cpu/conv/conv_plan.hpp"
-#include "backends/support/arithmetic.hpp"
+#include "backends/cpu/conv/algorithms.hpp"
+#include "backends/cpu/kernels/matmul.hpp"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/conv/winograd.cpp"
-#include <hwy/foreach_target.h>
+namespace tarn::cpu {
+namespace {
 
-#include "backends/cpu/conv/winograd-inl.hpp"
+/// The rows of a register tile, in which the products take their tiles.
+constexpr int64_t register_rows = 6;
 
-HWY_BEFORE_NAMESPACE();
-namespace tarn::cpu::HWY_NAMESPACE {
-
-/// The filters that one register tile spans.
-constexpr int64_t panel = widest_tile * lanes;
-
-/// The tiles of a block. Weights that outgrow L2 need more tiles to repay their loading.
-constexpr int64_t small_block_tiles = 12;
-constexpr int64_t large_block_tiles = 36;
-constexpr int64_t most_weights_in_l2 = 40'000;
-/// The rows of the register tile, of which a block is a multiple.
-constexpr int64_t register_tile_rows = 6;
-/// Up to this many tiles, threads divide the filters instead, so that each reads only its part of the weights.
-constexpr int64_t few_tiles = 24;
-
-/// The output pixel at a tile's top left corner.
-struct Corner {
-  int64_t image;
-  int64_t y;
-  int64_t x;
-};
-
-/// What the forward pass and the filter gradient share: the sizes, the walk over tiles, and the input transform.
-template <int Tile>
-class Tiling {
- protected:
-  static constexpr int side = Tile + 2;
-  static constexpr int points = side * side;
-  using Transforms = Winograd<Tile>;
-
-  explicit Tiling(const ConvGeometry& geometry)
-      : g(geometry),
-        height(g.axes[1]),
-        width(g.axes[2]),
-        tiles_across(ceil_divide(width.output, Tile)),
-        tiles_per_image(tiles_across * ceil_divide(height.output, Tile)),
-        even_channels(round_up(g.channels, 2)),
-        padded_filters(round_up(g.filters, lanes)),
-        // Rows a power of two apart would compete for the same few cache sets.
-        channel_pitch(round_up(even_channels, lanes) + (g.channels % 64 == 0 ? cache_line_floats : 0)),
-        zeros_(std::max(g.channels, g.filters) + lanes) {}
-
-  int64_t weights_size() const { return points * weight_rows * padded_filters; }
-  int64_t panel_width(int64_t filter) const { return std::min(panel, padded_filters - filter); }
-  /// Between the points of a block of `tiles` rows: an odd number of cache lines.
-  static int64_t point_pitch(int64_t tiles, int64_t row_pitch) {
-    return round_up((tiles + 1) * row_pitch, 2 * cache_line_floats) + cache_line_floats;
+std::vector<int64_t> first_outputs(const ConvAxis& axis, int64_t tile) {
+  std::vector<int64_t> firsts;
+  for (int64_t start = 0; start < axis.output; start += tile * axis.dilation) {
+    for (int64_t phase = 0; phase < axis.dilation && start + phase < axis.output; ++phase)
+      firsts.push_back(start + phase);
   }
+  return firsts;
+}
 
-  /// Calls visit(number from 0, corner) for `count` tiles from `first`, which counts row by row over the whole batch.
-  template <class Visit>
-  HWY_INLINE void for_each_tile(int64_t first, int64_t count, const Visit& visit) const {
-    Corner at{first / tiles_per_image, first % tiles_per_image / tiles_across * Tile, first % tiles_across * Tile};
-    for (int64_t t = 0; t < count; ++t) {
-      visit(t, at);
-      at.x += Tile;
-      if (at.x < width.output) continue;
-      at.x = 0;
-      at.y += Tile;
-      if (at.y >= height.output) {
-        at.y = 0;
-        ++at.image;
-      }
-    }
-  }
+/// Calls visit(block) for blocks of about equal length, none longer than `most` rounded up to `multiple`.
+template <class Visit>
+void for_each_block(Share all, int64_t most, int64_t multiple, const Visit& visit) {
+  const int64_t count = all.end - all.begin;
+  const int64_t length = round_up(ceil_divide(count, ceil_divide(count, most)), multiple);
+  for (int64_t first = all.begin; first < all.end; first += length)
+    visit(Share{first, std::min(all.end, first + length)});
+}
 
-  /// Transforms the square at (y, x) of an image, with zeros outside it, for `count` channels from the first at
-  /// `image`.
-  template <size_t From, Line<side> (*Transform)(const Line<From>&)>
-  HWY_INLINE void transform_tile(const float* image, int64_t rows, int64_t columns, int64_t pixel, int64_t y, int64_t x,
-                                 int64_t count, float* to, int64_t pitch) const {
-    constexpr int64_t size = From;
-    const float* sources[From][From];
-#pragma GCC unroll 6
-    for (int64_t i = 0; i < size; ++i) {
-      const bool has_row = y + i >= 0 && y + i < rows;
-      const int64_t start = ((y + i) * columns + x) * pixel;
-      if (has_row && x >= 0 && x + size <= columns) {
-#pragma GCC unroll 6
-        for (int64_t j = 0; j < size; ++j) sources[i][j] = image + start + j * pixel;
-      } else {
-#pragma GCC unroll 6
-        for (int64_t j = 0; j < size; ++j) {
-          sources[i][j] = has_row && x + j >= 0 && x + j < columns ? image + (start + j * pixel) : zeros_.data();
-        }
-      }
-    }
-    for (int64_t c = 0; c < count; c += lanes) {
-      float* next = to + c;
-      transform_square<From, side, Transform>([&](size_t i, size_t j) { return load(sources[i][j] + c); },
-                                              [&](size_t /*i*/, size_t /*j*/, Vec value) {
-                                                store(value, next);
-                                                next += pitch;
-                                              });
-    }
-  }
+int64_t length_of(Share share) { return share.end - share.begin; }
 
-  HWY_NOINLINE void transform_inputs(const float* x, int64_t first, int64_t count, float* inputs, int64_t pitch) const {
-    for_each_tile(first, count, [&](int64_t t, const Corner& at) {
-      transform_tile<side, Transforms::input>(x + at.image * height.input * width.input * g.channels, height.input,
-                                              width.input, g.channels, at.y - height.pad, at.x - width.pad, g.channels,
-                                              inputs + t * channel_pitch, pitch);
-    });
-  }
+/// Working memory for a matrix at each point.
+class PointMatrices {
+ public:
+  PointMatrices(int64_t points, int64_t rows, int64_t row_pitch)
+      // An odd number of cache lines, so that the points do not compete for the same few places in the cache.
+      : point_pitch_(round_up(rows * row_pitch, 2 * cache_line_floats) + cache_line_floats),
+        values_(points * point_pitch_) {}
 
-  /// Calls visit(offset in a tap of the kernel, lanes in use, offset in the first point, distance between points).
-  template <class Visit>
-  void for_each_weight_vector(const Visit& visit) const {
-    parallel_for(ceil_divide(g.filters, panel), points * g.channels * panel, [&](Share panels) {
-      for (int64_t filter = panels.begin * panel; filter < panels.end * panel; filter += panel) {
-        const int64_t columns = panel_width(filter);
-        for (int64_t c = 0; c < g.channels; ++c) {
-          for (int64_t f = 0; f < columns; f += lanes) {
-            visit(c * g.filters + filter + f, g.filters - filter - f, filter * points * weight_rows + c * columns + f,
-                  weight_rows * columns);
-          }
-        }
-      }
-    });
-  }
-
-  const ConvGeometry g;
-  const ConvAxis height;
-  const ConvAxis width;
-  const int64_t tiles_across;
-  const int64_t tiles_per_image;
-  const int64_t even_channels;
-  const int64_t padded_filters;
-  const int64_t channel_pitch;
-  /// The rows that one point has in a panel, again kept off a power of two.
-  const int64_t weight_rows = even_channels + (even_channels % 16 == 0 ? 1 : 0);
+  Transformed with_pitch(int64_t row_pitch) const { return {values_.data(), row_pitch, point_pitch_}; }
 
  private:
-  const std::vector<float> zeros_;
+  int64_t point_pitch_;
+  Scratch<float> values_;
 };
 
-template <int Tile>
-class WinogradConv final : public ConvPlan, Tiling<Tile> {
-  using Base = Tiling<Tile>;
-  using Base::g, Base::height, Base::width, Base::side, Base::points;
+/// What the three passes share.
+class WinogradLayout {
+ protected:
+  WinogradLayout(const ConvGeometry& geometry, const TileKernels& kernels)
+      : kernels_(kernels), grid_(geometry, kernels.shape) {}
 
+  std::string name() const {
+    const TileShape& shape = kernels_.shape;
+    return shape.rows > 1 ? fmt::format("Winograd {}x{}", shape.rows, shape.columns)
+                          : fmt::format("Winograd {}", shape.columns);
+  }
+
+  int64_t weights_size() const { return points_ * weight_rows_ * round_up(g_.filters, lanes_); }
+  /// The transformed weights outgrow the second-level cache.
+  bool has_large_weights() const { return weights_size() > 2 * large_weights(); }
+  int64_t padded_width(Share filters) const { return round_up(length_of(filters), lanes_); }
+
+  template <class Visit>
+  void for_each_panel(Share filters, const Visit& visit) const {
+    for (int64_t first = filters.begin; first < filters.end; first += panel_)
+      visit(Share{first, std::min(filters.end, first + panel_)});
+  }
+
+  Transformed panel_of(float* weights, Share filters) const {
+    return {weights + filters.begin * points_ * weight_rows_, padded_width(filters),
+            weight_rows_ * padded_width(filters)};
+  }
+
+  WeightBlock<float> block_of(float* dkernel, Share channels, Share filters) const {
+    return {dkernel + channels.begin * g_.filters + filters.begin, g_.channels * g_.filters, g_.filters,
+            length_of(channels), length_of(filters)};
+  }
+
+  /// On all threads.
+  void transform_all_inputs(const float* x, Share tiles, Transformed inputs) const {
+    parallel_for(length_of(tiles), 2 * points_ * g_.channels, [&](Share own) {
+      kernels_.transform_inputs(grid_, x, {tiles.begin + own.begin, tiles.begin + own.end}, inputs.from(own.begin, 0));
+    });
+  }
+
+  const TileKernels kernels_;
+  const TileGrid grid_;
+  const ConvGeometry& g_ = grid_.g;
+  const int64_t points_ = kernels_.shape.points();
+  const int64_t lanes_ = vector_lanes();
+  const int64_t panel_ = panel_width();
+  // Both are kept off powers of two, whose multiples would compete for the same places in the cache.
+  const int64_t channel_pitch_ = round_up(g_.channels, lanes_) + (g_.channels % 64 == 0 ? cache_line_floats : 0);
+  const int64_t weight_rows_ = g_.channels + (g_.channels % 16 == 0 ? 1 : 0);
+};
+
+class WinogradConv final : public ConvPlan, WinogradLayout {
  public:
-  explicit WinogradConv(const ConvGeometry& geometry) : Base(geometry) {}
+  WinogradConv(const ConvRequest& request, const TileKernels& kernels)
+      : WinogradLayout(request.g, kernels), request_(request) {
+    // With more tiles than this, writing the weights out once is cheaper than transforming them for each block.
+    constexpr int64_t most_streamed_tiles = 4 * streamed_tiles;
+    streams_weights_ = request.weights_change && has_large_weights() && g_.batch * grid_.tiles() <= most_streamed_tiles;
+  }
 
-  std::string_view algorithm() const override { return Tile == 2 ? "Winograd 2x2" : "Winograd 4x4"; }
-  int64_t packed_size() const override { return this->weights_size(); }
+  std::string algorithm() const override { return name() + (streams_weights_ ? ", streamed" : ""); }
+  bool suits_tiles() const override { return !has_large_weights(); }
+  int64_t packed_size() const override { return streams_weights_ ? 0 : weights_size(); }
+  std::string packing() const override { return name() + (request_.is_flipped ? ", flipped" : ""); }
 
   void pack(const float* kernel, float* packed) const override {
-    const int64_t tap_size = g.channels * g.filters;
-    this->for_each_weight_vector([&](int64_t from, int64_t count, int64_t to, int64_t pitch) {
-      transform_square<3, side, Winograd<Tile>::kernel>(
-          [&](size_t i, size_t j) {
-            return hn::IfThenElseZero(first_lanes(count), load(kernel + (3 * i + j) * tap_size + from));
-          },
-          [&](size_t i, size_t j, Vec value) { store(value, packed + to + (i * side + j) * pitch); });
+    parallel_columns(g_.filters, points_ * g_.channels, [&](Share own) {
+      for_each_panel(own, [&](Share filters) {
+        for_each_block({0, g_.channels}, streamed_channels, 1, [&](Share channels) {
+          transform_weights(kernel, channels, filters, panel_of(packed, filters).from(channels.begin, 0));
+        });
+      });
     });
   }
 
   void run(const ConvCall& call) const override {
-    const int64_t tiles = call.batch * g.axes[0].output * this->tiles_per_image;
-    const int64_t panels = ceil_divide(g.filters, panel);
-    if (tiles <= few_tiles && panels > 1) {
-      parallel_for(panels, tiles * points * g.channels * panel / 8, [&](Share share) {
-        run_part(call, {0, tiles}, share);
+    const int64_t tiles = call.batch * grid_.tiles();
+    const int64_t bands = tiles / grid_.band_tiles();
+    const int parts = part_count(tiles, weights_size() / 8);
+    // Then the weights are the larger part, and each thread should read only its share of them.
+    const bool has_few_tiles = tiles <= few_tiles && g_.filters > panel_;
+    const bool has_even_bands = bands % parts == 0 || bands >= 4 * int64_t{parts};
+    if (streams_weights_) {
+      run_streamed(call, tiles);
+    } else if (has_few_tiles) {
+      parallel_columns(g_.filters, tiles * points_ * g_.channels / 8, [&](Share filters) {
+        run_packed(call, {0, tiles}, filters, false);
+      });
+    } else if (has_even_bands) {
+      parallel_parts(parts, bands, [&](Share own) {
+        run_packed(call, {own.begin * grid_.band_tiles(), own.end * grid_.band_tiles()}, {0, g_.filters}, true);
       });
       return;
+    } else {
+      parallel_parts(parts, tiles, [&](Share own) { run_packed(call, own, {0, g_.filters}, false); });
     }
-    parallel_for(tiles, packed_size() / 8, [&](Share share) { run_part(call, share, {0, panels}); });
+    call.finish_in_parallel(grid_.outputs_before(tiles));
   }
 
  private:
-  void run_part(const ConvCall& call, Share tiles, Share panels) const {
-    const int64_t most = packed_size() <= most_weights_in_l2 ? small_block_tiles : large_block_tiles;
-    const int64_t count = tiles.end - tiles.begin;
-    const int64_t block = std::min(count, round_up(ceil_divide(count, ceil_divide(count, most)), register_tile_rows));
-    const int64_t input_pitch = this->point_pitch(block, this->channel_pitch);
-    const int64_t product_pitch = this->point_pitch(block, panel);
-    const Scratch<float> inputs(points * input_pitch);
-    const Scratch<float> products(points * product_pitch);
-    for (int64_t first = tiles.begin; first < tiles.end; first += block) {
-      const int64_t rows = std::min(block, tiles.end - first);
-      this->transform_inputs(call.x, first, rows, inputs.data(), input_pitch);
-      for (int64_t filter = panels.begin * panel; filter < panels.end * panel; filter += panel) {
-        const int64_t columns = this->panel_width(filter);
-        strided_products<false>({inputs.data(), this->channel_pitch, 1, g.channels,
-                                 call.packed + filter * points * this->weight_rows, products.data()},
-                                round_up(rows, 2), columns, points, input_pitch, this->weight_rows * columns,
-                                product_pitch);
-        write_outputs(call, first, rows, filter, products.data(), product_pitch);
-      }
+  static constexpr int64_t few_tiles = 24;
+  /// A block of weights, the products and their inputs then share a second-level cache.
+  static constexpr int64_t streamed_channels = 32;
+  static constexpr int64_t streamed_tiles = 36;
+
+  void transform_weights(const float* kernel, Share channels, Share filters, Transformed to) const {
+    const int64_t rows = length_of(channels);
+    const int64_t columns = length_of(filters);
+    if (!request_.is_flipped) {
+      const float* first = request_.tap(kernel, 0).from(channels.begin, filters.begin).data;
+      kernels_.transform_weights({first, g_.channels * g_.filters, g_.filters, rows, columns}, to);
+      return;
     }
+    const int64_t tap_pitch = rows * panel_ + cache_line_floats;
+    const Scratch<float> taps(g_.taps() * tap_pitch);
+    for (int64_t tap = 0; tap < g_.taps(); ++tap)
+      copy_matrix(request_.tap(kernel, tap).from(channels.begin, filters.begin), rows, columns, &taps[tap * tap_pitch],
+                  panel_);
+    kernels_.transform_weights({taps.data(), tap_pitch, panel_, rows, columns}, to);
   }
 
-  /// The inverse transform of one panel of filters, with bias and ReLU. Tiles may reach past the edges of the image.
-  HWY_NOINLINE void write_outputs(const ConvCall& call, int64_t first, int64_t count, int64_t filter,
-                                  const float* products, int64_t pitch) const {
-    const int64_t columns = this->panel_width(filter);
-    const int64_t pixel = g.filters;
-    const int64_t row = width.output * pixel;
-    const bool with_relu = call.relu;
-    this->for_each_tile(first, count, [&](int64_t t, const Corner& at) {
-      float* const corner = call.y + (at.image * height.output + at.y) * row + at.x * pixel + filter;
-      const int64_t rows_left = height.output - at.y;
-      const int64_t columns_left = width.output - at.x;
-      for (int64_t f = 0; f < columns; f += lanes) {
-        const float* const sums = products + t * columns + f;
-        const Vec bias = call.bias != nullptr ? load(call.bias + filter + f) : zero();
-        const int64_t filters_left = pixel - filter - f;
-        const auto finish = [&](const auto& write) {
-          transform_square<side, Tile, Winograd<Tile>::output>(
-              [&](size_t i, size_t j) { return load(sums + (i * side + j) * pitch); }, write);
-        };
-        if (rows_left >= Tile && columns_left >= Tile && filters_left >= lanes && !with_relu) {
-          finish([&](int64_t i, int64_t j, Vec y) { store(y + bias, corner + i * row + j * pixel + f); });
-          continue;
-        }
-        finish([&](int64_t i, int64_t j, Vec y) {
-          if (i < rows_left && j < columns_left) {
-            store(with_relu ? relu(y + bias) : y + bias, corner + i * row + j * pixel + f, filters_left);
-          }
+  /// The channels that follow, or after the last of them the first of `next_filter`'s panel.
+  void prefetch_next_block(const float* kernel, Share channels, Share filters, int64_t next_filter) const {
+    const bool is_last = channels.end == g_.channels;
+    const int64_t channel = is_last ? 0 : channels.end;
+    const int64_t filter = is_last ? next_filter : filters.begin;
+    PrefetchList& next = lookahead().weights;
+    next.clear();
+    for (int64_t tap = 0; tap < g_.taps() && filter < g_.filters; ++tap)
+      list_block(next, request_.tap(kernel, tap).from(channel, filter), streamed_channels, panel_);
+  }
+
+  /// With `finishes`, the tiles are whole bands, and each gets its epilogue as soon as it is complete.
+  void run_packed(const ConvCall& call, Share all_tiles, Share all_filters, bool finishes) const {
+    // Weights that outgrow the first-level cache by far need more tiles to repay their loading.
+    constexpr int64_t small_weights = 40'000;
+    const int64_t most = weights_size() <= small_weights ? 2 * register_rows : 6 * register_rows;
+    const int64_t rows = std::min(most, length_of(all_tiles));
+    const PointMatrices input_memory(points_, rows, channel_pitch_);
+    const PointMatrices product_memory(points_, rows, std::min(panel_, round_up(g_.filters, lanes_)));
+    const Transformed inputs = input_memory.with_pitch(channel_pitch_);
+    // A model's other layers push even middling weights out of the cache between one call and the next.
+    const int64_t middling_weights = large_weights() / 4;
+    const bool is_far = weights_size() > middling_weights && (has_large_weights() || length_of(all_tiles) <= most);
+    Finisher finisher(call, grid_.outputs_before(all_tiles.begin));
+    for_each_block(all_tiles, most, register_rows, [&](Share tiles) {
+      kernels_.transform_inputs(grid_, call.x, tiles, inputs);
+      for_each_panel(all_filters, [&](Share filters) {
+        const Transformed products = product_memory.with_pitch(padded_width(filters));
+        // The products only read the weights.
+        const Transformed weights = panel_of(const_cast<float*>(call.packed), filters);
+        multiply_points({inputs, 1, weights, products, length_of(tiles), g_.channels, padded_width(filters), points_,
+                         false, is_far});
+        kernels_.write_outputs(grid_, products, tiles, filters, call);
+      });
+      if (finishes) finisher.reach(grid_.outputs_before(tiles.end), tiles.end == all_tiles.end);
+    });
+  }
+
+  void run_streamed(const ConvCall& call, int64_t tile_count) const {
+    const PointMatrices input_memory(points_, tile_count, channel_pitch_);
+    const Transformed inputs = input_memory.with_pitch(channel_pitch_);
+    transform_all_inputs(call.x, {0, tile_count}, inputs);
+    const int64_t blocks = ceil_divide(tile_count, streamed_tiles);
+    const int64_t panels = ceil_divide(g_.filters, panel_);
+    parallel_for(panels * blocks, points_ * g_.channels * panel_, [&](Share items) {
+      const PointMatrices weight_memory(points_, streamed_channels, panel_);
+      const PointMatrices product_memory(points_, ceil_divide(tile_count, blocks), panel_);
+      for (int64_t item = items.begin; item < items.end; ++item) {
+        const Share filters{item / blocks * panel_, std::min(g_.filters, (item / blocks + 1) * panel_)};
+        const Share tiles{tile_count * (item % blocks) / blocks, tile_count * (item % blocks + 1) / blocks};
+        const int64_t width = padded_width(filters);
+        const Transformed weights = weight_memory.with_pitch(width);
+        const Transformed products = product_memory.with_pitch(width);
+        for_each_block({0, g_.channels}, streamed_channels, 1, [&](Share channels) {
+          transform_weights(call.packed, channels, filters, weights);
+          prefetch_next_block(call.packed, channels, filters, (item + 1) / blocks * panel_);
+          multiply_points({inputs.from(tiles.begin, channels.begin), 1, weights, products, length_of(tiles),
+                           length_of(channels), width, points_, channels.begin > 0});
         });
+        kernels_.write_outputs(grid_, products, tiles, filters, call);
       }
     });
   }
+
+  ConvRequest request_;
+  bool streams_weights_ = false;
 };
 
 /// The transpose of the forward pass with respect to the transformed weights: inputs^T x upstream at each point.
-template <int Tile>
-class WinogradFilterGradient final : public FilterPlan, Tiling<Tile> {
-  using Base = Tiling<Tile>;
-  using Base::g, Base::height, Base::width, Base::side, Base::points;
-
+class WinogradFilterGradient final : public ItemwiseFilterPlan, WinogradLayout {
  public:
-  explicit WinogradFilterGradient(const ConvGeometry& geometry) : Base(geometry) {}
+  WinogradFilterGradient(const ConvGeometry& geometry, const TileKernels& kernels)
+      : WinogradLayout(geometry, kernels) {}
 
-  std::string_view algorithm() const override { return Tile == 2 ? "Winograd 2x2" : "Winograd 4x4"; }
-  int64_t sums_size() const override { return this->weights_size(); }
-  int64_t items() const override { return g.axes[0].output * this->tiles_per_image; }
+  using WinogradLayout::has_large_weights;
+  std::string algorithm() const override { return name(); }
+  int64_t sums_size() const override { return weights_size(); }
   bool sums_are_final() const override { return false; }
 
-  void add(Share tiles, const float* x, const float* dy, float* sums) const override {
-    const int64_t count = tiles.end - tiles.begin;
-    const int64_t block = ceil_divide(count, ceil_divide(count, large_block_tiles));
-    const int64_t input_pitch = this->point_pitch(block, this->channel_pitch);
-    const int64_t upstream_pitch = this->point_pitch(block, panel);
-    const Scratch<float> inputs(points * input_pitch);
-    const Scratch<float> upstream(points * upstream_pitch);
-    for (int64_t first = tiles.begin; first < tiles.end; first += block) {
-      const int64_t depth = std::min(block, tiles.end - first);
-      this->transform_inputs(x, first, depth, inputs.data(), input_pitch);
-      for (int64_t filter = 0; filter < g.filters; filter += panel) {
-        const int64_t columns = this->panel_width(filter);
-        transform_upstream(dy + filter, first, depth, columns, upstream.data(), upstream_pitch);
-        strided_products<true>(
-            {inputs.data(), 1, this->channel_pitch, depth, upstream.data(), sums + filter * points * this->weight_rows},
-            this->even_channels, columns, points, input_pitch, upstream_pitch, this->weight_rows * columns);
-      }
-    }
-  }
-
   void finish(const float* sums, float* dkernel) const override {
-    const int64_t tap_size = g.channels * g.filters;
-    this->for_each_weight_vector([&](int64_t to, int64_t count, int64_t from, int64_t pitch) {
-      transform_square<side, 3, Winograd<Tile>::gradient>(
-          [&](size_t i, size_t j) { return load(sums + from + (i * side + j) * pitch); },
-          [&](size_t i, size_t j, Vec value) { store(value, dkernel + (3 * i + j) * tap_size + to, count); });
+    parallel_columns(g_.filters, points_ * g_.channels, [&](Share own) {
+      for_each_panel(own, [&](Share filters) {
+        // It only reads the sums.
+        kernels_.write_gradient(panel_of(const_cast<float*>(sums), filters),
+                                block_of(dkernel, {0, g_.channels}, filters), false);
+      });
     });
   }
 
  private:
-  HWY_NOINLINE void transform_upstream(const float* dy, int64_t first, int64_t count, int64_t columns, float* to,
-                                       int64_t pitch) const {
-    this->for_each_tile(first, count, [&](int64_t t, const Corner& at) {
-      this->template transform_tile<Tile, Winograd<Tile>::upstream>(
-          dy + at.image * height.output * width.output * g.filters, height.output, width.output, g.filters, at.y, at.x,
-          columns, to + t * columns, pitch);
+  int64_t items() const override { return grid_.tiles(); }
+
+  void add(Share all_tiles, const float* x, const float* dy, float* sums) const override {
+    constexpr int64_t most_tiles = 36;
+    const int64_t rows = std::min(most_tiles, length_of(all_tiles));
+    const PointMatrices input_memory(points_, rows, channel_pitch_);
+    const PointMatrices upstream_memory(points_, rows, std::min(panel_, round_up(g_.filters, lanes_)));
+    const Transformed inputs = input_memory.with_pitch(channel_pitch_);
+    for_each_block(all_tiles, most_tiles, 1, [&](Share tiles) {
+      kernels_.transform_inputs(grid_, x, tiles, inputs);
+      for_each_panel({0, g_.filters}, [&](Share filters) {
+        const Transformed upstream = upstream_memory.with_pitch(padded_width(filters));
+        kernels_.transform_upstream(grid_, dy, tiles, filters, upstream);
+        multiply_points({{inputs.data, 1, inputs.point_pitch},
+                         channel_pitch_,
+                         upstream,
+                         panel_of(sums, filters),
+                         g_.channels,
+                         length_of(tiles),
+                         padded_width(filters),
+                         points_,
+                         true});
+      });
     });
   }
 };
 
-std::unique_ptr<ConvPlan> winograd_conv(const ConvGeometry& g, int tile) {
-  if (tile == 2) return std::make_unique<WinogradConv<2>>(g);
-  return std::make_unique<WinogradConv<4>>(g);
+/// The same for large weights. Each block of the gradient has one owner, who sums it over many tiles and transforms it
+/// back while it is in the cache, so there are no copies to merge.
+class StreamedFilterGradient final : public FilterPlan, WinogradLayout {
+ public:
+  StreamedFilterGradient(const ConvGeometry& geometry, const TileKernels& kernels)
+      : WinogradLayout(geometry, kernels) {}
+
+  std::string algorithm() const override { return name() + ", streamed"; }
+  bool suits_tiles() const override { return false; }
+  int64_t sums_size() const override { return g_.kernel_size(); }
+
+  void sum(const FilterCall& call) const override {
+    const int64_t tile_count = call.batch * grid_.tiles();
+    const PointMatrices input_memory(points_, std::min(most_tiles, tile_count), channel_pitch_);
+    const Transformed inputs = input_memory.with_pitch(channel_pitch_);
+    const int64_t channel_blocks = ceil_divide(g_.channels, block_channels);
+    for_each_block({0, tile_count}, most_tiles, 1, [&](Share tiles) {
+      transform_all_inputs(call.x, tiles, inputs);
+      parallel_for(ceil_divide(g_.filters, panel_) * channel_blocks, points_ * block_channels * panel_,
+                   [&](Share items) { sum_blocks(call, inputs, tiles, items); });
+    });
+  }
+
+ private:
+  static constexpr int64_t most_tiles = 64;
+  static constexpr int64_t block_channels = 2 * register_rows;
+
+  /// An item is a block of channels of a panel of filters.
+  void sum_blocks(const FilterCall& call, Transformed inputs, Share tiles, Share items) const {
+    const int64_t channel_blocks = ceil_divide(g_.channels, block_channels);
+    const PointMatrices upstream_memory(points_, length_of(tiles), panel_);
+    const PointMatrices sum_memory(points_, block_channels, panel_);
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      const int64_t panel = item / channel_blocks;
+      const int64_t block = item % channel_blocks;
+      const Share filters{panel * panel_, std::min(g_.filters, (panel + 1) * panel_)};
+      const Share channels{block * block_channels, std::min(g_.channels, (block + 1) * block_channels)};
+      const Transformed upstream = upstream_memory.with_pitch(padded_width(filters));
+      const Transformed sums = sum_memory.with_pitch(padded_width(filters));
+      const WeightBlock<float> gradient = block_of(call.sums, channels, filters);
+      PrefetchList& next = lookahead().weights;
+      next.clear();
+      for (int64_t tap = 0; tap < g_.taps(); ++tap)
+        next.add_block(gradient.data + tap * gradient.tap_pitch, gradient.rows, gradient.columns, gradient.row_pitch);
+      if (item == items.begin || block == 0) kernels_.transform_upstream(grid_, call.dy, tiles, filters, upstream);
+      multiply_points({{inputs.data + channels.begin, 1, inputs.point_pitch},
+                       channel_pitch_,
+                       upstream,
+                       sums,
+                       length_of(channels),
+                       length_of(tiles),
+                       padded_width(filters),
+                       points_});
+      kernels_.write_gradient(sums, gradient, call.adds || tiles.begin > 0);
+    }
+  }
+};
+
+}  // namespace
+
+TileGrid::TileGrid(const ConvGeometry& geometry, const TileShape& shape)
+    : g(geometry),
+      first_rows(first_outputs(g.axes[1], shape.rows)),
+      first_columns(first_outputs(g.axes[2], shape.columns)),
+      zeros(std::max(g.channels, g.filters) + vector_lanes()) {}
+
+int64_t TileGrid::band_tiles() const {
+  return g.axes[1].dilation == 1 ? std::ssize(first_columns) : std::ssize(first_rows) * std::ssize(first_columns);
 }
 
-std::unique_ptr<FilterPlan> winograd_filter_gradient(const ConvGeometry& g, int tile) {
-  if (tile == 2) return std::make_unique<WinogradFilterGradient<2>>(g);
-  return std::make_unique<WinogradFilterGradient<4>>(g);
+int64_t TileGrid::outputs_before(int64_t tile) const {
+  const int64_t tile_row = tile / band_tiles() * band_tiles() / std::ssize(first_columns);
+  const int64_t row =
+      tile_row / std::ssize(first_rows) * g.axes[1].output + first_rows[tile_row % std::ssize(first_rows)];
+  return row * g.axes[2].output * g.filters;
 }
 
-}  // namespace tarn::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace tarn::cpu {
-
-HWY_EXPORT(winograd_conv);
-HWY_EXPORT(winograd_filter_gradient);
-
-std::unique_ptr<ConvPlan> winograd_conv(const ConvGeometry& g, int tile) {
-  return HWY_DYNAMIC_DISPATCH(winograd_conv)(g, tile);
+std::unique_ptr<ConvPlan> winograd_conv(const ConvRequest& request, const TileKernels& kernels) {
+  return std::make_unique<WinogradConv>(request, kernels);
 }
 
-std::unique_ptr<FilterPlan> winograd_filter_gradient(const ConvGeometry& g, int tile) {
-  return HWY_DYNAMIC_DISPATCH(winograd_filter_gradient)(g, tile);
+std::unique_ptr<FilterPlan> winograd_filter_gradient(const ConvGeometry& g, const TileKernels& kernels) {
+  auto plan = std::make_unique<WinogradFilterGradient>(g, kernels);
+  if (plan->has_large_weights()) return std::make_unique<StreamedFilterGradient>(g, kernels);
+  return plan;
 }
 
 }  // namespace tarn::cpu
-#endif
