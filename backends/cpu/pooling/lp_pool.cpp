@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/pooling/planes.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/pooling/lp_pool.cpp"
 #include <hwy/foreach_target.h>
@@ -159,7 +161,10 @@ void CpuBackend::lp_pool(const PoolGeometry& geometry, double power, In x, Out y
     Backend::lp_pool(geometry, power, x, y);
     return;
   }
-  HWY_DYNAMIC_DISPATCH(lp_pool)(geometry, power, x.as<float>(), y.as<float>());
+  pool_in_best_layout(geometry, std::array{x}, std::array{y},
+                      [&](const PoolGeometry& g, std::span<const In> in, std::span<const Out> out) {
+                        HWY_DYNAMIC_DISPATCH(lp_pool)(g, power, in[0].as<float>(), out[0].as<float>());
+                      });
 }
 
 void CpuBackend::lp_pool_gradient(const PoolGeometry& geometry, double power, In x, In dy, Out dx) {
@@ -167,7 +172,11 @@ void CpuBackend::lp_pool_gradient(const PoolGeometry& geometry, double power, In
     Backend::lp_pool_gradient(geometry, power, x, dy, dx);
     return;
   }
-  HWY_DYNAMIC_DISPATCH(lp_pool_gradient)(geometry, power, x.as<float>(), dy.as<float>(), dx.as<float>());
+  pool_in_best_layout(geometry, std::array{x, dy}, std::array{dx},
+                      [&](const PoolGeometry& g, std::span<const In> in, std::span<const Out> out) {
+                        HWY_DYNAMIC_DISPATCH(lp_pool_gradient)
+                        (g, power, in[0].as<float>(), in[1].as<float>(), out[0].as<float>());
+                      });
 }
 
 }  // namespace tarn::cpu

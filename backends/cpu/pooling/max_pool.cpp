@@ -1,5 +1,7 @@
 // Max pooling and its gradient. row_table.hpp describes the two passes.
 
+#include "backends/cpu/pooling/planes.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/pooling/max_pool.cpp"
 #include <hwy/foreach_target.h>
@@ -190,7 +192,10 @@ void CpuBackend::max_pool(const PoolGeometry& geometry, In x, Out y, Out indices
     Backend::max_pool(geometry, x, y, indices);
     return;
   }
-  HWY_DYNAMIC_DISPATCH(max_pool)(geometry, x.as<float>(), y.as<float>(), indices.as<int32_t>());
+  pool_in_best_layout(geometry, std::array{x}, std::array{y, indices},
+                      [&](const PoolGeometry& g, std::span<const In> in, std::span<const Out> out) {
+                        HWY_DYNAMIC_DISPATCH(max_pool)(g, in[0].as<float>(), out[0].as<float>(), out[1].as<int32_t>());
+                      });
 }
 
 void CpuBackend::max_pool_gradient(const PoolGeometry& geometry, In dy, In indices, Out dx) {
@@ -198,7 +203,11 @@ void CpuBackend::max_pool_gradient(const PoolGeometry& geometry, In dy, In indic
     Backend::max_pool_gradient(geometry, dy, indices, dx);
     return;
   }
-  HWY_DYNAMIC_DISPATCH(max_pool_gradient)(geometry, dy.as<float>(), indices.as<int32_t>(), dx.as<float>());
+  pool_in_best_layout(geometry, std::array{dy, indices}, std::array{dx},
+                      [&](const PoolGeometry& g, std::span<const In> in, std::span<const Out> out) {
+                        HWY_DYNAMIC_DISPATCH(max_pool_gradient)
+                        (g, in[0].as<float>(), in[1].as<int32_t>(), out[0].as<float>());
+                      });
 }
 
 }  // namespace tarn::cpu

@@ -1,5 +1,7 @@
 // Average pooling and its gradient, which is a window sum over the transposed tables.
 
+#include "backends/cpu/pooling/planes.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/pooling/sum_pool.cpp"
 #include <hwy/foreach_target.h>
@@ -174,7 +176,10 @@ void CpuBackend::average_pool(const PoolGeometry& geometry, In x, Out y) {
     Backend::average_pool(geometry, x, y);
     return;
   }
-  HWY_DYNAMIC_DISPATCH(average_pool)(geometry, x.as<float>(), y.as<float>());
+  pool_in_best_layout(geometry, std::array{x}, std::array{y},
+                      [&](const PoolGeometry& g, std::span<const In> in, std::span<const Out> out) {
+                        HWY_DYNAMIC_DISPATCH(average_pool)(g, in[0].as<float>(), out[0].as<float>());
+                      });
 }
 
 void CpuBackend::average_pool_gradient(const PoolGeometry& geometry, In dy, Out dx) {
@@ -182,7 +187,10 @@ void CpuBackend::average_pool_gradient(const PoolGeometry& geometry, In dy, Out 
     Backend::average_pool_gradient(geometry, dy, dx);
     return;
   }
-  HWY_DYNAMIC_DISPATCH(average_pool_gradient)(geometry, dy.as<float>(), dx.as<float>());
+  pool_in_best_layout(geometry, std::array{dy}, std::array{dx},
+                      [&](const PoolGeometry& g, std::span<const In> in, std::span<const Out> out) {
+                        HWY_DYNAMIC_DISPATCH(average_pool_gradient)(g, in[0].as<float>(), out[0].as<float>());
+                      });
 }
 
 }  // namespace tarn::cpu
