@@ -1,6 +1,7 @@
 #include "autograd/capture/passes.hpp"
 
 #include "autograd/capture/op_rewriter.hpp"
+#include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/fused_op.hpp"
 #include "backends/support/fail.hpp"
 
@@ -21,6 +22,8 @@ void optimise(Recording& recording) {
     ir::run_pass(program, name, [&](ir::Program& /*same*/) { pass(recording); });
   };
   ir::run_pass(program, "remove dead nodes", ir::remove_dead_nodes);
+  // A weight that cannot be made then fails under its layer's name, and not as some value derived from it.
+  for (const Variable& variable : recording.variables) VariableData::of(variable).load();
   run("propagate layouts", propagate_layouts);
   run("fold batch normalization", fold_batch_norm);
   run("fuse", fuse);

@@ -9,6 +9,7 @@
 #include "backends/ir/profile.hpp"
 #include "backends/support/fail.hpp"
 #include "backends/support/float_mode.hpp"
+#include "backends/support/parallel.hpp"
 
 namespace tarn::capture {
 namespace {
@@ -192,6 +193,8 @@ bool Plan::bind(Context& context, const Buffer& arena, const Tensors& inputs, Te
 
 void Plan::execute(Context& context, const Replacements& replacements) const {
   Backend& backend = recording_.device.backend();
+  std::optional<SerialScope> serial;
+  if (recording_.program.runs_on_one_thread) serial.emplace();
   for (const ir::Node& node : recording_.program.nodes) {
     const ir::Kernel& kernel = kernel_of(node, replacements);
     context.select(node.inputs, node.outputs);

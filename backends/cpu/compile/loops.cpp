@@ -24,6 +24,9 @@ namespace {
 
 /// An op on less than this is cheaper in one piece.
 constexpr int64_t least_tiled_bytes = 48 << 10;
+/// Unless it reads a tile and each sample takes this much memory through the whole step. Leaving the loop for it would
+/// then cost more: a loss that stays inside lets the backward pass find a tile's activations in the cache.
+constexpr int64_t large_sample_bytes = 512 << 10;
 /// If threads would idle for more than this share of the samples, kernels do better by sharing out each sample.
 constexpr double most_idle_share = 0.25;
 
@@ -49,20 +52,6 @@ bool shares_out_evenly(int64_t samples) {
   return samples > 1 && static_cast<double>(idle) <= most_idle_share * static_cast<double>(samples);
 }
 
-std::optional<TiledNode> tiled_if_worthwhile(const ir::Program& program, const ir::Node& node, int64_t samples) {
-  std::optional<TiledNode> tiled = split_into_samples(node, samples);
-  if (!tiled) return std::nullopt;
-  const ir::Value& result = program.values[node.outputs[0].value];
-  const bool concatenates = tiled->merge == Merge::concatenation;
-  // The other merges are written for float32.
-  if (!concatenates && result.spec.dtype != DType::float32) return std::nullopt;
-  int64_t largest = concatenates ? result.bytes() : 0;
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (tiled->is_split[i]) largest = std::max(largest, program.values[node.inputs[i].value].bytes());
-  }
-  return largest >= least_tiled_bytes ? tiled : std::nullopt;
-}
-
 class Scheduler {
  public:
   Scheduler(const ir::Program& program, int64_t samples)
@@ -71,6 +60,14 @@ class Scheduler {
       const bool is_weight = value.origin == ir::Origin::variable && is_floating(value.spec.dtype);
       is_of_weights_.push_back(is_weight || value.origin == ir::Origin::constant);
     }
+    for (const ir::Node& node : program.hoisted) {
+      for (const ir::Ref& output : node.outputs) is_of_weights_[output.value] = true;
+    }
+    int64_t step_bytes = 0;
+    for (const ir::Node& node : program.nodes) {
+      if (split_into_samples(node, samples)) step_bytes += program.values[node.outputs[0].value].bytes();
+    }
+    has_large_samples_ = step_bytes / samples >= large_sample_bytes;
   }
 
   Schedule run() {
@@ -79,12 +76,27 @@ class Scheduler {
   }
 
  private:
+  std::optional<TiledNode> tiled_if_worthwhile(const ir::Node& node) const {
+    std::optional<TiledNode> tiled = split_into_samples(node, samples_);
+    if (!tiled) return std::nullopt;
+    const ir::Value& result = program_.values[node.outputs[0].value];
+    // The other merges are written for float32.
+    if (tiled->merge != Merge::concatenation && result.spec.dtype != DType::float32) return std::nullopt;
+    int64_t largest = tiled->concatenates(0) ? result.bytes() : 0;
+    bool reads_a_tile = false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!tiled->is_split[i]) continue;
+      largest = std::max(largest, program_.values[node.inputs[i].value].bytes());
+      reads_a_tile = reads_a_tile || availability_[node.inputs[i].value].as_tiles.is_loop;
+    }
+    return largest >= least_tiled_bytes || (reads_a_tile && has_large_samples_) ? tiled : std::nullopt;
+  }
+
   void place(const ir::Node& node) {
     // Work on weights could be split like any other, but would only hold up the samples.
     const auto is_weight = [&](const ir::Ref& input) -> bool { return is_of_weights_[input.value]; };
     const bool works_on_weights = std::ranges::all_of(node.inputs, is_weight);
-    const std::optional<TiledNode> tiled =
-        works_on_weights ? std::nullopt : tiled_if_worthwhile(program_, node, samples_);
+    const std::optional<TiledNode> tiled = works_on_weights ? std::nullopt : tiled_if_worthwhile(node);
 
     Stage stage;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -100,10 +112,10 @@ class Scheduler {
     }
 
     const Stage as_whole = tiled ? stage.next() : stage;
-    const Stage as_tiles = tiled && tiled->merge == Merge::concatenation ? stage : as_whole;
-    for (const ir::Ref& output : node.outputs) {
-      availability_[output.value] = {as_tiles, as_whole};
-      is_of_weights_[output.value] = works_on_weights;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const Stage as_tiles = tiled && tiled->concatenates(i) ? stage : as_whole;
+      availability_[node.outputs[i].value] = {as_tiles, as_whole};
+      is_of_weights_[node.outputs[i].value] = works_on_weights;
     }
     schedule_[stage].push_back(tiled ? *tiled : TiledNode{node, std::vector<bool>(node.inputs.size())});
   }
@@ -112,6 +124,7 @@ class Scheduler {
   int64_t samples_;
   std::vector<Availability> availability_;  ///< By value.
   std::vector<bool> is_of_weights_;         ///< By value.
+  bool has_large_samples_ = false;
   Stage last_start_;
   Stage last_blocking_;
   Schedule schedule_;
@@ -129,6 +142,12 @@ std::vector<bool> find_whole_reads(const ir::Program& program, const Schedule& s
     }
   }
   return is_read_whole;
+}
+
+bool is_cheap_to_repeat(const ir::Node& node) {
+  if (node.kind.is<ir::BatchNorm>()) return !node.has(ir::BatchNorm::residual);
+  const auto* lowered = dynamic_cast<const SplittableKernel*>(node.kernel.get());
+  return lowered != nullptr && lowered->is_cheap_to_repeat();
 }
 
 /// Rematerialization. Each loop that reads a normalized value computes it anew from its input, which training keeps
@@ -150,8 +169,7 @@ void recompute_norms(ir::Program& program, Schedule& schedule) {
         input.value = copies[input.value];
       }
       const size_t output = tiled.node.outputs[0].value;
-      const bool is_cheap = tiled.node.kind.is<ir::BatchNorm>() && !tiled.node.has(ir::BatchNorm::residual);
-      if (is_cheap && !is_read_whole[output]) {
+      if (is_cheap_to_repeat(tiled.node) && !is_read_whole[output]) {
         recipes.emplace(output, std::move(tiled));
       } else {
         nodes.push_back(std::move(tiled));
@@ -181,7 +199,7 @@ std::vector<bool> find_escaping_values(const ir::Program& program, const Schedul
 void loop_over_samples(ir::Program& program) {
   if (program.inputs.empty() || program.inputs[0].shape.rank() == 0) return;
   const int64_t samples = program.inputs[0].shape[0];
-  if (!shares_out_evenly(samples)) return;
+  if (program.runs_on_one_thread || !shares_out_evenly(samples)) return;
 
   Schedule schedule = Scheduler(program, samples).run();
   recompute_norms(program, schedule);

@@ -22,9 +22,14 @@ concept HasFusedKernel = requires(Attributes kind) {
 }  // namespace
 
 void CpuBackend::lower(ir::Program& program) {
-  ir::run_pass(program, "prepare convolutions", prepare_convolutions);
-  // Packing that is hoisted stays out of the loops.
+  ir::run_pass(program, "make updates sparse", make_updates_sparse);
+  // The first time tells which weights are fixed. The second keeps their packing out of the loops.
   ir::run_pass(program, "hoist constants", ir::hoist_constants);
+  ir::run_pass(program, "prepare products", prepare_products);
+  ir::run_pass(program, "hoist constants", ir::hoist_constants);
+  ir::run_pass(program, "fuse expressions", fuse_expressions);
+  ir::run_pass(program, "join epilogues", join_epilogues);
+  ir::run_pass(program, "keep data on its core", keep_data_on_its_core);
   ir::run_pass(program, "loop over samples", loop_over_samples);
 }
 

@@ -10,20 +10,27 @@
 
 #include <tarn/device.hpp>
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "backends/cpu/runtime/lookahead.hpp"
 #include "backends/ir/memory_plan.hpp"
 #include "backends/ir/profile.hpp"
 #include "backends/support/arithmetic.hpp"
+#include "backends/support/caches.hpp"
 #include "backends/support/parallel.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-/// What one op should touch of a tile: half of a core's second-level cache.
-constexpr int64_t tile_bytes = 256 << 10;
+/// What one op should touch of a tile: half of a core's second-level cache, up to a size beyond which nothing is
+/// gained.
+int64_t tile_bytes() {
+  constexpr int64_t most = 512 << 10;
+  return std::min(most, core_cache_bytes() / 2);
+}
 /// A tile holds at least this fraction of the bytes that an op reads whole, or loading the weights becomes the cost.
 constexpr int64_t weight_bytes_per_tile_byte = 3;
 constexpr int64_t cache_line_bytes = 64;
@@ -50,6 +57,8 @@ struct TileStep {
   const AccumulatingKernel* accumulating;  ///< The same kernel, or null if it is not of that class.
   std::vector<TileOperand> inputs{};
   std::vector<TileOperand> outputs{};
+  /// The loop's `streams` up to here are touched by this step or by earlier ones.
+  size_t streams_touched = 0;
 };
 
 /// A table with a row for each tile or thread, to be reduced to one output. Moments have two tables and two outputs.
@@ -99,12 +108,16 @@ class SampleLoop final : public ir::Kernel {
   ir::Nodes nodes;  ///< They own the kernels of `steps`.
   std::vector<TileStep> steps;
   std::vector<TableMerge> merges;
+  /// The values whose tiles come from memory or go there, in the order that the steps first touch them.
+  std::vector<Address> streams;
   std::vector<TensorSpec> output_specs;
 
  private:
   void run_tiles(Backend& backend, const std::vector<char*>& bases, Share share) const {
     std::vector<In> in;
     std::vector<Out> out;
+    size_t listed = 0;
+    lookahead().activations.clear();
     for (int64_t tile = share.begin; tile < share.end; ++tile) {
       const int64_t first = tiling_.first_sample(tile);
       const bool is_small = tiling_.samples_in(tile) == tiling_.small_tile();
@@ -114,6 +127,7 @@ class SampleLoop final : public ir::Kernel {
         return Out{bases[at.base] + offset, operand.dtype, is_small ? &operand.in_small_tile : &operand.in_large_tile};
       };
       for (const TileStep& step : steps) {
+        look_ahead(bases, share, (tile - share.begin) * streams.size() + step.streams_touched, listed);
         in.clear();
         out.clear();
         for (const TileOperand& input : step.inputs) {
@@ -130,6 +144,26 @@ class SampleLoop final : public ir::Kernel {
           Profile::current()->time(*step.kernel, backend, in, out, [&] { step.accumulating->add_to(in, out[0]); });
         }
       }
+    }
+  }
+
+  /// Keeps the thread's prefetch list ahead of its steps, by as much as the cache can spare. `touched` and `listed`
+  /// count the streams of all its tiles.
+  void look_ahead(const std::vector<char*>& bases, Share tiles, size_t touched, size_t& listed) const {
+    const auto tile_of = [&](size_t run) { return tiles.begin + static_cast<int64_t>(run / streams.size()); };
+    const auto bytes_of = [&](size_t run) {
+      return streams[run % streams.size()].per_sample * tiling_.samples_in(tile_of(run));
+    };
+    if (streams.empty()) return;
+    PrefetchList& list = lookahead().activations;
+    list.skip_to_run(touched);
+    int64_t room = core_cache_bytes() / 3;
+    for (size_t run = touched; run < listed; ++run) room -= bytes_of(run);
+    for (; (room > 0 || listed < touched) && tile_of(listed) < tiles.end; ++listed) {
+      const Address& at = streams[listed % streams.size()];
+      list.add(bases[at.base] + tiling_.first_sample(tile_of(listed)) * at.per_sample,
+               std::min<int64_t>(bytes_of(listed), core_cache_bytes() / 2));
+      if (listed >= touched) room -= bytes_of(listed);
     }
   }
 
@@ -186,9 +220,9 @@ int64_t samples_per_tile(const ir::Program& program, const std::vector<TiledNode
       total += program.values[ref.value].bytes();
     };
     for (size_t i = 0; i < tiled.is_split.size(); ++i) count(tiled.node.inputs[i], tiled.is_split[i]);
-    for (const ir::Ref& output : tiled.node.outputs) count(output, tiled.merge == Merge::concatenation);
+    for (size_t i = 0; i < tiled.node.outputs.size(); ++i) count(tiled.node.outputs[i], tiled.concatenates(i));
     const int64_t sample_bytes = ceil_divide(split_bytes, samples);
-    fitting = std::min(fitting, tile_bytes / sample_bytes);
+    fitting = std::min(fitting, tile_bytes() / sample_bytes);
     needed = std::max(needed, whole_bytes / sample_bytes / weight_bytes_per_tile_byte);
   }
   return std::max(fitting, needed);
@@ -229,9 +263,10 @@ class LoopBuilder {
       for (const ir::Ref& input : tiled.node.inputs) {
         if (seen.insert(input.value).second) inputs_.push_back(input);
       }
-      for (const ir::Ref& output : tiled.node.outputs) {
+      for (size_t i = 0; i < tiled.node.outputs.size(); ++i) {
+        const ir::Ref& output = tiled.node.outputs[i];
         seen.insert(output.value);
-        if (escapes[output.value] || tiled.merge != Merge::concatenation) outputs_.push_back(output);
+        if (escapes[output.value] || !tiled.concatenates(i)) outputs_.push_back(output);
       }
     }
     for (const ir::Refs* refs : {&inputs_, &outputs_}) {
@@ -271,8 +306,8 @@ class LoopBuilder {
   /// Sends each output that must be merged to a table in the working memory.
   void place_merge_tables() {
     for (const TiledNode& tiled : body_) {
-      if (tiled.merge == Merge::concatenation) continue;
       for (size_t i = 0; i < tiled.node.outputs.size(); ++i) {
+        if (tiled.concatenates(i)) continue;
         const ir::Ref& output = tiled.node.outputs[i];
         Address& address = addresses_[output.value];
         const bool is_variance = tiled.merge == Merge::moments && i > 0;
@@ -296,8 +331,15 @@ class LoopBuilder {
     const ir::Node& node = loop_->nodes.emplace_back(tiled.node);
     TileStep step{node.kernel.get(), dynamic_cast<const AccumulatingKernel*>(node.kernel.get())};
     for (size_t i = 0; i < node.inputs.size(); ++i) step.inputs.push_back(operand(node.inputs[i], tiled.is_split[i]));
-    for (const ir::Ref& output : node.outputs)
-      step.outputs.push_back(operand(output, tiled.merge == Merge::concatenation));
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      step.outputs.push_back(operand(node.outputs[i], tiled.concatenates(i)));
+    for (const std::vector<TileOperand>* operands : {&step.inputs, &step.outputs}) {
+      for (const TileOperand& used : *operands) {
+        const bool is_new = std::ranges::count(loop_->streams, used.address.base, &Address::base) == 0;
+        if (used.address.per_sample > 0 && is_new) loop_->streams.push_back(used.address);
+      }
+    }
+    step.streams_touched = loop_->streams.size();
     loop_->steps.push_back(std::move(step));
   }
 

@@ -18,13 +18,21 @@ struct TiledNode {
   ir::Node node;
   std::vector<bool> is_split;  ///< For each input; the others are read whole.
   Merge merge = Merge::concatenation;
+  size_t first_merged = 0;  ///< The outputs before this one are concatenated, whatever `merge` is.
+
+  bool concatenates(size_t output) const { return merge == Merge::concatenation || output < first_merged; }
 };
 
-/// A lowered kernel whose first input and output hold any number of samples, and whose other inputs are weights.
-class PerSampleKernel : public virtual ir::Kernel {};
+/// A lowered kernel that knows how its own node splits.
+class SplittableKernel : public virtual ir::Kernel {
+ public:
+  virtual std::optional<TiledNode> split(const ir::Node& node, int64_t samples) const = 0;
+  /// Whether computing its result again from its inputs costs less than a store and a load.
+  virtual bool is_cheap_to_repeat() const { return false; }
+};
 
-/// A lowered kernel whose one output is a sum over the samples of all its inputs.
-class AccumulatingKernel : public virtual ir::Kernel {
+/// One whose output is a sum over the samples, and which can add to an earlier sum.
+class AccumulatingKernel : public SplittableKernel {
  public:
   virtual void add_to(std::span<const In> inputs, Out sums) const = 0;
 };

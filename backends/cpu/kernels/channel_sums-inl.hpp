@@ -27,24 +27,39 @@ struct WithinChannel {
 /// The length of a run that is added in float32.
 inline constexpr int64_t vectors_per_float_sum = 32;
 
+/// `Vectors` vectors of channels from `channel` on, whose sums do not wait for each other.
+template <int Count, int Vectors, class Terms>
+HWY_INLINE void sum_columns(Share rows, int64_t channels, int64_t channel, double* totals, int64_t pitch,
+                            const Terms& terms) {
+  Vec sums[Vectors * Count];
+#pragma GCC unroll 8
+  for (Vec& sum : sums) sum = zero();
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      const auto values = terms(row * channels + channel + v * lanes, AcrossChannels{channel + v * lanes});
+      for (int k = 0; k < Count; ++k) sums[k * Vectors + v] = sums[k * Vectors + v] + values[k];
+    }
+  }
+  float partial[Vectors * Count * lanes];
+#pragma GCC unroll 8
+  for (int i = 0; i < Vectors * Count; ++i) store(sums[i], partial + i * lanes);
+  for (int k = 0; k < Count; ++k) {
+    for (int64_t i = 0; i < Vectors * lanes; ++i) totals[k * pitch + channel + i] += partial[k * Vectors * lanes + i];
+  }
+}
+
 /// For channels-last data: a vector holds neighbouring channels.
 template <int Count, class Terms>
 HWY_INLINE void sum_across_channels(Share rows, int64_t channels, double* totals, int64_t pitch, const Terms& terms) {
   for (int64_t first = rows.begin; first < rows.end; first += vectors_per_float_sum) {
-    const int64_t last = std::min(rows.end, first + vectors_per_float_sum);
-    for (int64_t channel = 0; channel < channels; channel += lanes) {
-      Vec sums[Count];
-      for (Vec& sum : sums) sum = zero();
-      for (int64_t row = first; row < last; ++row) {
-        const auto values = terms(row * channels + channel, AcrossChannels{channel});
-        for (int k = 0; k < Count; ++k) sums[k] = sums[k] + values[k];
-      }
-      for (int k = 0; k < Count; ++k) {
-        float partial[lanes];
-        store(sums[k], partial);
-        for (int64_t lane = 0; lane < lanes; ++lane) totals[k * pitch + channel + lane] += partial[lane];
-      }
-    }
+    const Share run{first, std::min(rows.end, first + vectors_per_float_sum)};
+    int64_t channel = 0;
+    for (; channel + 4 * lanes <= channels; channel += 4 * lanes)
+      sum_columns<Count, 4>(run, channels, channel, totals, pitch, terms);
+    for (; channel + 2 * lanes <= channels; channel += 2 * lanes)
+      sum_columns<Count, 2>(run, channels, channel, totals, pitch, terms);
+    for (; channel < channels; channel += lanes) sum_columns<Count, 1>(run, channels, channel, totals, pitch, terms);
   }
 }
 

@@ -28,6 +28,53 @@ void map_channels(AxisSplit split, float* y, const Compute& compute) {
   });
 }
 
+/// A pixel of few channels is too short a row: it may not fill a vector, and its loop is over before it pays. So
+/// several pixels count as one, with the per-channel arrays repeated to match.
+class WidePixels {
+ public:
+  explicit WidePixels(AxisSplit narrow) : split(narrow), channels_(narrow.size), memory_(most_arrays * most_channels) {
+    while (split.inner == 1 && split.outer % 2 == 0 && 2 * split.size <= most_channels) {
+      split.outer /= 2;
+      split.size *= 2;
+    }
+  }
+
+  const float* repeated(const float* values) {
+    if (split.size == channels_) return values;
+    float* copies = &memory_[used_++ * most_channels];
+    for (int64_t c = 0; c < split.size; c += channels_) std::copy_n(values, channels_, copies + c);
+    return copies;
+  }
+
+  /// As `channel_sums`, with the totals of the true channels.
+  template <class Terms, class Finish>
+  void sum(const Terms& terms, const Finish& finish) const {
+    if (split.size == channels_) {
+      channel_sums<2>(split, terms, finish);
+      return;
+    }
+    std::array<std::array<double, 2>, most_channels> totals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    channel_sums<2>(split, terms, [&](int64_t channel, const auto& sums) { totals[channel] = sums; });
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      for (int64_t copy = channel + channels_; copy < split.size; copy += channels_) {
+        totals[channel][0] += totals[copy][0];
+        totals[channel][1] += totals[copy][1];
+      }
+      finish(channel, totals[channel]);
+    }
+  }
+
+  AxisSplit split;
+
+ private:
+  static constexpr int64_t most_channels = 128;
+  static constexpr int64_t most_arrays = 4;
+
+  int64_t channels_;
+  Scratch<float> memory_;
+  int64_t used_ = 0;
+};
+
 /// The mean of a few values of each channel, spread over the tensor.
 void estimate_means(AxisSplit split, const float* x, float* estimates) {
   const int64_t count = split.outer * split.inner;
@@ -45,10 +92,10 @@ void estimate_means(AxisSplit split, const float* x, float* estimates) {
 void channel_moments(AxisSplit split, const float* x, float* mean, float* variance) {
   estimate_means(split, x, mean);
   const auto count = static_cast<double>(split.outer * split.inner);
-  channel_sums<2>(
-      split,
-      [=](int64_t at, auto channel) {
-        const Vec distance = load(x + at) - channel(mean);
+  WidePixels wide(split);
+  wide.sum(
+      [x, estimate = wide.repeated(mean)](int64_t at, auto channel) {
+        const Vec distance = load(x + at) - channel(estimate);
         return std::array<Vec, 2>{distance, distance * distance};
       },
       [=](int64_t channel, const auto& sums) {
@@ -63,8 +110,12 @@ void batch_norm(AxisSplit split, bool with_relu, const float* x, const float* me
   const Scratch<float> scales(split.size);
   float* scale = scales.data();
   fill_vectors(scale, 0, split.size, [&](int64_t c) { return load(inverse_deviation + c) * load(gamma + c); });
-  map_channels(split, y, [=](int64_t at, auto channel) {
-    Vec value = hn::MulAdd(load(x + at) - channel(mean), channel(scale), channel(beta));
+  WidePixels wide(split);
+  const float* centre = wide.repeated(mean);
+  const float* factor = wide.repeated(scale);
+  const float* shift = wide.repeated(beta);
+  map_channels(wide.split, y, [=](int64_t at, auto channel) {
+    Vec value = hn::MulAdd(load(x + at) - channel(centre), channel(factor), channel(shift));
     if (residual != nullptr) value = value + load(residual + at);
     return with_relu ? relu(value) : value;
   });
@@ -72,11 +123,11 @@ void batch_norm(AxisSplit split, bool with_relu, const float* x, const float* me
 
 void batch_norm_sums(AxisSplit split, const float* dy, const float* x, const float* mean, float* plain,
                      float* centered) {
-  channel_sums<2>(
-      split,
-      [=](int64_t at, auto channel) {
+  WidePixels wide(split);
+  wide.sum(
+      [dy, x, centre = wide.repeated(mean)](int64_t at, auto channel) {
         const Vec upstream = load(dy + at);
-        return std::array<Vec, 2>{upstream, upstream * (load(x + at) - channel(mean))};
+        return std::array<Vec, 2>{upstream, upstream * (load(x + at) - channel(centre))};
       },
       [=](int64_t channel, const auto& sums) {
         plain[channel] = static_cast<float>(sums[0]);
@@ -86,7 +137,9 @@ void batch_norm_sums(AxisSplit split, const float* dy, const float* x, const flo
 
 void batch_norm_gradient(AxisSplit split, const float* dy, const float* x, const float* mean, const float* a,
                          const float* b, const float* c, float* dx) {
-  map_channels(split, dx, [=](int64_t at, auto channel) {
+  WidePixels wide(split);
+  for (const float** array : {&mean, &a, &b, &c}) *array = wide.repeated(*array);
+  map_channels(wide.split, dx, [=](int64_t at, auto channel) {
     return hn::MulAdd(load(dy + at), channel(a), hn::MulAdd(load(x + at) - channel(mean), channel(b), channel(c)));
   });
 }

@@ -118,12 +118,104 @@ TEST_CASE("behind max pooling, ReLU's mask applies to the pooled gradient") {
 TEST_CASE("convolutions get their algorithm from their shapes, and the switch turns Winograd off") {
   const TensorFunction step = gradients_of([](Args x) { return ops::conv(x[0], x[1], {.padding = "same"}); });
   const Tensors inputs{noise({4, 12, 11, 33}, 1), noise({3, 3, 33, 35}, 2)};
-  const Program fast = rewritten(step, inputs, {cpu::prepare_convolutions});
+  const Program fast = rewritten(step, inputs, {cpu::prepare_products});
   for (const char* name : {"conv, Winograd", "conv_input_gradient, Winograd", "conv_filter_gradient, Winograd"})
     CHECK_EQ(count_of(fast.nodes, name), 1);
   set_winograd_enabled(false);
-  CHECK_EQ(count_of(rewritten(step, inputs, {cpu::prepare_convolutions}).nodes, "conv, direct"), 1);
+  CHECK_EQ(count_of(rewritten(step, inputs, {cpu::prepare_products}).nodes, "conv, direct"), 1);
   set_winograd_enabled(true);
+}
+
+TEST_CASE("a user's activation is one pass forward and one backward, and its inner values are not stored") {
+  const auto mish = [](const Tensor& x) { return x * ops::tanh(ops::softplus(x)); };
+  const auto step = [&](Args x) {
+    const auto [y, pull_back] = vjp(mish, x[0]);
+    return Tensors{y, pull_back(x[1])};
+  };
+  const Tensors inputs{noise({7, 300}, 1), noise({7, 300}, 2)};
+  CHECK_GE(rewritten(step, inputs, {}).nodes.size(), 8);
+  CHECK_EQ(rewritten(step, inputs, {cpu::fuse_expressions}).nodes.size(), 2);
+}
+
+TEST_CASE("fused expressions broadcast along any axes, and take bools and bytes") {
+  const auto step = [](Args x) {
+    const Tensor gated = ops::where(x[0] > x[1], x[0] * x[2], x[3] - x[4].to(DType::float32));
+    return Tensors{gated, ops::logical_and(gated > 0, x[1] < x[2])};
+  };
+  for (const int64_t channels : {1, 3, 37, 700}) {
+    const Tensors inputs{noise({3, 5, 7, channels}, 1), noise({channels}, 2), noise({3, 1, 1, channels}, 3),
+                         noise({5, 1, 1}, 4), ops::abs(9 * noise({3, 5, 7, 1}, 5)).to(DType::uint8)};
+    CHECK_LE(rewritten(step, inputs, {cpu::fuse_expressions}).nodes.size(), 4);
+  }
+}
+
+TEST_CASE("a product takes on its bias, a residual and any activation, unless its own result is needed too") {
+  const Tensors inputs{noise({40, 30}, 1), noise({30, 20}, 2), noise({20}, 3), noise({40, 20}, 4)};
+  const auto nodes_of = [&](bool keeps_product) {
+    const auto step = [&](Args x) {
+      const Tensor product = ops::matmul(x[0], x[1]) + x[2];
+      const Tensor activated = ops::softplus(product + x[3]);
+      return keeps_product ? Tensors{activated, product} : Tensors{activated};
+    };
+    const Nodes nodes =
+        rewritten(step, inputs, {cpu::prepare_products, cpu::fuse_expressions, cpu::join_epilogues}).nodes;
+    return std::ssize(nodes) - count_of(nodes, "pack_weights");
+  };
+  CHECK_EQ(nodes_of(false), 1);
+  CHECK_EQ(nodes_of(true), 2);
+}
+
+TEST_CASE("only a step of some microseconds keeps to one thread") {
+  const int usual_threads = thread_count();
+  set_thread_count(2);
+  const auto is_serial = [](int64_t side) {
+    const auto step = [](Args x) { return Tensors{ops::matmul(x[0], x[0])}; };
+    return rewritten(step, {noise({side, side}, 1)}, {cpu::keep_data_on_its_core}).runs_on_one_thread;
+  };
+  CHECK(is_serial(20));
+  CHECK_FALSE(is_serial(300));
+  set_thread_count(usual_threads);
+}
+
+TEST_CASE("plain SGD touches only the rows of a table that the batch reads") {
+  const Tensor start = noise({1000, 5}, 1);
+  const Variable table(start);
+  const Variable bias(ops::zeros({5}));
+  const Optimizer optimizer = SGD({.learning_rate = 0.5});
+  const auto step = [&](Args rows) {
+    GradientTape tape;
+    const Tensor loss = ops::sum(ops::take(table, rows[0]) + bias);
+    const Variables weights{table, bias};
+    optimizer.apply(tape.gradient(loss, weights), weights);
+    return Tensors();
+  };
+  const Tensors rows{integers({4}, {7, 999, 7, 0})};
+  Recording recording = trace(step, rows);
+  optimise(recording);
+  CHECK_EQ(count_of(recording.program.updates, "sparse_sgd_step"), 1);
+  const Plan plan(recording);
+  CHECK_LT(plan.arena_bytes(), start.size());
+  plan.run(rows);
+
+  std::vector<float> reads(1000);
+  reads[0] = 1;
+  reads[7] = 2;
+  reads[999] = 1;
+  CHECK_CLOSE(table, start - 0.5 * floats({1000, 1}, reads));
+  CHECK_CLOSE(bias, ops::full({5}, -2));
+  CHECK_ERROR(plan.run({integers({4}, {1, 2, 1000, 3})}), "1000");
+  CHECK_CLOSE(bias, ops::full({5}, -2));
+}
+
+TEST_CASE("attention with dropout and a window needs no table of all pairs, and drops what the reference drops") {
+  const TensorFunction step = gradients_of([](Args x) {
+    return ops::dot_product_attention(x[0], x[1], x[1], {.sliding_window = 300, .dropout_rate = 0.3, .seed = 5});
+  });
+  constexpr int64_t length = 500;
+  const Tensors inputs{noise({2, length, 2, 4}, 1), noise({2, length, 1, 4}, 2)};
+  CHECK_LT(Plan(after_passes(step, inputs, {})).arena_bytes(), length * length);
+  const Tensors expected = step({inputs[0].to("reference"), inputs[1].to("reference")});
+  for (size_t i = 0; i < inputs.size(); ++i) CHECK_CLOSE(step(inputs)[i], expected[i], 1e-5);
 }
 
 TEST_CASE("work on weights alone is done again only when they change") {
@@ -161,7 +253,7 @@ TEST_CASE("sample loops keep activations out of the arena, with any number of th
   const int usual_threads = thread_count();
   for (const int threads : {1, 3}) {
     set_thread_count(threads);
-    const Recording looped = after_passes(step, inputs, {fuse, cpu::prepare_convolutions, cpu::loop_over_samples});
+    const Recording looped = after_passes(step, inputs, {fuse, cpu::prepare_products, cpu::loop_over_samples});
     CHECK_GE(count_of(looped.program.nodes, "sample loop"), 4);
     CHECK_LT(Plan(looped).arena_bytes(), Plan(trace(step, inputs)).arena_bytes() * 3 / 4);
   }

@@ -78,7 +78,7 @@ TEST_CASE_FIXTURE(Workspace, "gradcheck reports each layer and the model") {
 TEST_CASE_FIXTURE(Workspace, "bench and devices report") {
   CHECK_GT(json("bench model.json --mode gradient --seconds 0")["median_ms"].as_number(), 0);
   CHECK_GT(json("bench model.json --mode train --seconds 0")["median_ms"].as_number(), 0);
-  CHECK_CONTAINS(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul (N, 5)");
+  CHECK_CONTAINS(run("bench model.json --mode predict --seconds 0 --profile").out, "matmul, product (N, 5)");
   CHECK_CONTAINS(run("devices --threads 3").out, "3 threads");
 }
 
