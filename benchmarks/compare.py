@@ -1,7 +1,7 @@
 """Time tarn beside its peers in float32 on random data, and print a Markdown table.
 
-    compare.py TARN train        forward, cross-entropy, backward and Adam, beside PyTorch
-    compare.py TARN predict      one sample, beside ONNX Runtime
+    compare.py TARN train        forward, loss, backward and Adam, beside PyTorch
+    compare.py TARN predict      one sample, beside the faster of ONNX Runtime and OpenVINO
     compare.py TARN transforms   per-sample gradients and attention, beside PyTorch
 
 A peer that has several ways to run counts with its fastest. A model's file name ends in its batch size.
@@ -23,20 +23,33 @@ from torch.nn import functional
 from torch_model import TorchModel
 
 MODELS = Path(__file__).parent / "models"
+FIELD = Path(__file__).parent / "field"
 Step = Callable[[], object]
 # A name, the peer's ways to do the job, and what times tarn.
 Jobs = Iterator[tuple[str, list[Step], Callable[[], float]]]
 
 
-def training_step(path: Path, batch: int, device: str, layout: Any) -> Step:
-    model = TorchModel(json.loads(path.read_text())).to(device, memory_format=layout)
+def training_steps(path: Path, batch: int, device: str) -> list[Step]:
+    """One for each memory format that the input can have."""
+    description = json.loads(path.read_text())
+    rank = len(description["config"]["layers"][0]["config"]["batch_shape"])
+    channels_last = {4: [torch.channels_last], 5: [torch.channels_last_3d]}.get(rank, [])
+    return [training_step(description, batch, device, layout) for layout in [*channels_last, torch.contiguous_format]]
+
+
+def training_step(description: dict[str, Any], batch: int, device: str, layout: Any) -> Step:
+    model = TorchModel(description).to(device, memory_format=layout)
     x = torch.randn(batch, *model.sample_shape, device=device).contiguous(memory_format=layout)
-    labels = torch.randint(10, (batch,), device=device)
+    classes, *space = model.output_shape
+    if classes > 1:
+        loss, targets = functional.cross_entropy, torch.randint(classes, (batch, *space), device=device)
+    else:
+        loss, targets = functional.mse_loss, torch.rand(batch, 1, *space, device=device)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
     def step() -> None:
         optimizer.zero_grad()
-        functional.cross_entropy(model(x), labels).backward()
+        loss(model(x), targets).backward()
         optimizer.step()
 
     return step
@@ -45,26 +58,43 @@ def training_step(path: Path, batch: int, device: str, layout: Any) -> Step:
 def train(arguments: argparse.Namespace, device: str) -> Jobs:
     for path in arguments.models:
         batch = int(path.stem.rpartition("-b")[2])
-        steps = [
-            training_step(path, batch, device, layout) for layout in (torch.channels_last, torch.contiguous_format)
-        ]
-        yield path.stem, steps, partial(tarn_milliseconds, arguments, path, "train", batch)
+        yield path.stem, training_steps(path, batch, device), partial(tarn_milliseconds, arguments, path, "train", batch)
+
+
+def onnx_runtime_step(model: bytes, x: Any, threads: int) -> Step:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options)
+    bound = session.io_binding()
+    bound.bind_cpu_input("x", x)
+    bound.bind_output("y")
+    return partial(session.run_with_iobinding, bound)
+
+
+def openvino_step(model: bytes, x: Any, threads: int) -> Step:
+    import openvino
+
+    core = openvino.Core()
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    request.set_input_tensor(openvino.Tensor(x))
+    return partial(request.infer, share_outputs=True)
+
+
+def prediction_steps(model: Any, x: Any) -> list[Step]:
+    exported = io.BytesIO()
+    torch.onnx.export(model.eval(), x, exported, input_names=["x"], output_names=["y"], dynamo=False)
+    counts = sorted({1, len(os.sched_getaffinity(0))})
+    peers = (onnx_runtime_step, openvino_step)
+    return [peer(exported.getvalue(), x.numpy(), threads) for peer in peers for threads in counts]
 
 
 def predict(arguments: argparse.Namespace, _device: str) -> Jobs:
-    import onnxruntime
-
     for path in arguments.models:
-        model, exported = TorchModel(json.loads(path.read_text()), exportable=True).eval(), io.BytesIO()
-        x = torch.randn(1, *model.sample_shape)
-        torch.onnx.export(model, x, exported, input_names=["x"], dynamo=False)
-        steps: list[Step] = []
-        for threads in {1, len(os.sched_getaffinity(0))}:
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = threads
-            steps.append(
-                partial(onnxruntime.InferenceSession(exported.getvalue(), options).run, None, {"x": x.numpy()})
-            )
+        model = TorchModel(json.loads(path.read_text()), exportable=True)
+        steps = prediction_steps(model, torch.randn(1, *model.sample_shape))
         yield path.stem.rpartition("-b")[0], steps, partial(tarn_milliseconds, arguments, path, "predict", 1)
 
 
@@ -91,8 +121,15 @@ def transforms(arguments: argparse.Namespace, _device: str) -> Jobs:
         yield f"{name}, {report_of(program, name)['peak_mb']} MB in tarn", [partial(attend, is_causal)], ours(name)
 
 
-def fastest(steps: list[Step], seconds: float) -> float:
-    return min(milliseconds(step, seconds) for step in steps)
+def fastest(steps: list[Step], call_costs: list[float], seconds: float) -> float:
+    return min(milliseconds(step, seconds) - cost for step, cost in zip(steps, call_costs, strict=True))
+
+
+def cost_of_calls(arguments: argparse.Namespace, ways: int) -> list[float]:
+    """In prediction a peer is spared the cost of its Python call: its time for a model that does next to nothing."""
+    if arguments.suite != "predict":
+        return [0.0] * ways
+    return [milliseconds(step, 0.1) for step in prediction_steps(torch.nn.Tanh(), torch.ones(1, 1))]
 
 
 def chart(ratios: dict[str, float], peer: str) -> str:
@@ -115,19 +152,20 @@ def main() -> None:
     suites = {"train": train, "predict": predict, "transforms": transforms}
     parser = parser_for(__doc__, rounds=5, seconds=0.7)
     parser.add_argument("suite", choices=suites)
-    parser.add_argument("models", nargs="*", type=Path, default=sorted(MODELS.glob("*.json")))
+    parser.add_argument("models", nargs="*", type=Path, default=[*sorted(MODELS.iterdir()), *sorted(FIELD.iterdir())])
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     arguments = parser.parse_intermixed_args()
-    peer = "ONNX Runtime" if arguments.suite == "predict" else "PyTorch"
+    peer = "Faster peer" if arguments.suite == "predict" else "PyTorch"
     ratios = {}
     print(f"| {arguments.suite.capitalize()} | {peer}, ms | tarn, ms | Speed |\n|---|---|---|---|")
     for name, steps, ours in suites[arguments.suite](arguments, prepare_peer(arguments)):
-        peer_time, own_time = in_turns(arguments.rounds, partial(fastest, steps, arguments.seconds), ours)
+        theirs = partial(fastest, steps, cost_of_calls(arguments, len(steps)), arguments.seconds)
+        peer_time, own_time = in_turns(arguments.rounds, theirs, ours)
         ratios[name] = peer_time / own_time
         print(f"| {name} | {peer_time:.3g} | {own_time:.3g} | {ratios[name]:.2f}x |", flush=True)
     print(f"| Geometric mean | | | {statistics.geometric_mean(ratios.values()):.2f}x |\n")
     if arguments.chart:
-        arguments.chart.write_text(chart(ratios, peer))
+        arguments.chart.write_text(chart(dict(sorted(ratios.items(), key=lambda entry: -entry[1])), peer))
 
 
 if __name__ == "__main__":
