@@ -135,7 +135,7 @@ def data(tarn: Path, rounds: int) -> None:
 
 def accuracy(tarn: Path, _rounds: int) -> None:
     print("| Model | Parameters | Epochs | Test accuracy | Seconds |\n|---|---|---|---|---|")
-    for name, epochs in (("fashion.json", 3), ("fashion-accurate.json", 6)):
+    for name, epochs in (("fashion.json", 3), ("fashion-accurate.json", 8)):
         model = ROOT / "examples/models" / name
         trained = run(tarn, "train", model, "--data", FASHION, "--epochs", epochs, "--batch-size", 128)
         count, score = run(tarn, "summary", model).result["total_params"], trained.result["history"]["val_accuracy"][-1]
