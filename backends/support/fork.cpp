@@ -1,5 +1,6 @@
 #include "backends/support/fork.hpp"
 
+#include <omp.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -24,6 +25,8 @@ void before_fork() {
   state.entrance.lock();
   const int own = barrier_depth > 0 ? 1 : 0;
   for (int count = state.barriers; count > own; count = state.barriers) state.barriers.wait(count);
+  // The next parallel region, in either process, starts a new pool.
+  omp_pause_resource(omp_pause_soft, omp_get_initial_device());
   for (std::mutex* mutex : state.mutexes) mutex->lock();
 }
 

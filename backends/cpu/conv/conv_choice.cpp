@@ -121,10 +121,17 @@ struct WinogradChoice {
   ConvRequest inner;
 };
 
+/// Causal padding promises that no output depends on a later input. In a Winograd tile later inputs cancel only to
+/// within rounding, and a NaN not at all.
+bool is_causal(const ConvAxis& axis) {
+  const int64_t reach = (axis.kernel - 1) * axis.dilation;
+  return reach > 0 && axis.pad == reach && (axis.output - 1) * axis.stride < axis.input;
+}
+
 /// The cheapest use of Winograd's algorithm, if it costs less than `least`.
 std::optional<WinogradChoice> choose_winograd(const ConvRequest& request, Pass pass, double least) {
   const ConvGeometry& g = request.g;
-  if (!is_winograd_enabled() || g.groups > 1) return std::nullopt;
+  if (!is_winograd_enabled() || g.groups > 1 || std::ranges::any_of(g.axes, is_causal)) return std::nullopt;
   std::optional<WinogradChoice> best;
   for (const TileKernels& kernels : tile_kernels()) {
     const std::optional<Fold> fold = fold_to(g, kernels.shape.tap_rows, kernels.shape.tap_columns);

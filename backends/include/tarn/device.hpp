@@ -63,7 +63,7 @@ struct Ranks {
 /// limits the threads to the rank's own cores, unless their number was chosen. A distributed `fit` calls it too.
 Ranks join_ranks();
 
-/// Whether the cpu backend may use Winograd's algorithm for 3x3 convolution; it may at the start.
+/// Whether the cpu backend may use Winograd's algorithm for convolution; it may at the start.
 void set_winograd_enabled(bool enabled);
 
 }  // namespace tarn
