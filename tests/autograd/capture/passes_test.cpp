@@ -184,12 +184,12 @@ TEST_CASE("plain SGD touches only the rows of a table that the batch reads") {
   const Optimizer optimizer = SGD({.learning_rate = 0.5});
   const auto step = [&](Args rows) {
     GradientTape tape;
-    const Tensor loss = ops::sum(ops::take(table, rows[0]) + bias);
+    const Tensor loss = ops::sum(ops::take(table, rows[0]) + bias) + ops::sum(ops::take(table, rows[1]));
     const Variables weights{table, bias};
     optimizer.apply(tape.gradient(loss, weights), weights);
     return Tensors();
   };
-  const Tensors rows{integers({4}, {7, 999, 7, 0})};
+  const Tensors rows{integers({4}, {7, 999, 7, 0}), integers({2}, {7, 5})};
   Recording recording = trace(step, rows);
   optimise(recording);
   CHECK_EQ(count_of(recording.program.updates, "sparse_sgd_step"), 1);
@@ -199,11 +199,12 @@ TEST_CASE("plain SGD touches only the rows of a table that the batch reads") {
 
   std::vector<float> reads(1000);
   reads[0] = 1;
-  reads[7] = 2;
+  reads[5] = 1;
+  reads[7] = 3;
   reads[999] = 1;
   CHECK_CLOSE(table, start - 0.5 * floats({1000, 1}, reads));
   CHECK_CLOSE(bias, ops::full({5}, -2));
-  CHECK_ERROR(plan.run({integers({4}, {1, 2, 1000, 3})}), "1000");
+  CHECK_ERROR(plan.run({integers({4}, {1, 2, 1000, 3}), rows[1]}), "1000");
   CHECK_CLOSE(bias, ops::full({5}, -2));
 }
 
