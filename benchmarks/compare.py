@@ -58,7 +58,8 @@ def training_step(description: dict[str, Any], batch: int, device: str, layout: 
 def train(arguments: argparse.Namespace, device: str) -> Jobs:
     for path in arguments.models:
         batch = int(path.stem.rpartition("-b")[2])
-        yield path.stem, training_steps(path, batch, device), partial(tarn_milliseconds, arguments, path, "train", batch)
+        ours = partial(tarn_milliseconds, arguments, path, "train", batch)
+        yield path.stem, training_steps(path, batch, device), ours
 
 
 def onnx_runtime_step(model: bytes, x: Any, threads: int) -> Step:

@@ -26,6 +26,7 @@ LEVELS = [
 # What a release shipped stays as it was.
 RELEASED = ROOT / "tests/compatibility"
 CPU = ROOT / "backends/cpu"
+SYMBOL_OPS = ROOT / "layers/keras_ops/symbol_ops.cpp"
 # The kernels are the same source for every instruction set, so one set is enough to lint.
 TIDY_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-unknown-warning-option", "-Wno-shadow"]
 # These are built, and so checked, only where their toolkit is.
@@ -94,7 +95,7 @@ def members_of(path: Path) -> list[Path]:
 
 
 def compiled_units() -> list[Unit]:
-    """One for each CMake target, the largest first. A source that Highway includes again stays alone."""
+    """One for each CMake target, the largest first. A source that cannot share a unit stays alone."""
     units: dict[str, Unit] = {}
     seen = set()
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
@@ -105,7 +106,8 @@ def compiled_units() -> list[Unit]:
         seen.update(paths)
         words = shlex.split(entry["command"])
         output = words[words.index("-o") + 1]
-        key = output if "foreach_target.h" in paths[0].read_text() else output.split(".dir/")[0]
+        is_alone = paths[0] == SYMBOL_OPS or "foreach_target.h" in paths[0].read_text()
+        key = output if is_alone else output.split(".dir/")[0]
         unit = units.setdefault(key, Unit(words[1 : words.index("-o")]))
         unit.files += paths
         unit.objects.append(output)

@@ -89,7 +89,8 @@ class AttentionGradient final : public FusedOp {
   ir::Kind kind() const override { return ir::AttentionGradient{attention_}; }
   Specs infer(const Specs& in) const override { return {in.begin(), in.begin() + gradient_count()}; }
   Tensors batch(const Batch& call) const override {
-    return attention_.dropout_rate > 0 ? FusedOp::batch(call) : batch_attention(call, of_bias_);
+    if (attention_.dropout_rate > 0) return Op::batch(call);  // NOLINT(bugprone-parent-virtual-call)
+    return batch_attention(call, false);
   }
 
   /// The forward results are functions of the other inputs, so this computes them again.

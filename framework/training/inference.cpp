@@ -39,7 +39,7 @@ Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Commu
     if (checks_batches) check_batch_has_no_nan(*batch, data);
     stepper.run(batch->samples, batch->shard);
   }
-  const Logs logs = stepper.logs();
+  Logs logs = stepper.logs();
   if (logs.contains("loss") && !std::isfinite(logs["loss"])) {
     if (const std::optional<std::string> found = find_non_finite(data, true)) {
       fail("the loss is NaN or infinite, and {}", *found);

@@ -37,7 +37,7 @@ Entry arg_reduction(Tensor (*op)(const Tensor&, int64_t)) {
     const auto axis = option<OptionalAxis>(fields, "axis", {});
     const bool keepdims = option(fields, "keepdims", false);
     return [=](const Tensor& x) {
-      const Tensor positions = (axis ? op(x, *axis) : op(view_as(x, {x.size()}), 0)).to(DType::int32);
+      Tensor positions = (axis ? op(x, *axis) : op(view_as(x, {x.size()}), 0)).to(DType::int32);
       if (!keepdims) return positions;
       return view_as(positions, axis ? x.shape().with(*axis, 1) : Shape(Integers(x.rank(), 1)));
     };

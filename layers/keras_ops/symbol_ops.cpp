@@ -88,7 +88,7 @@ void refuse_option_if(bool is_set, std::string_view op, std::string_view option)
 }
 
 Config named_padding(std::string_view op, const Padding& padding) {
-  const Config config = to_config(padding);
+  Config config = to_config(padding);
   refuse_option_if(config != "valid" && config != "same", op, "a padding other than 'valid' and 'same'");
   return config;
 }

@@ -36,7 +36,7 @@ struct Stage {
   bool is_loop = false;
 
   Stage next() const { return is_loop ? Stage{round + 1, false} : Stage{round, true}; }
-  auto operator<=>(const Stage&) const = default;
+  auto operator<=>(const Stage&) const = default;  // NOLINT(modernize-use-nullptr): it misreads the comparison with 0.
 };
 
 /// The first stages that can read a value.

@@ -249,12 +249,12 @@ HWY_NOINLINE void multiply_points_of_width(const PointProducts p) {  // NOLINT(p
       point_tile<Rows, Vectors>(p, a, b, c, ahead.take(p.depth));
       a += Rows * p.a.row_pitch;
       c += Rows * p.columns;
-      left -= Rows;
+      return Rows;
     };
     // A tile of one or two rows would wait on its own sums, so they join a tile of four.
-    while (left == tallest || left > tallest + 2) take(std::integral_constant<int, tallest>());
-    while (left >= 4 && left != 5 && left != 6) take(std::integral_constant<int, 4>());
-    while (left >= 3) take(std::integral_constant<int, 3>());
+    while (left == tallest || left > tallest + 2) left -= take(std::integral_constant<int, tallest>());
+    while (left >= 4 && left != 5 && left != 6) left -= take(std::integral_constant<int, 4>());
+    while (left >= 3) left -= take(std::integral_constant<int, 3>());
     if (left == 2) take(std::integral_constant<int, 2>());
     if (left == 1) take(std::integral_constant<int, 1>());
   }

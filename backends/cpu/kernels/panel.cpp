@@ -74,13 +74,14 @@ HWY_NOINLINE void column_of_tiles(const PanelProduct& p) {
   const auto take = [&]<int Rows>(std::integral_constant<int, Rows>) __attribute__((always_inline)) {
     tile<Rows, Vectors>(p, first, std::min<int64_t>(left, Rows), ahead);
     first += Rows;
-    left -= Rows;
+    return Rows;
   };
-  while (left > tallest + 2 || left == tallest || left == tallest - 1) take(std::integral_constant<int, tallest>());
+  while (left > tallest + 2 || left == tallest || left == tallest - 1)
+    left -= take(std::integral_constant<int, tallest>());
   if constexpr (tallest == 8) {
-    if (left > 4) take(std::integral_constant<int, 6>());
+    if (left > 4) left -= take(std::integral_constant<int, 6>());
   }
-  while (left > 2) take(std::integral_constant<int, 4>());
+  while (left > 2) left -= take(std::integral_constant<int, 4>());
   if (left == 2) take(std::integral_constant<int, 2>());
   if (left == 1) take(std::integral_constant<int, 1>());
 }

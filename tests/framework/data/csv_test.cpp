@@ -228,8 +228,8 @@ TEST_CASE_FIXTURE(Sheet, "each command takes the flags for tables, and predict t
   }
   write("dense.json", sequential_json("1", R"({"class_name": "Dense", "config": {"units": 1}})"));
   for (const std::string command : {"train", "evaluate"}) {
-    const CommandResult result =
-        run_tarn(*this, command + " dense.json --data x.dat --label-column last --loss mse" + flags);
+    const std::string line = command + " dense.json --data x.dat --label-column last --loss mse";
+    const CommandResult result = run_tarn(*this, line + flags);
     CHECK_EQ(result.status, 0);
     CHECK_CONTAINS(result.err, "x.dat: 2 rows, a header on line 1 (10, 20), labels in column 2");
   }

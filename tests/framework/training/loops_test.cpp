@@ -95,7 +95,7 @@ TEST_CASE("a loop checkpoint keeps the slots of frozen weights, and refuses to l
   const TemporaryFolder folder;
   const Tensor x = noise({4, 4}, 1);
   const auto make = [] {
-    const Sequential model{Input({4}), Dense(4), Dense(4)};
+    Sequential model{Input({4}), Dense(4), Dense(4)};
     model.compile({.optimizer = "adam", .loss = "mse"});
     return model;
   };
