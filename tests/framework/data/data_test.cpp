@@ -24,8 +24,8 @@ std::string gzipped(const TemporaryFolder& folder, const std::string& bytes) {
   return contents_of(folder.path("packing"));
 }
 
-const std::string images = "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\3\1\2\3\4\5\xFF"s;
-const std::string labels = "\0\0\x08\1\0\0\0\2\7\x09"s;
+const std::string idx_images = "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\3\1\2\3\4\5\xFF"s;
+const std::string idx_labels = "\0\0\x08\1\0\0\0\2\7\x09"s;
 
 }  // namespace
 
@@ -61,9 +61,9 @@ TEST_CASE("other byte orders, memory orders and widths load") {
 TEST_CASE("an IDX folder loads, gzipped or not") {
   const TemporaryFolder folder;
   CHECK_ERROR(load_idx_folder(folder.path()), "no IDX files");
-  folder.write("train-images-idx3-ubyte.gz", gzipped(folder, images));
+  folder.write("train-images-idx3-ubyte.gz", gzipped(folder, idx_images));
   CHECK_ERROR(load_idx_folder(folder.path()), "no labels file");
-  folder.write("train-labels.idx1-ubyte", labels);
+  folder.write("train-labels.idx1-ubyte", idx_labels);
   const IdxData data = load_idx_folder(folder.path());
   CHECK_CLOSE(data.x_train, floats({2, 1, 3}, {1, 2, 3, 4, 5, 255}));
   CHECK_CLOSE(data.y_train, floats({2}, {7, 9}));
@@ -73,7 +73,7 @@ TEST_CASE("an IDX folder loads, gzipped or not") {
 
 TEST_CASE("an IDX file that is cut off anywhere is refused") {
   const TemporaryFolder folder;
-  for (const std::string& whole : {images, gzipped(folder, images)}) {
+  for (const std::string& whole : {idx_images, gzipped(folder, idx_images)}) {
     for (size_t length = 0; length < whole.size(); ++length) {
       CHECK_ERROR(load_idx(folder.write("cut", whole.substr(0, length))), "/cut: ", "cut off");
     }
