@@ -89,8 +89,7 @@ class AttentionGradient final : public FusedOp {
   ir::Kind kind() const override { return ir::AttentionGradient{attention_}; }
   Specs infer(const Specs& in) const override { return {in.begin(), in.begin() + gradient_count()}; }
   Tensors batch(const Batch& call) const override {
-    if (attention_.dropout_rate > 0) return Op::batch(call);  // NOLINT(bugprone-parent-virtual-call)
-    return batch_attention(call, false);
+    return attention_.dropout_rate > 0 ? FusedOp::batch(call) : batch_attention(call, of_bias_);
   }
 
   /// The forward results are functions of the other inputs, so this computes them again.
@@ -121,8 +120,8 @@ class Attention final : public FusedOp {
 
   /// With dropout each slice must get the mask that it would get alone, so the slices take turns.
   Tensors batch(const Batch& call) const override {
-    return attention_.dropout_rate > 0 ? Op::batch(call)
-                                       : batch_attention(call, false);  // NOLINT(bugprone-parent-virtual-call)
+    if (attention_.dropout_rate > 0) return Op::batch(call);  // NOLINT(bugprone-parent-virtual-call)
+    return batch_attention(call, false);
   }
 
   Specs infer(const Specs& in) const override {
