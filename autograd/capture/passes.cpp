@@ -22,8 +22,10 @@ void optimise(Recording& recording) {
     ir::run_pass(program, name, [&](ir::Program& /*same*/) { pass(recording); });
   };
   ir::run_pass(program, "remove dead nodes", ir::remove_dead_nodes);
-  // A weight that cannot be made then fails under its layer's name, and not as some value derived from it.
-  for (const Variable& variable : recording.variables) VariableData::of(variable).load();
+  // A weight that cannot be made then fails under its own name, and not as some value derived from it.
+  for (const Variable& variable : recording.variables) {
+    at_place([&] { return fmt::format("weight '{}'", variable.name()); }, [&] { VariableData::of(variable).load(); });
+  }
   run("propagate layouts", propagate_layouts);
   run("fold batch normalization", fold_batch_norm);
   run("fuse", fuse);

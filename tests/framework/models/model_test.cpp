@@ -62,7 +62,7 @@ TEST_CASE("parameters are counted without allocating them") {
   const Model model =
       model_from_json(sequential_json("1000000", R"({"class_name": "Dense", "config": {"units": 1000000}})"));
   CHECK_EQ(model.count_params(), 1'000'001'000'000);
-  CHECK_ERROR(model.predict(ops::zeros({1, 1'000'000})), "layer 'dense'", "GB of memory");
+  CHECK_ERROR(model.predict(ops::zeros({1, 1'000'000})), "weight 'dense/kernel'", "GB of memory");
 }
 
 TEST_CASE("a config without an input shape takes it from the options or the first data") {
