@@ -128,10 +128,15 @@ bool is_causal(const ConvAxis& axis) {
   return reach > 0 && axis.pad == reach && (axis.output - 1) * axis.stride < axis.input;
 }
 
+/// A kernel that is dilated far beyond the input reads mostly padding, which a fold would write out.
+bool suits_winograd(const ConvAxis& axis) {
+  return !is_causal(axis) && (axis.dilation == 1 || axis.dilation < axis.input);
+}
+
 /// The cheapest use of Winograd's algorithm, if it costs less than `least`.
 std::optional<WinogradChoice> choose_winograd(const ConvRequest& request, Pass pass, double least) {
   const ConvGeometry& g = request.g;
-  if (!is_winograd_enabled() || g.groups > 1 || std::ranges::any_of(g.axes, is_causal)) return std::nullopt;
+  if (!is_winograd_enabled() || g.groups > 1 || !std::ranges::all_of(g.axes, suits_winograd)) return std::nullopt;
   std::optional<WinogradChoice> best;
   for (const TileKernels& kernels : tile_kernels()) {
     const std::optional<Fold> fold = fold_to(g, kernels.shape.tap_rows, kernels.shape.tap_columns);
