@@ -151,7 +151,7 @@ def chart(ratios: dict[str, float], peer: str) -> str:
 
 def main() -> None:
     suites = {"train": train, "predict": predict, "transforms": transforms}
-    parser = parser_for(__doc__, rounds=5, seconds=0.7)
+    parser = parser_for(__doc__, rounds=5, seconds=0.5)
     parser.add_argument("suite", choices=suites)
     parser.add_argument("models", nargs="*", type=Path, default=[*sorted(MODELS.iterdir()), *sorted(FIELD.iterdir())])
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")

@@ -147,11 +147,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tarn", type=lambda path: Path(path).resolve())
     parser.add_argument("suite", choices=suites)
-    parser.add_argument("--rounds", type=int, help="7 for costs and 3 for data, by default")
+    parser.add_argument("--rounds", type=int, help="5 for costs and 1 for data, by default")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        suites[arguments.suite](arguments.tarn, arguments.rounds or (7 if arguments.suite == "costs" else 3))
+        suites[arguments.suite](arguments.tarn, arguments.rounds or (5 if arguments.suite == "costs" else 1))
 
 
 if __name__ == "__main__":
