@@ -1,6 +1,7 @@
 // Each of the cpu's algorithms for convolution beside the reference, on shapes large enough for it to be chosen.
 #include <hwy/targets.h>
 
+#include <cmath>
 #include <set>
 
 #include "autograd/core/tensor_data.hpp"
