@@ -27,9 +27,12 @@ HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count, Lookah
   }
   const float* b = p.b;
   const int64_t b_pitch = p.b_pitch;
-  Prefetcher prefetcher = ahead.take(std::ssize(p.a_depth));
+  // With narrower vectors a turn is only 12 multiply-adds, and a prefetch in it costs a tenth of the speed on Zen 3.
+  constexpr bool prefetches = lanes >= cache_line_floats;
+  Prefetcher prefetcher = prefetches ? ahead.take(std::ssize(p.a_depth)) : Prefetcher(nullptr, 0);
+#pragma GCC unroll 2
   for (const int64_t offset : p.a_depth) {
-    prefetcher.fetch_line();
+    if constexpr (prefetches) prefetcher.fetch_line();
     Vec weights[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) weights[v] = load(b + v * lanes);
