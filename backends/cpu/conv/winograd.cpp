@@ -66,7 +66,12 @@ class WinogradLayout {
 
   int64_t weights_size() const { return points_ * weight_rows_ * round_up(g_.filters, lanes_); }
   /// The transformed weights outgrow the second-level cache.
-  bool has_large_weights() const { return weights_size() > 2 * large_weights(); }
+  bool has_large_weights() const {
+    // Up to 1 MiB, staying in the sample loop is worth more: a tenth of vgg-b64's step on Zen 3, whose cache is half
+    // that.
+    constexpr int64_t least_large_floats = int64_t{1} << 18;
+    return weights_size() > std::max(2 * large_weights(), least_large_floats);
+  }
   int64_t padded_width(Share filters) const { return round_up(length_of(filters), lanes_); }
 
   template <class Visit>
