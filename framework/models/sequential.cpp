@@ -31,6 +31,7 @@ class SequentialImpl final : public BuiltinModel {
       layers_.push_back(layer);
       state().dtype = promote_types(state().dtype, layer.dtype());
     }
+    if (state().is_placed) layer.to(state().device);
     adopt(layer);
   }
 

@@ -291,6 +291,7 @@ void Layer::to(Device device) const {
   for (const Layer& part : layers_within(*this)) {
     LayerState& state = part.impl().state();
     state.device = device;
+    state.is_placed = true;
     for (const Weight& weight : state.weights) weight.variable.to(device);
     for (const Variable& seed_state : state.seed_states) seed_state.to(device);
   }

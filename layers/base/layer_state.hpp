@@ -24,6 +24,8 @@ struct LayerState {
   Revision revision;  ///< Of `dtype` and `inner`, for the recordings that have called the layer.
   DType dtype = DType::float32;
   Device device;
+  bool is_placed =
+      false;  ///< Whether `to` has chosen the device, which then also holds for layers that are added later.
   Regularizer activity_regularizer;
   std::vector<std::string> warnings;
   bool is_users = false;
