@@ -25,6 +25,18 @@ void check(int status, const char* call) {
   fail("{} failed, perhaps because another rank has died: {}", call, text);
 }
 
+/// Training may run on another thread than the one that started MPI, though on only one at a time.
+void check_thread_level() {
+  int level = 0;
+  int is_main = 0;
+  check(MPI_Query_thread(&level), "MPI_Query_thread");
+  check(MPI_Is_thread_main(&is_main), "MPI_Is_thread_main");
+  if (is_main != 0 || level >= MPI_THREAD_SERIALIZED) return;
+  fail(
+      "MPI may only be called by the thread that started it; train on that thread, or start MPI with MPI_Init_thread "
+      "and MPI_THREAD_SERIALIZED");
+}
+
 /// What a launcher has told this process about its job.
 struct Launch {
   const char* variable;
@@ -64,6 +76,7 @@ class MpiCommunicator final : public Communicator {
       int provided = 0;
       check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
     }
+    check_thread_level();
     // Copies keep these messages apart from a host program's, and the two kinds of all-reduce from each other.
     for (MPI_Comm* group : {&blocking_, &background_}) {
       check(MPI_Comm_dup(MPI_COMM_WORLD, group), "MPI_Comm_dup");
@@ -73,7 +86,9 @@ class MpiCommunicator final : public Communicator {
     check(MPI_Comm_size(blocking_, &size_), "MPI_Comm_size");
     check_launcher(launch, size_);
     cores_ = share_of_cores();
-    if (is_started == 0) on_exit(leave, this);
+    owns_mpi_ = is_started == 0;
+    if (!owns_mpi_) abort_in_finalize_after_failure();
+    on_exit(leave, this);
   }
 
   int rank() const override { return rank_; }
@@ -82,6 +97,7 @@ class MpiCommunicator final : public Communicator {
   void note_failure() override { has_failed_ = true; }
 
   std::string broadcast(std::string bytes) override {
+    check_thread_level();
     int64_t length = std::ssize(bytes);
     check(MPI_Bcast(&length, 1, MPI_INT64_T, 0, blocking_), "MPI_Bcast");
     bytes.resize(length);
@@ -92,19 +108,24 @@ class MpiCommunicator final : public Communicator {
     return bytes;
   }
 
+  /// Both kinds of all-reduce send from a copy. With MPI_IN_PLACE, Open MPI takes a binomial tree, in which the busiest
+  /// of 8 ranks sends 3 times the message, against 1.75 times.
   void sum(std::span<double> values) override {
+    const std::vector<double> own(values.begin(), values.end());
     for (int64_t done = 0; done < std::ssize(values); done += longest_message) {
       const auto count = static_cast<int>(std::min(longest_message, std::ssize(values) - done));
-      check(MPI_Allreduce(MPI_IN_PLACE, &values[done], count, MPI_DOUBLE, MPI_SUM, blocking_), "MPI_Allreduce");
+      check(MPI_Allreduce(&own[done], &values[done], count, MPI_DOUBLE, MPI_SUM, blocking_), "MPI_Allreduce");
     }
   }
 
   void start_sum(void* values, int64_t count, bool is_double) override {
     const int64_t element_bytes = is_double ? sizeof(double) : sizeof(float);
+    char* const totals = static_cast<char*>(values);
+    const std::vector<char>& own = sent_.emplace_back(totals, totals + count * element_bytes);
     for (int64_t done = 0; done < count; done += longest_message) {
       const auto length = static_cast<int>(std::min(longest_message, count - done));
       MPI_Request& request = pending_.emplace_back();
-      check(MPI_Iallreduce(MPI_IN_PLACE, static_cast<char*>(values) + done * element_bytes, length,
+      check(MPI_Iallreduce(&own[done * element_bytes], totals + done * element_bytes, length,
                            is_double ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, background_, &request),
             "MPI_Iallreduce");
     }
@@ -124,9 +145,24 @@ class MpiCommunicator final : public Communicator {
       check(MPI_Waitall(static_cast<int>(pending_.size()), pending_.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
     }
     pending_.clear();
+    sent_.clear();
   }
 
  private:
+  /// A host program that catches tarn's error would go on to MPI_Finalize, and wait there for ranks that wait for it.
+  /// The first thing that MPI_Finalize does is to delete the attributes of MPI_COMM_SELF.
+  void abort_in_finalize_after_failure() {
+    const auto on_delete = [](MPI_Comm /*group*/, int /*key*/, void* self, void* /*extra*/) {
+      const auto* own = static_cast<const MpiCommunicator*>(self);
+      if (!own->has_failed_ || own->size_ == 1) return MPI_SUCCESS;
+      std::fflush(nullptr);
+      return MPI_Abort(MPI_COMM_WORLD, 1);
+    };
+    int key = 0;
+    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr), "MPI_Comm_create_keyval");
+    check(MPI_Comm_set_attr(MPI_COMM_SELF, key, this), "MPI_Comm_set_attr");
+  }
+
   /// Finalizing waits for every rank, so after a failure it would hang. A status above 128 tells of a signal, on which
   /// all ranks have agreed to stop.
   static void leave(int status, void* self) {
@@ -138,7 +174,7 @@ class MpiCommunicator final : public Communicator {
     const bool has_failed = own->has_failed_ || (status != 0 && status <= 128);
     if (has_failed && own->size_ > 1) {
       MPI_Abort(MPI_COMM_WORLD, std::max(status, 1));
-    } else {
+    } else if (own->owns_mpi_) {
       MPI_Finalize();
     }
   }
@@ -168,8 +204,10 @@ class MpiCommunicator final : public Communicator {
   int rank_ = 0;
   int size_ = 1;
   int cores_ = 1;
+  bool owns_mpi_ = false;
   bool has_failed_ = false;
   std::vector<MPI_Request> pending_;
+  std::vector<std::vector<char>> sent_;  ///< What the all-reduces since the last `finish_sums` read.
 };
 
 }  // namespace
