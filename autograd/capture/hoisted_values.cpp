@@ -152,7 +152,7 @@ std::map<const void*, int64_t> HoistedValues::sizes() const {
   std::map<const void*, int64_t> found;
   for (const Output& output : wanted_) {
     int64_t bytes = 0;
-    for (const TensorSpec& spec : nodes_[output.node]->specs) bytes += checked_bytes(spec);
+    for (const TensorSpec& spec : nodes_[output.node]->specs) bytes += checked_bytes(spec, device_);
     found[nodes_[output.node].get()] = bytes;
   }
   return found;

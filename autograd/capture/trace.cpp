@@ -45,7 +45,7 @@ class Tracer final : public Interpreter {
         builtin != nullptr ? builtin->kind() : ir::Custom{}, std::make_shared<OpKernel>(op), refs_of(inputs), {}};
     Tensors outputs;
     for (const TensorSpec& spec : specs) {
-      checked_bytes(spec);
+      checked_bytes(spec, recording_.device);
       node.outputs.push_back(program_.add_value({spec}));
       outputs.push_back(tensor_of(node.outputs.back()));
     }

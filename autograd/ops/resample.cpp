@@ -190,7 +190,7 @@ Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interp
   }
   if (given == size) return x;
   if (given == 0) fail("axis {} of shape {} is empty", axis, x.shape());
-  checked_bytes({x.shape().with(axis, size), x.dtype()});
+  checked_bytes({x.shape().with(axis, size), x.dtype()}, x.device());
   const double scale = static_cast<double>(given) / static_cast<double>(size);
   const double stretch = antialias ? std::max(scale, 1.0) : 1;
   const double reach = radius_of(interpolation) * stretch;

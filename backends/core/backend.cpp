@@ -33,6 +33,23 @@ void Backend::release(void* data, int64_t /*bytes*/) noexcept { std::free(data);
 void Backend::upload(const void* host, void* data, int64_t bytes) { std::memcpy(data, host, bytes); }
 void Backend::download(const void* data, void* host, int64_t bytes) { std::memcpy(host, data, bytes); }
 
+void Backend::transfer(std::span<const Transfer> transfers) {
+  for (const auto& [from, to, enabled] : transfers) {
+    if (uses_host_memory()) {
+      if (!enabled || *enabled.as<bool>()) std::memcpy(to.data, from.data, from.size() * size_of(from.dtype));
+    } else if (enabled) {
+      // Reading the flag would wait for the device.
+      select(enabled, from, {to.data, to.dtype, to.sizes}, to);
+    } else {
+      copy({from.size()}, {0, {1}}, {0, {1}}, from, to);
+    }
+  }
+}
+
+void Backend::set_precision(MatmulPrecision precision) {
+  if (precision != MatmulPrecision::float32) fail("device '{}' has no TF32; use float32, or a CUDA device", name());
+}
+
 void Backend::fill(double value, Out y) { fallback("fill", y.dtype).fill(value, y); }
 void Backend::cast(In x, Out y) { fallback("cast", x.dtype, y.dtype).cast(x, y); }
 void Backend::copy(const Shape& block, const Layout& from, const Layout& to, In x, Out y) {

@@ -7,8 +7,8 @@ namespace tarn {
 
 /// The host's physical memory, in bytes.
 int64_t machine_memory();
-/// The bytes that a tensor needs. More than the machine's memory is an error.
-int64_t checked_bytes(const TensorSpec& spec);
+/// The bytes that a tensor needs. More than the device's memory is an error.
+int64_t checked_bytes(const TensorSpec& spec, Device device = Device::host());
 
 /// Uninitialised memory on a device.
 class Buffer {

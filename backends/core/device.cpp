@@ -13,18 +13,33 @@
 namespace tarn {
 namespace {
 
-/// The N of "cuda:N".
-std::optional<int> gpu_number(std::string_view name) {
-  constexpr std::string_view prefix = "cuda:";
-  if (!name.starts_with(prefix)) return std::nullopt;
-  int number = 0;
-  const char* end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data() + prefix.size(), end, number);
-  if (stop != end || error != std::errc()) return std::nullopt;
-  return number;
-}
+/// A name such as "cuda:1", taken apart.
+struct GpuName {
+  std::string family;  ///< "cuda" or "cuda-host".
+  std::optional<int> number{};
 
-std::string gpu_name(int number) { return number == 0 ? "cuda" : fmt::format("cuda:{}", number); }
+  static std::optional<GpuName> parse(std::string_view name) {
+    const size_t colon = name.find(':');
+    GpuName parsed{std::string(name.substr(0, colon))};
+    if (parsed.family != "cuda" && parsed.family != "cuda-host") return std::nullopt;
+    if (colon == std::string_view::npos) return parsed;
+    const char* end = name.data() + name.size();
+    const auto [stop, error] = std::from_chars(name.data() + colon + 1, end, parsed.number.emplace());
+    return stop == end && error == std::errc() ? std::optional(parsed) : std::nullopt;
+  }
+
+  std::string plugin_path() const {
+    const char* file = family == "cuda" ? "libtarn_cuda.so" : "libtarn_cuda_host.so";
+    std::string path = SharedLibrary::find(file);
+    if (path.empty()) {
+      fail(
+          "{} was not found; build tarn where the CUDA toolkit and cuDNN are installed, or add its folder to "
+          "TARN_PLUGIN_PATH",
+          file);
+    }
+    return path;
+  }
+};
 
 }  // namespace
 
@@ -59,21 +74,16 @@ class BackendRegistry {
 
   Backend* named(const std::string& name) {
     const std::lock_guard lock(mutex_);
-    const std::optional<int> number = gpu_number(name);
-    if (Backend* known = find(number ? gpu_name(*number) : name)) return known;
-    if (name != "cuda" && name != "cuda-host" && !number) {
-      fail("unknown device '{}'; available: {}", name, comma_separated(names()));
-    }
+    if (Backend* known = find(name)) return known;
+    const std::optional<GpuName> gpu = GpuName::parse(name);
+    if (!gpu) fail("unknown device '{}'; available: {}", name, comma_separated(names()));
     return at_place(fmt::format("device '{}'", name), [&] {
-      const char* file = name == "cuda-host" ? "libtarn_cuda_host.so" : "libtarn_cuda.so";
-      const std::string path = SharedLibrary::find(file);
-      if (path.empty()) {
-        fail(
-            "{} was not found; build tarn where the CUDA toolkit and cuDNN are installed, or add its folder to "
-            "TARN_PLUGIN_PATH",
-            file);
-      }
-      return load(path, number.value_or(0));
+      const std::string path = gpu->plugin_path();
+      // One GPU has the bare name, and its number is a second name for it.
+      const int usual = SharedLibrary(path).function<int()>("tarn_default_gpu")();
+      const int number = gpu->number.value_or(usual);
+      Backend* known = find(number == usual ? gpu->family : fmt::format("{}:{}", gpu->family, number));
+      return known != nullptr ? known : load(path, number);
     });
   }
 

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include <tarn/backend.hpp>
 #include <tarn/device.hpp>
 
 #include <atomic>
@@ -39,6 +40,14 @@ int thread_count() {
 
 void set_winograd_enabled(bool enabled) {
   if (uses_winograd.exchange(enabled) != enabled) ++settings_version;
+}
+
+MatmulPrecision Device::precision() const { return backend_->precision(); }
+
+void Device::set_precision(MatmulPrecision precision) const {
+  if (precision == backend_->precision()) return;
+  backend_->set_precision(precision);
+  ++settings_version;
 }
 
 bool is_winograd_enabled() { return uses_winograd; }

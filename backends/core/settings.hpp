@@ -4,7 +4,8 @@
 
 namespace tarn {
 
-/// Counts the changes to the thread count and to the Winograd switch, which backends build into the steps they lower.
+/// Counts the changes to the thread count, the Winograd switch and the precisions, which backends build into the steps
+/// they lower.
 int64_t backend_settings_version();
 
 bool is_winograd_enabled();

@@ -70,7 +70,9 @@ class ElementwiseFusion {
     for (size_t n = 0; n < nodes_.size(); ++n) {
       if (!is_root_[n]) continue;
       Builder builder(*this, n);
-      program_.nodes[n] = {Lowered{}, make_kernel(std::move(builder.expression)), builder.inputs, nodes_[n].outputs};
+      if (KernelPtr kernel = make_kernel(std::move(builder.expression))) {
+        program_.nodes[n] = {Lowered{}, std::move(kernel), builder.inputs, nodes_[n].outputs};
+      }
     }
     remove_dead_nodes(program_);
   }

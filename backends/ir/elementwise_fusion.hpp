@@ -33,7 +33,7 @@ struct Expression {
 };
 
 /// Replaces the elementwise nodes on float32 and bool by kernels from `make_kernel`. A channels-last batch
-/// normalization joins them if only they read it.
+/// normalization joins them if only they read it. Where `make_kernel` gives null, the nodes stay as they are.
 ///
 /// A value is stored only if another kind of op reads it. Otherwise it is computed where it is needed, even twice, as
 /// long as it comes from one large input: SiLU's gradient computes the sigmoid again, and does not read it from memory.

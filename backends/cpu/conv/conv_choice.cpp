@@ -121,16 +121,10 @@ struct WinogradChoice {
   ConvRequest inner;
 };
 
-/// Causal padding promises that no output depends on a later input. In a Winograd tile later inputs cancel only to
-/// within rounding, and a NaN not at all.
-bool is_causal(const ConvAxis& axis) {
-  const int64_t reach = (axis.kernel - 1) * axis.dilation;
-  return reach > 0 && axis.pad == reach && (axis.output - 1) * axis.stride < axis.input;
-}
-
+/// In a Winograd tile, the later inputs of a causal axis cancel only to within rounding, and a NaN not at all.
 /// A kernel that is dilated far beyond the input reads mostly padding, which a fold would write out.
 bool suits_winograd(const ConvAxis& axis) {
-  return !is_causal(axis) && (axis.dilation == 1 || axis.dilation < axis.input);
+  return !axis.is_causal() && (axis.dilation == 1 || axis.dilation < axis.input);
 }
 
 /// The cheapest use of Winograd's algorithm, if it costs less than `least`.

@@ -4,6 +4,7 @@
 #include <tarn/geometry.hpp>
 
 #include <functional>
+#include <optional>
 #include <span>
 
 namespace tarn {
@@ -182,6 +183,24 @@ class Backend {
   virtual bool has_fused_kernel(const ir::Kind& /*kind*/, DType /*dtype*/) const { return false; }
   /// Called only for a kind and type that `has_fused_kernel` accepted.
   virtual void run_fused_kernel(const ir::Kind& kind, std::span<const In> inputs, std::span<const Out> outputs);
+
+  // For devices with memory and arithmetic of their own.
+  /// A copy between two arrays of one type and size, unless the optional bool `enabled` is false.
+  struct Transfer {
+    In from;
+    Out to;
+    In enabled{};
+  };
+  /// None of them writes what another reads or writes, so a device may make them all in one launch.
+  virtual void transfer(std::span<const Transfer> transfers);
+  /// In bytes. Without an answer, the host's memory limits the size of a tensor, and training data stays on the host.
+  virtual std::optional<int64_t> total_memory() const { return std::nullopt; }
+  virtual std::optional<int64_t> free_memory() { return std::nullopt; }
+  /// The default takes only float32. Programs call `Device::set_precision`, which also discards captured steps.
+  virtual MatmulPrecision precision() const { return MatmulPrecision::float32; }
+  virtual void set_precision(MatmulPrecision precision);
+  /// The kernels and library calls that have been started so far, those in replayed recordings included.
+  virtual std::optional<int64_t> launch_count() { return std::nullopt; }
 
  private:
   friend class BackendRegistry;

@@ -11,7 +11,8 @@ namespace tarn {
 class Backend;
 
 /// Where a tensor lives and whose kernels work on it: "cpu", "reference", "cuda", "cuda:N" or a registered backend.
-/// The first use of "cuda" loads its plug-in; if that fails, the error says why.
+/// The first use of "cuda" loads its plug-in; if that fails, the error says why. The bare name is GPU 0, or under an
+/// MPI launcher the GPU of this process's rank on its machine.
 class Device {
  public:
   /// The default device.
@@ -27,6 +28,10 @@ class Device {
   std::string name() const;
   /// A line for people, with the instruction set in use.
   std::string description() const;
+  /// Of convolutions and matrix products, for the whole process. It starts as float32, or on a CUDA device as TF32 if
+  /// TARN_TF32=1. Asking a device for one that it lacks is an error.
+  MatmulPrecision precision() const;
+  void set_precision(MatmulPrecision precision) const;
   /// The device's memory and kernels, which live as long as the process.
   Backend& backend() const { return *backend_; }
 

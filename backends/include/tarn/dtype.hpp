@@ -13,6 +13,12 @@ using std::int64_t;
 /// The type of a tensor's elements.
 enum class DType { boolean, uint8, int32, int64, float32, float64 };
 
+/// How a device multiplies float32 numbers in convolutions and matrix products. Sums are in float32 either way.
+enum class MatmulPrecision {
+  float32,
+  tf32  ///< Tensor cores may first round each factor to 10 bits of fraction, which is an error of up to 1 in 2,048.
+};
+
 /// All that tarn knows of one type.
 struct DTypeInfo {
   DType dtype;

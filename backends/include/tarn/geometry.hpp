@@ -51,6 +51,12 @@ struct ConvAxis {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad = 0;
+
+  /// Whether the padding lies all in front, so that no output may depend on a later input.
+  bool is_causal() const {
+    const int64_t reach = (kernel - 1) * dilation;
+    return reach > 0 && pad == reach && (output - 1) * stride < input;
+  }
 };
 
 /// Convolution of (sets, batch, depth, height, width, channels) with (sets, taps..., channels / groups, filters).
