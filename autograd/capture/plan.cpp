@@ -1,7 +1,6 @@
 #include "autograd/capture/plan.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "autograd/core/tensor_data.hpp"
@@ -15,11 +14,8 @@ namespace tarn::capture {
 namespace {
 
 void copy_elements(Backend& backend, In from, Out to) {
-  if (backend.uses_host_memory()) {
-    std::memcpy(to.data, from.data, from.size() * size_of(from.dtype));
-  } else {
-    backend.copy({from.size()}, {0, {1}}, {0, {1}}, from, to);
-  }
+  const Backend::Transfer transfer{from, to};
+  if (from.size() > 0) backend.transfer({&transfer, 1});
 }
 
 class CopyKernel final : public ir::Kernel {
@@ -63,9 +59,12 @@ struct Plan::Context {
   std::vector<void*> pointers;  ///< By value.
   const void* arena = nullptr;  ///< The one that `pointers` lead into.
   Tensors staged_inputs{};      ///< A device's recording needs them in the same place each time.
-  std::function<void()> device_recording{};
+  /// By segment, once the device has recorded them. One without a replay runs node by node.
+  std::vector<std::function<void()>> replays{};
+  int failed_recordings = 0;
   std::vector<In> in{};
   std::vector<Out> out{};
+  std::vector<Backend::Transfer> transfers{};
 
   template <class View>
   View view(const ir::Ref& ref) const {
@@ -78,10 +77,18 @@ struct Plan::Context {
     for (const ir::Ref& input : inputs) in.push_back(view<In>(input));
     for (const ir::Ref& output : outputs) out.push_back(view<Out>(output));
   }
+
+  /// Makes the transfers that have been listed.
+  void flush_transfers(Backend& backend) {
+    std::erase_if(transfers, [](const Backend::Transfer& transfer) { return transfer.from.size() == 0; });
+    if (!transfers.empty()) backend.transfer(transfers);
+    transfers.clear();
+  }
 };
 
 Plan::Plan(Recording recording, const SharedMemory& shared) : recording_(std::move(recording)), arenas_(shared.arenas) {
   copy_variables_in_results();
+  split_into_segments();
   const ir::Program& program = recording_.program;
   std::vector<int64_t> sizes(program.values.size());
   for (const ir::Node& node : program.nodes) {
@@ -113,6 +120,18 @@ void Plan::copy_variables_in_results() {
   if (program.guard) copy_if_variable(*program.guard);
 }
 
+void Plan::split_into_segments() {
+  const ir::Nodes& nodes = recording_.program.nodes;
+  size_t first = 0;
+  for (size_t n = 0; n < nodes.size(); ++n) {
+    if (!nodes[n].kind.is<ir::AllReduce>()) continue;
+    if (n > first) segments_.push_back({first, n});
+    segments_.push_back({n, n + 1, true});
+    first = n + 1;
+  }
+  segments_.push_back({first, nodes.size()});
+}
+
 /// `sizes` is 0 for each value that is not in the arena.
 void Plan::find_outside_values(const std::vector<int64_t>& sizes) {
   const ir::Program& program = recording_.program;
@@ -130,7 +149,7 @@ void Plan::find_outside_values(const std::vector<int64_t>& sizes) {
 
 int64_t Plan::own_bytes() const {
   int64_t total = bytes_of_nodes(recording_.program.hoisted) + bytes_of_nodes(recording_.program.nodes);
-  for (const Tensor& constant : recording_.constants) total += checked_bytes(constant.spec());
+  for (const Tensor& constant : recording_.constants) total += checked_bytes(constant.spec(), recording_.device);
   return total;
 }
 
@@ -154,6 +173,16 @@ std::unique_ptr<Plan::Context> Plan::take_context() const {
   return context;
 }
 
+void Plan::stage_inputs(Context& context, const Tensors& inputs) const {
+  const bool is_staged = !context.staged_inputs.empty();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ir::Ref& input = recording_.program.inputs[i];
+    context.pointers[input.value] = data_of(is_staged ? context.staged_inputs[i] : inputs[i]);
+    if (is_staged) context.transfers.push_back({view_of(inputs[i]), context.view<Out>(input)});
+  }
+  context.flush_transfers(recording_.device.backend());
+}
+
 /// Points each value at its memory, and says whether any that a device's recording uses has moved. `held` gets the
 /// tensors that must outlive the call.
 bool Plan::bind(Context& context, const Buffer& arena, const Tensors& inputs, Tensors& held) const {
@@ -164,12 +193,7 @@ bool Plan::bind(Context& context, const Buffer& arena, const Tensors& inputs, Te
     data.load();
     if (!TensorData::is_unshared(data.value)) data.store(copy_of(recording_.device, view_of(data.value)));
   }
-  const bool is_staged = !context.staged_inputs.empty();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const ir::Ref& input = program.inputs[i];
-    context.pointers[input.value] = data_of(is_staged ? context.staged_inputs[i] : inputs[i]);
-    if (is_staged) copy_elements(recording_.device.backend(), view_of(inputs[i]), context.view<Out>(input));
-  }
+  stage_inputs(context, inputs);
 
   bool has_moved = context.arena != arena.data();
   if (has_moved) {
@@ -191,17 +215,18 @@ bool Plan::bind(Context& context, const Buffer& arena, const Tensors& inputs, Te
   return has_moved;
 }
 
-void Plan::execute(Context& context, const Replacements& replacements) const {
+void Plan::execute(Context& context, const Segment& segment, const Replacements& replacements) const {
   Backend& backend = recording_.device.backend();
   std::optional<SerialScope> serial;
   if (recording_.program.runs_on_one_thread) serial.emplace();
-  for (const ir::Node& node : recording_.program.nodes) {
+  for (const ir::Node& node :
+       std::span(recording_.program.nodes).subspan(segment.first, segment.last - segment.first)) {
     const ir::Kernel& kernel = kernel_of(node, replacements);
     context.select(node.inputs, node.outputs);
     at_place([&] { return kernel.name(); }, [&] { run_kernel(kernel, backend, context.in, context.out); });
     if (recording_.ranks != nullptr) recording_.ranks->poll();
   }
-  commit(context);
+  if (&segment == &segments_.back()) commit(context);
 }
 
 void Plan::commit(Context& context) const {
@@ -216,14 +241,48 @@ void Plan::commit(Context& context) const {
   for (const ir::Assignment& assignment : program.assignments) {
     const In source = context.view<In>(assignment.source);
     const Out target{context.pointers[assignment.variable], source.dtype, source.sizes};
-    const bool is_guarded = guard && assignment.is_guarded;
-    if (is_guarded && !backend.uses_host_memory()) {
-      // Reading the guard would wait for the device.
-      backend.select(guard, source, {target.data, target.dtype, target.sizes}, target);
-    } else if (!is_guarded || *guard.as<bool>()) {
-      copy_elements(backend, source, target);
-    }
+    context.transfers.push_back({source, target, assignment.is_guarded ? guard : In()});
   }
+  context.flush_transfers(backend);
+}
+
+/// The step has just run, so a failure here must not end it.
+void Plan::record_on_device(Context& context) const {
+  // A backend may decline once, if something that the kernels need has been dropped since they ran.
+  constexpr int most_attempts = 3;
+  if (context.failed_recordings == most_attempts || !why_unrecorded().empty()) return;
+  std::vector<std::function<void()>> replays(segments_.size());
+  try {
+    for (size_t i = 0; i < segments_.size(); ++i) {
+      if (segments_[i].needs_host) continue;
+      replays[i] = recording_.device.backend().record([&] { execute(context, segments_[i], {}); });
+      if (replays[i]) continue;
+      ++context.failed_recordings;
+      return;
+    }
+    context.replays = std::move(replays);
+  } catch (const Error& error) {
+    context.transfers.clear();
+    const std::lock_guard lock(mutex_);
+    why_unrecorded_ =
+        fmt::format("device '{}' could not make a graph of it: {}", recording_.device.name(), error.what());
+  }
+}
+
+std::string Plan::why_unrecorded() const {
+  const std::lock_guard lock(mutex_);
+  return why_unrecorded_;
+}
+
+Tensors Plan::copy_outputs(Context& context) const {
+  Tensors outputs;
+  for (const ir::Ref& output : recording_.program.outputs) {
+    const In values = context.view<In>(output);
+    outputs.push_back(TensorData::allocate(recording_.program.spec_of(output), recording_.device));
+    context.transfers.push_back({values, {data_of(outputs.back()), values.dtype, values.sizes}});
+  }
+  context.flush_transfers(recording_.device.backend());
+  return outputs;
 }
 
 /// A prediction that draws random numbers reads its streams at the start and advances them at the end, so no other may
@@ -246,23 +305,23 @@ Tensors Plan::run(const Tensors& inputs, const Replacements& replacements) const
   std::unique_ptr<Context> context = take_context();
   Tensors held;
   const bool has_moved = bind(*context, *arena, inputs, held);
-  if (has_moved) context->device_recording = nullptr;
+  if (has_moved) context->replays.clear();
 
-  // Neither other processes nor an op that may be replaced can be part of a device's recording.
-  const bool may_replay = recording_.ranks == nullptr && replacements.empty() && Profile::current() == nullptr;
-  if (may_replay && context->device_recording) {
-    context->device_recording();
-  } else {
-    execute(*context, replacements);
-    // Memory that has stayed put for two calls is worth a recording.
-    if (may_replay && !has_moved && !context->staged_inputs.empty())
-      context->device_recording = recording_.device.backend().record([&] { execute(*context, {}); });
+  // An op that may be replaced cannot be part of a device's recording.
+  const bool may_replay = replacements.empty() && Profile::current() == nullptr;
+  const bool is_replayed = may_replay && !context->replays.empty();
+  for (size_t i = 0; i < segments_.size(); ++i) {
+    if (is_replayed && context->replays[i]) {
+      context->replays[i]();
+    } else {
+      execute(*context, segments_[i], replacements);
+    }
   }
   for (const Variable& variable : changed_) ++VariableData::of(variable).version;
+  // Memory that has stayed put for two calls is worth a recording.
+  if (may_replay && !is_replayed && !has_moved && !context->staged_inputs.empty()) record_on_device(*context);
 
-  Tensors outputs;
-  for (const ir::Ref& output : recording_.program.outputs)
-    outputs.push_back(copy_of(recording_.device, context->view<In>(output)));
+  Tensors outputs = copy_outputs(*context);
   arenas_->give_back(std::move(arena));
   const std::lock_guard lock(mutex_);
   idle_contexts_.push_back(std::move(context));

@@ -25,6 +25,9 @@ class Plan {
   /// updates.
   Tensors run(const Tensors& inputs, const Replacements& replacements = {}) const;
 
+  /// Why the device could not record the kernels, which it therefore starts one by one. Empty if it has not failed to.
+  std::string why_unrecorded() const;
+
   const Recording& recording() const { return recording_; }
   int64_t arena_bytes() const { return memory_.bytes; }
   /// Roughly the memory that only this plan holds: its program, tables and constants.
@@ -34,17 +37,29 @@ class Plan {
  private:
   /// The state of one call.
   struct Context;
+  /// Nodes that a device can record as one graph, or else an all-reduce, which needs the host. The last segment also
+  /// commits the step.
+  struct Segment {
+    size_t first = 0;
+    size_t last = 0;
+    bool needs_host = false;
+  };
 
   void copy_variables_in_results();
+  void split_into_segments();
   void find_outside_values(const std::vector<int64_t>& sizes);
   std::vector<std::unique_lock<std::mutex>> lock_changed_variables() const;
   std::unique_ptr<Context> take_context() const;
   bool bind(Context& context, const Buffer& arena, const Tensors& inputs, Tensors& held) const;
-  void execute(Context& context, const Replacements& replacements) const;
+  void stage_inputs(Context& context, const Tensors& inputs) const;
+  void execute(Context& context, const Segment& segment, const Replacements& replacements) const;
   void commit(Context& context) const;
+  void record_on_device(Context& context) const;
+  Tensors copy_outputs(Context& context) const;
 
   Recording recording_;
   ir::MemoryPlan memory_;
+  std::vector<Segment> segments_;
   // The values that the nodes use, by where they live.
   std::vector<size_t> arena_values_;
   std::vector<size_t> variable_values_;
@@ -53,7 +68,8 @@ class Plan {
   std::shared_ptr<ArenaPool> arenas_;
   std::optional<HoistedValues> hoisted_;
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  ///< Guards the two below.
+  mutable std::string why_unrecorded_;
   mutable std::vector<std::unique_ptr<Context>> idle_contexts_;
 };
 

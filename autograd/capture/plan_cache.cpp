@@ -97,13 +97,16 @@ Tensors PlanCache::run(const TensorFunction& step, const Tensors& inputs, Round*
     report_fallback(found.plan->why_eager);
     return outputs;
   }
+  Tensors outputs;
   try {
-    return found.replacements ? plan->run(inputs, *found.replacements) : plan->run(inputs);
+    outputs = found.replacements ? plan->run(inputs, *found.replacements) : plan->run(inputs);
   } catch (const Error& error) {
     // Other ranks would not follow a second run, and a GPU may have made its updates already.
     if (plan->recording().ranks != nullptr || !plan->recording().device.backend().uses_host_memory()) throw;
     fail_with_place(step, inputs, error);
   }
+  if (const std::string reason = plan->why_unrecorded(); !reason.empty()) report_fallback(reason);
+  return outputs;
 }
 
 Round::Checked PlanCache::plan_for(const TensorFunction& step, const Tensors& inputs, Round* round) {

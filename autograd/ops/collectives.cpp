@@ -2,11 +2,13 @@
 
 #include <tarn/tape.hpp>
 
+#include <cstring>
 #include <utility>
 
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
 #include "backends/core/communicator.hpp"
+#include "backends/core/staging.hpp"
 
 namespace tarn {
 namespace {
@@ -42,14 +44,15 @@ class AllReduce final : public Collective {
   Tensors batch(const Batch& call) const override { return tarn::apply(call.op, call.all_stacked()); }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
+    int64_t byte_count = 0;
+    for (const In& part : in) byte_count += part.size() * size_of(part.dtype);
+    std::vector<char> bytes(byte_count);
+    download_together(backend, in, bytes.data());
     std::vector<double> values;
-    for (const In& part : in) {
-      with_element_type(part.dtype, [&]<class T>(T) {
-        const auto own = std::make_unique<T[]>(part.size());
-        backend.download(part.data, own.get(), part.size() * size_of(part.dtype));
-        values.insert(values.end(), own.get(), own.get() + part.size());
-      });
-    }
+    for_each_element(in, bytes, [&]<class T>(T value, char* place) {
+      std::memcpy(&value, place, sizeof(T));
+      values.push_back(static_cast<double>(value));
+    });
     // Means and variances travel as weighted first and second moments, which add up across ranks.
     const size_t half = share_ ? values.size() / 2 : 0;
     for (size_t i = 0; i < half; ++i) {
@@ -58,18 +61,26 @@ class AllReduce final : public Collective {
     }
     ranks()->sum(values);
     for (size_t i = 0; i < half; ++i) values[half + i] = std::max(values[half + i] - values[i] * values[i], 0.0);
-    const double* next = values.data();
-    for (const Out& part : out) {
-      with_element_type(part.dtype, [&]<class T>(T) {
-        const auto own = std::make_unique<T[]>(part.size());
-        for (int64_t i = 0; i < part.size(); ++i) own[i] = static_cast<T>(next[i]);
-        next += part.size();
-        backend.upload(own.get(), part.data, part.size() * size_of(part.dtype));
+    auto next = values.begin();
+    for_each_element(in, bytes, [&]<class T>(T value, char* place) {
+      value = static_cast<T>(*next++);
+      std::memcpy(place, &value, sizeof(T));
+    });
+    upload_together(backend, bytes.data(), out);
+  }
+
+ private:
+  /// Calls visit(a zero of its type, its place) for each element of the arrays, which `bytes` holds one after another.
+  template <class Visit>
+  static void for_each_element(std::span<const In> arrays, std::vector<char>& bytes, const Visit& visit) {
+    char* place = bytes.data();
+    for (const In& array : arrays) {
+      with_element_type(array.dtype, [&](auto zero) {
+        for (int64_t i = 0; i < array.size(); ++i, place += sizeof(zero)) visit(zero, place);
       });
     }
   }
 
- private:
   std::optional<double> share_;
 };
 
@@ -87,11 +98,7 @@ class StartAllReduce final : public Collective {
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> /*out*/) const override {
     const int64_t element = size_of(in[0].dtype);
-    char* next = bucket_->data();
-    for (const In& part : in) {
-      backend.download(part.data, next, part.size() * element);
-      next += part.size() * element;
-    }
+    download_together(backend, in, bucket_->data());
     ranks()->start_sum(bucket_->data(), std::ssize(*bucket_) / element, in[0].dtype == DType::float64);
   }
 
@@ -111,11 +118,9 @@ class FinishAllReduce final : public Collective {
     ranks()->finish_sums();
     auto part = out.begin();
     for (const Bucket& bucket : buckets_) {
-      for (int64_t done = 0; done < std::ssize(*bucket); ++part) {
-        const int64_t bytes = part->size() * size_of(part->dtype);
-        backend.upload(bucket->data() + done, part->data, bytes);
-        done += bytes;
-      }
+      const auto first = part;
+      for (int64_t done = 0; done < std::ssize(*bucket); ++part) done += part->size() * size_of(part->dtype);
+      upload_together(backend, bucket->data(), {first, part});
     }
   }
 
