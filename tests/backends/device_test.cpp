@@ -1,4 +1,6 @@
 // What a device must do beyond its kernels' arithmetic.
+#include <future>
+
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -46,7 +48,42 @@ TEST_CASE("a recording repeats its kernels on new values, and may neither alloca
   backend.download(data, &value, 4);
   CHECK_EQ(value, 12);
   if (replay) CHECK_ERROR(backend.record([&] { backend.synchronize(); }), "cudaStreamSynchronize");
-  if (device.name() == "cuda-host")
-    CHECK_ERROR(backend.record([&] { backend.allocate(4); }), "while a graph is recorded");
+  if (replay) {
+    CHECK_ERROR(backend.record([&] { backend.allocate(4); }), "allocating", "while a graph is recorded");
+    CHECK_ERROR(backend.record([&] { backend.upload(&value, data, 4); }), "uploading", "while a graph is recorded");
+  }
   backend.release(data, 4);
+}
+
+TEST_CASE("a bad index in a recording is reported to the thread that replayed it, or if that has ended to the next") {
+  Backend& backend = tested_device().backend();
+  if (backend.uses_host_memory()) return;
+  const Shape one{1, 1, 1};
+  void* index = backend.allocate(sizeof(int64_t));
+  void* x = backend.allocate(sizeof(float));
+  void* y = backend.allocate(sizeof(float));
+  const auto gather = [&] {
+    backend.gather({x, DType::float32, &one}, {index, DType::int64, &one}, {y, DType::float32, &one});
+  };
+  backend.fill(0, {index, DType::int64, &one});
+  gather();
+  const std::function<void()> replay = backend.record(gather);
+  const auto replay_with = [&](int64_t value) {
+    backend.upload(&value, index, sizeof(value));
+    replay();
+  };
+  const auto on_another_thread = [](const auto& work) { std::async(std::launch::async, work).get(); };
+
+  replay_with(7);
+  CHECK_NOTHROW(on_another_thread([&] {
+    replay_with(0);
+    backend.synchronize();
+  }));
+  CHECK_ERROR(backend.synchronize(), "index 7");
+  on_another_thread([&] { replay_with(9); });
+  CHECK_ERROR(backend.synchronize(), "index 9");
+  CHECK_NOTHROW(backend.synchronize());
+  backend.release(index, sizeof(int64_t));
+  backend.release(x, sizeof(float));
+  backend.release(y, sizeof(float));
 }
