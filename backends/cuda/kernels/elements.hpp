@@ -5,7 +5,7 @@
 
 #include "backends/core/scalar_math.hpp"
 #include "backends/core/strided_loop.hpp"
-#include "backends/cuda/launch.hpp"
+#include "backends/cuda/kernels/launch.hpp"
 
 namespace tarn::cuda {
 
@@ -67,17 +67,18 @@ void with_word(DType dtype, const Function& function) {
   }
 }
 
+/// The most axes, once neighbours are merged, that a kernel takes.
+inline constexpr int most_strided_axes = 10;
+
 /// From an element's number in a block to its place in each of N layouts.
-template <size_t N>
+template <size_t N, int MostAxes>
 class Offsets {
  public:
-  Offsets(const Shape& block, const std::array<Layout, N>& layouts) {
-    const StridedLoop<N> loop(block, layouts);
-    rank_ = static_cast<int>(loop.axes.size());
-    if (rank_ > most_axes) {
-      throw Error("the CUDA backend takes at most 10 axes that cannot be merged, got shape " + to_string(block));
+  explicit Offsets(const StridedLoop<N>& loop) : rank_(static_cast<int>(loop.axes.size())), origin_(loop.origin) {
+    if (rank_ > MostAxes) {
+      throw Error("the CUDA backend takes at most " + std::to_string(MostAxes) + " axes that cannot be merged, got " +
+                  std::to_string(rank_));
     }
-    origin_ = loop.origin;
     for (int axis = 0; axis < rank_; ++axis) {
       sizes_[axis] = loop.axes[axis].size;
       strides_[axis] = loop.axes[axis].strides;
@@ -94,11 +95,10 @@ class Offsets {
   }
 
  private:
-  static constexpr int most_axes = 10;
-  int rank_ = 0;
-  std::array<int64_t, N> origin_{};
-  std::array<Divisor, most_axes> sizes_{};
-  std::array<std::array<int64_t, N>, most_axes> strides_{};
+  int rank_;
+  std::array<int64_t, N> origin_;
+  std::array<Divisor, MostAxes> sizes_{};
+  std::array<std::array<int64_t, N>, MostAxes> strides_{};
 };
 
 }  // namespace tarn::cuda

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "backends/cuda/launch.hpp"
+#include "backends/cuda/kernels/launch.hpp"
 
 namespace tarn::cuda {
 

@@ -1,16 +1,16 @@
 #include <cmath>
 
-#include "backends/cuda/launch.hpp"
+#include "backends/cuda/kernels/launch.hpp"
 
 namespace tarn::cuda {
 namespace {
 
-/// As many weights as fit a kernel's arguments, laid end to end.
+/// As many weights as fit a kernel's arguments. A thread updates four neighbouring elements.
 struct Update {
-  static constexpr size_t most_weights = 40;
+  static constexpr size_t most_weights = 47;
   static constexpr int most_parts = 4;  ///< A weight and three slots.
   struct Weight {
-    int64_t end;
+    int64_t size;
     const float* gradient;
     std::array<const float*, most_parts> state;
     std::array<float*, most_parts> next;
@@ -22,7 +22,7 @@ struct Update {
   int parts;
   const float* rates;
   const uint8_t* enabled;
-  std::array<Weight, most_weights> weights{};
+  BlockList<Weight, most_weights> weights{};
 
   /// Updates the slots, and gives what to subtract from the weight.
   TARN_HOST_DEVICE float change(float g, float rate, float& first, float& second, float& third) const {
@@ -51,19 +51,31 @@ struct Update {
     return rate * g / std::sqrt(first + epsilon);
   }
 
-  TARN_HOST_DEVICE void operator()(int64_t element) const {
-    if (enabled != nullptr && *enabled == 0) return;
-    size_t number = 0;
-    while (element >= weights[number].end) ++number;
-    const Weight& weight = weights[number];
-    const int64_t i = element - (number > 0 ? weights[number - 1].end : 0);
-    std::array<float, most_parts> values{};
-    for (int k = 0; k < most_parts; ++k) values[k] = k < parts ? weight.state[k][i] : 0;
-    if (weight_decay != 0) values[0] -= rates[0] * weight_decay * values[0];
-    values[0] -= change(weight.gradient[i], rates[1], values[1], values[2], values[3]);
+  TARN_HOST_DEVICE void update(const Weight& weight, int64_t first) const {
+    std::array<Floats<wide_lanes>, most_parts> values{};
+    TARN_UNROLL
     for (int k = 0; k < most_parts; ++k) {
-      if (k < parts) weight.next[k][i] = values[k];
+      if (k < parts) values[k] = load_within(weight.state[k], first, weight.size);
     }
+    const Floats<wide_lanes> gradient = load_within(weight.gradient, first, weight.size);
+    TARN_UNROLL
+    for (int lane = 0; lane < wide_lanes; ++lane) {
+      if (weight_decay != 0) values[0][lane] -= rates[0] * weight_decay * values[0][lane];
+      values[0][lane] -= change(gradient[lane], rates[1], values[1][lane], values[2][lane], values[3][lane]);
+    }
+    TARN_UNROLL
+    for (int k = 0; k < most_parts; ++k) {
+      if (k < parts) store_within(values[k], weight.next[k], first, weight.size);
+    }
+  }
+
+  TARN_DEVICE void operator()(int64_t block) const {
+    if (enabled != nullptr && *enabled == 0) return;
+    const auto found = weights.find(block);
+    each_thread_alone([&](int thread) {
+      const int64_t first = (found.block * block_threads + thread) * wide_lanes;
+      if (first < found.entry.size) update(found.entry, first);
+    });
   }
 };
 
@@ -89,18 +101,16 @@ void CudaBackend::optimizer_step(const UpdateRule& rule, In rates, In enabled, s
                 static_cast<int>(parts),
                 rates.as<float>(),
                 enabled.as<uint8_t>()};
-  for (size_t first = 0; first < gradients.size(); first += Update::most_weights) {
-    int64_t end = 0;
-    for (size_t i = first; i < std::min(gradients.size(), first + Update::most_weights); ++i) {
-      Update::Weight& weight = update.weights[i - first];
-      end += gradients[i].size();
-      weight = {end, gradients[i].as<float>(), {}, {}};
-      for (size_t k = 0; k < parts; ++k) {
-        weight.state[k] = state[i * parts + k].as<float>();
-        weight.next[k] = next[i * parts + k].as<float>();
-      }
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    Update::Weight weight{gradients[i].size(), gradients[i].as<float>(), {}, {}};
+    for (size_t k = 0; k < parts; ++k) {
+      weight.state[k] = state[i * parts + k].as<float>();
+      weight.next[k] = next[i * parts + k].as<float>();
     }
-    launch(context_, end, update);
+    update.weights.add(weight, pieces(weight.size, block_threads * wide_lanes));
+    if (!update.weights.is_full() && i + 1 < gradients.size()) continue;
+    launch_blocks(context_, update.weights.block_count(), update);
+    update.weights.clear();
   }
 }
 

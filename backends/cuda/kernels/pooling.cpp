@@ -2,8 +2,8 @@
 // position from the windows that hold it, so it needs no atomics and is the same in every run.
 
 #include "backends/core/scalar_math.hpp"
-#include "backends/cuda/fold.hpp"
-#include "backends/cuda/pool_tables.hpp"
+#include "backends/cuda/kernels/fold.hpp"
+#include "backends/cuda/kernels/pool_tables.hpp"
 
 namespace tarn::cuda {
 namespace {
@@ -26,9 +26,10 @@ struct Maximum {
     const bool wins_tie = b.cell < a.cell && !beats(Reduction::max, a.value, b.value);
     return wins_tie ? b : a;
   }
-  TARN_HOST_DEVICE void finish(int64_t output, const Box& /*window*/, const Total& total) const {
-    y[output] = total.value;
-    if (indices != nullptr) indices[output] = total.cell;
+  template <int Lanes>
+  TARN_HOST_DEVICE void finish(int64_t output, const Box& /*window*/, const std::array<Total, Lanes>& totals) const {
+    store(each_lane<Lanes>([&](int lane) { return totals[lane].value; }), y + output);
+    if (indices != nullptr) store(each_lane<Lanes>([&](int lane) { return totals[lane].cell; }), indices + output);
   }
 };
 
@@ -36,8 +37,10 @@ struct Average : FloatSum {
   float* y;
 
   TARN_HOST_DEVICE static float of(float value, int64_t /*cell*/) { return value; }
-  TARN_HOST_DEVICE void finish(int64_t output, const Box& window, float total) const {
-    y[output] = total / (window.z.divisor * window.y.divisor * window.x.divisor);
+  template <int Lanes>
+  TARN_HOST_DEVICE void finish(int64_t output, const Box& window, const std::array<float, Lanes>& totals) const {
+    const float divisor = window.z.divisor * window.y.divisor * window.x.divisor;
+    store(each_lane<Lanes>([&](int lane) { return totals[lane] / divisor; }), y + output);
   }
 };
 
@@ -59,13 +62,56 @@ struct Norm {
     if (low.largest == 0 || !(high.largest < INFINITY)) return high;
     return {high.largest, high.sum + low.sum * std::pow(low.largest / high.largest, power)};
   }
-  TARN_HOST_DEVICE void finish(int64_t output, const Box& /*window*/, const Total& total) const {
-    y[output] = total.largest == 0 ? 0 : total.largest * std::pow(total.sum, 1 / power);
+  TARN_HOST_DEVICE float root_of(const Total& total) const {
+    return total.largest == 0 ? 0 : total.largest * std::pow(total.sum, 1 / power);
+  }
+  template <int Lanes>
+  TARN_HOST_DEVICE void finish(int64_t output, const Box& /*window*/, const std::array<Total, Lanes>& totals) const {
+    store(each_lane<Lanes>([&](int lane) { return root_of(totals[lane]); }), y + output);
   }
 };
 
+/// A thread takes a whole window of `Lanes` neighbouring channels.
+template <class Rule, int Lanes>
+struct PoolSmallWindows {
+  using Totals = std::array<typename Rule::Total, Lanes>;
+  PoolTables tables;
+  const float* x;
+  Rule rule;
+
+  TARN_HOST_DEVICE Totals tap(const Box& window, int z, int y, int column) const {
+    const int64_t cell = tables.tap_cell(window, z, y, column);
+    const Floats<Lanes> values = load<Lanes>(x + window.origin + cell * tables.inputs.channels.value());
+    Totals totals;
+    TARN_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) totals[lane] = rule.of(values[lane], cell);
+    return totals;
+  }
+
+  TARN_HOST_DEVICE void join_into(Totals& totals, const Totals& more) const {
+    TARN_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) totals[lane] = rule.join(totals[lane], more[lane]);
+  }
+
+  TARN_HOST_DEVICE void operator()(int64_t pack) const {
+    const Box window = tables.outputs.box(pack * Lanes);
+    Totals totals;
+    TARN_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane) totals[lane] = rule.none();
+    for (int z = 0; z < window.z.count; ++z) {
+      for (int y = 0; y < window.y.count; ++y) {
+        Totals row = tap(window, z, y, 0);
+        for (int column = 1; column < window.x.count; ++column) join_into(row, tap(window, z, y, column));
+        join_into(totals, row);
+      }
+    }
+    rule.template finish<Lanes>(pack * Lanes, window, totals);
+  }
+};
+
+/// A Fold over the taps of each window.
 template <class Rule>
-struct Pooling {
+struct PoolLargeWindows {
   using Total = typename Rule::Total;
   PoolTables tables;
   const float* x;
@@ -76,23 +122,8 @@ struct Pooling {
     return rule.of(x[window.origin + cell * tables.inputs.channels.value()], cell);
   }
 
-  /// As one thread's work.
-  TARN_HOST_DEVICE void operator()(int64_t output) const {
-    const Box window = tables.outputs.box(output);
-    Total total = rule.none();
-    for (int z = 0; z < window.z.count; ++z) {
-      for (int y = 0; y < window.y.count; ++y) {
-        Total row = tap(window, z, y, 0);
-        for (int column = 1; column < window.x.count; ++column) row = rule.join(row, tap(window, z, y, column));
-        total = rule.join(total, row);
-      }
-    }
-    rule.finish(output, window, total);
-  }
-
-  /// As a Fold.
   struct Terms {
-    const Pooling& pooling;
+    const PoolLargeWindows& pooling;
     Box window;
 
     TARN_HOST_DEVICE Total operator()(int64_t z) const {
@@ -106,37 +137,49 @@ struct Pooling {
   TARN_HOST_DEVICE Total join(const Total& a, const Total& b) const { return rule.join(a, b); }
   TARN_HOST_DEVICE Terms terms(int64_t output) const { return {*this, tables.outputs.box(output)}; }
   TARN_HOST_DEVICE void finish(int64_t output, const Total& total) const {
-    rule.finish(output, tables.outputs.box(output), total);
+    rule.template finish<1>(output, tables.outputs.box(output), {total});
   }
 };
 
 template <class Rule>
 void pool(Context& context, const PoolGeometry& g, In x, const Rule& rule, bool may_split = true) {
   const Context::Session session(context);
-  const Pooling<Rule> pooling{{context, g}, x.as<float>(), rule};
+  const PoolTables tables(context, g);
   const int64_t outputs = g.batch * g.output_cells() * g.channels;
-  const int64_t taps = pooling.tables.most_taps();
+  const int64_t taps = tables.most_taps();
   constexpr int64_t most_taps_per_thread = 48;
   if (taps <= most_taps_per_thread) {
-    launch(context, outputs, pooling);
+    with_lanes(g.channels, [&]<int Lanes>() {
+      launch(context, outputs / Lanes, PoolSmallWindows<Rule, Lanes>{tables, x.as<float>(), rule});
+    });
   } else {
-    launch_fold(context, {outputs, taps, g.channels}, pooling, may_split);
+    launch_fold(context, {outputs, taps, g.channels}, PoolLargeWindows<Rule>{tables, x.as<float>(), rule}, may_split);
   }
 }
 
-/// These three give one window's term in the gradient of one input.
+/// One window, and one input that it holds.
+struct Overlap {
+  int64_t output;
+  int64_t input;
+  int64_t cell;  ///< The input's place among the flattened spatial axes.
+  float divisor;
+};
+
+/// These three give the window's term in the input's gradient.
 struct MaxGradient {
   const int32_t* indices;
-  TARN_HOST_DEVICE float operator()(const float* dy, int64_t output, int64_t /*input*/, int64_t cell,
-                                    float /*divisor*/) const {
-    return indices[output] == cell ? dy[output] : 0;
+
+  template <int Lanes>
+  TARN_HOST_DEVICE Floats<Lanes> operator()(const Floats<Lanes>& dy, const Overlap& at) const {
+    const Pack<int32_t, Lanes> chosen = load<Lanes>(indices + at.output);
+    return each_lane<Lanes>([&](int lane) { return chosen[lane] == at.cell ? dy[lane] : 0; });
   }
 };
 
 struct AverageGradient {
-  TARN_HOST_DEVICE float operator()(const float* dy, int64_t output, int64_t /*input*/, int64_t /*cell*/,
-                                    float divisor) const {
-    return dy[output] / divisor;
+  template <int Lanes>
+  TARN_HOST_DEVICE Floats<Lanes> operator()(const Floats<Lanes>& dy, const Overlap& at) const {
+    return each_lane<Lanes>([&](int lane) { return dy[lane] / at.divisor; });
   }
 };
 
@@ -144,45 +187,53 @@ struct NormGradient {
   float power;
   const float* x;
   const float* norms;
-  TARN_HOST_DEVICE float operator()(const float* dy, int64_t output, int64_t input, int64_t /*cell*/,
-                                    float /*divisor*/) const {
-    return x[input] == 0
-               ? 0
-               : dy[output] * std::copysign(std::pow(std::abs(x[input]) / norms[output], power - 1), x[input]);
+
+  template <int Lanes>
+  TARN_HOST_DEVICE Floats<Lanes> operator()(const Floats<Lanes>& dy, const Overlap& at) const {
+    const Floats<Lanes> values = load<Lanes>(x + at.input);
+    const Floats<Lanes> norm = load<Lanes>(norms + at.output);
+    return each_lane<Lanes>([&](int lane) {
+      const float value = values[lane];
+      return value == 0 ? 0 : dy[lane] * std::copysign(std::pow(std::abs(value) / norm[lane], power - 1), value);
+    });
   }
 };
 
-template <class Term>
+template <class Term, int Lanes>
 struct PoolingGradient {
   PoolTables tables;
   const float* dy;
   Term term;
   float* dx;
 
-  TARN_HOST_DEVICE void operator()(int64_t input) const {
+  TARN_HOST_DEVICE void operator()(int64_t pack) const {
+    const int64_t input = pack * Lanes;
     int64_t cell = 0;
     const Box cover = tables.inputs.box(input, &cell);
     const PoolSide& outputs = tables.outputs;
-    float total = 0;
+    Floats<Lanes> total = splat<Lanes>(0);
     for (int z = cover.z.first; z < cover.z.first + cover.z.count; ++z) {
       for (int y = cover.y.first; y < cover.y.first + cover.y.count; ++y) {
         const float vertical = outputs.spans[0][z].divisor * outputs.spans[1][y].divisor;
-        float row = 0;
+        Floats<Lanes> row = splat<Lanes>(0);
         for (int x = cover.x.first; x < cover.x.first + cover.x.count; ++x) {
-          row += term(dy, cover.origin + outputs.cell(z, y, x) * outputs.channels.value(), input, cell,
-                      vertical * outputs.spans[2][x].divisor);
+          const int64_t output = cover.origin + outputs.cell(z, y, x) * outputs.channels.value();
+          row = row + term(load<Lanes>(dy + output), {output, input, cell, vertical * outputs.spans[2][x].divisor});
         }
-        total += row;
+        total = total + row;
       }
     }
-    dx[input] = total;
+    store(total, dx + input);
   }
 };
 
 template <class Term>
 void pool_gradient(Context& context, const PoolGeometry& g, In dy, const Term& term, Out dx) {
   const Context::Session session(context);
-  launch(context, dx.size(), PoolingGradient<Term>{{context, g}, dy.as<float>(), term, dx.as<float>()});
+  with_lanes(g.channels, [&]<int Lanes>() {
+    launch(context, dx.size() / Lanes,
+           PoolingGradient<Term, Lanes>{{context, g}, dy.as<float>(), term, dx.as<float>()});
+  });
 }
 
 }  // namespace
