@@ -1,197 +1,200 @@
-// Stands in for the calls of cuDNN that need a GPU. Descriptors are the real library's, and all that a convolution
-// knows is read back from them.
+// Stands in for the calls of cuDNN that need a GPU. All else is the real library, which is given a description of the
+// machine in the place of a handle: it ranks the engines and finalizes the plan. A plan is then executed from what the
+// library says about it, so a mistake in any descriptor shows in the results.
+//
+// The linker's --wrap sends the backend's calls of a function here, and gives the real one the prefix __real_.
 
 #include <cudnn.h>
 
-#include <algorithm>
-#include <array>
-#include <optional>
-#include <vector>
+#include <nlohmann/json.hpp>
 
+#include <array>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "backends/cuda/host/machine.hpp"
+#include "backends/cuda/host/plan_interpreter.hpp"
 #include "backends/cuda/host/stream.hpp"
+#include "backends/cuda/libraries/dnn_descriptor.hpp"
+
+namespace host = tarn::cuda::host;
+using tarn::cuda::Descriptor;
+
+struct cudnnContext {
+  cudaStream_t stream = nullptr;
+};
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the names are the linker's.
+extern "C" {
+decltype(cudnnBackendSetAttribute) __real_cudnnBackendSetAttribute, __wrap_cudnnBackendSetAttribute;
+decltype(cudnnBackendDestroyDescriptor) __real_cudnnBackendDestroyDescriptor, __wrap_cudnnBackendDestroyDescriptor;
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace {
 
-constexpr size_t workspace_bytes = 1024;
-constexpr int most_axes = 5;
-using Numbers = std::array<int, most_axes>;
+std::string machine_as_json() {
+  const host::Machine& machine = host::machine();
+  const bool is_turing = machine.capability == 75;
+  const bool is_hopper = machine.capability == 90;
+  const int threads_per_multiprocessor = is_hopper ? 2048 : 1536;
+  return nlohmann::json{{"deviceVer", 10 * machine.capability},
+                        {"multiProcessorCount", machine.multiprocessors},
+                        {"warpSize", 32},
+                        {"maxSharedMemoryPerBlock", 49152},
+                        {"maxSharedMemoryPerBlockOptin", machine.shared_bytes_per_block},
+                        {"reservedSharedMemoryPerBlock", is_turing ? 0 : 1024},
+                        {"maxRegistersPerSM", 65536},
+                        {"maxCtasPerSM", is_turing ? 16 : 32},
+                        {"maxThreadsPerBlock", 1024},
+                        {"maxThreadsPerSM", is_turing ? 1024 : threads_per_multiprocessor},
+                        {"regsPerBlock", 65536},
+                        {"totalGlobalMem", machine.memory_bytes},
+                        {"smClockRateKHz", 1980000},
+                        {"l2CacheSize", is_turing ? 4 << 20 : 50 << 20},
+                        {"maxBlockSize", {1024, 1024, 64}},
+                        {"memClockRateKHz", 2619000},
+                        {"maxGridSize", {INT32_MAX, 65535, 65535}},
+                        {"supportCoopLaunch", 1},
+                        {"pciDeviceId", 0},
+                        {"isTccDriver", 0},
+                        {"cudaDeviceId", 0},
+                        {"driverVer", CUDART_VERSION},
+                        {"deviceName", "cuda-host"}}
+      .dump();
+}
 
-/// In cuDNN's order: samples or filters, channels, and two or three spatial axes. A missing third has size 1.
-struct Array {
-  Numbers sizes{1, 1, 1, 1, 1};
-  Numbers strides{};
-  int rank = 0;
+cudnnStatus_t set_machine(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name) {
+  static const auto* const properties = [] {
+    const std::string json = machine_as_json();
+    const std::vector<char> text(json.c_str(), json.c_str() + json.size() + 1);
+    return new Descriptor(Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                              .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, text)
+                              .finalize());
+  }();
+  cudnnBackendDescriptor_t handle = properties->handle();
+  return __real_cudnnBackendSetAttribute(descriptor, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &handle);
+}
 
-  int64_t spatial_offset(const std::array<int64_t, 3>& at) const {
-    return at[0] * strides[2] + at[1] * strides[3] + at[2] * strides[4];
-  }
-  int64_t cells() const { return int64_t{sizes[2]} * sizes[3] * sizes[4]; }
-  int64_t size() const { return cells() * sizes[0] * sizes[1]; }
-  std::array<int64_t, 3> position(int64_t cell) const {
-    return {cell / sizes[4] / sizes[3], cell / sizes[4] % sizes[3], cell % sizes[4]};
-  }
+template <class T>
+std::vector<T> read_attribute(cudnnBackendDescriptor_t descriptor, Descriptor::Name name, Descriptor::Type type,
+                              int64_t most) {
+  std::vector<T> values(most);
+  int64_t count = 0;
+  tarn::cuda::check_dnn(cudnnBackendGetAttribute(descriptor, name, type, most, &count, values.data()),
+                        "reading a plan");
+  values.resize(count);
+  return values;
+}
+
+struct KnownPlan {
+  host::PlanInterpreter interpreter;
+  int64_t workspace_bytes;
+  bool is_deterministic;
 };
 
-struct Problem {
-  Array x, w, y;
-  std::array<int, 3> pads{}, strides{1, 1, 1}, dilations{1, 1, 1};
-  int groups = 0;
+std::shared_ptr<const KnownPlan> read_plan(cudnnBackendDescriptor_t plan) {
+  Descriptor configuration(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  cudnnBackendDescriptor_t handle = configuration.handle();
+  int64_t count = 0;
+  tarn::cuda::check_dnn(cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
+                                                 CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &handle),
+                        "reading a plan");
+  const Descriptor engine = configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
+  const auto notes = engine.get<cudnnBackendNumericalNote_t>(
+      CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  const auto has = [&](cudnnBackendNumericalNote_t note) { return std::ranges::count(notes, note) > 0; };
 
-  /// Calls visit(place in x, place in w, place in y) for each product.
-  template <class Visit>
-  void for_each_product(const Visit& visit) const {
-    const int64_t group_filters = w.sizes[0] / groups;
-    for (int64_t pair = 0; pair < y.cells() * w.cells(); ++pair) {
-      const std::array<int64_t, 3> output = y.position(pair / w.cells());
-      const std::array<int64_t, 3> tap = w.position(pair % w.cells());
-      std::array<int64_t, 3> input{};
-      bool is_inside = true;
-      for (int axis = 0; axis < 3; ++axis) {
-        input[axis] = output[axis] * strides[axis] + tap[axis] * dilations[axis] - pads[axis];
-        is_inside = is_inside && input[axis] >= 0 && input[axis] < x.sizes[2 + axis];
-      }
-      for (int64_t n = 0; is_inside && n < x.sizes[0]; ++n) {
-        for (int64_t k = 0; k < w.sizes[0]; ++k) {
-          const int64_t in_x =
-              n * x.strides[0] + k / group_filters * w.sizes[1] * x.strides[1] + x.spatial_offset(input);
-          const int64_t in_w = k * w.strides[0] + w.spatial_offset(tap);
-          const int64_t in_y = n * y.strides[0] + k * y.strides[1] + y.spatial_offset(output);
-          for (int64_t c = 0; c < w.sizes[1]; ++c) visit(in_x + c * x.strides[1], in_w + c * w.strides[1], in_y);
-        }
-      }
-    }
-  }
+  // It holds the code of an engine that was compiled at run time.
+  constexpr int64_t longest_json = int64_t{1} << 22;
+  const std::vector<char> json =
+      read_attribute<char>(plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, longest_json);
+  return std::make_shared<const KnownPlan>(
+      KnownPlan{host::PlanInterpreter(json.data(), has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)),
+                read_attribute<int64_t>(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0),
+                !has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)});
+}
+
+/// The library gives no attribute of a variant pack back.
+struct VariantPack {
+  std::vector<int64_t> ids;
+  std::vector<void*> pointers;
+  void* workspace = nullptr;
 };
 
-/// Nothing if cuDNN would refuse the descriptors.
-std::optional<Problem> read_back(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
-                                 cudnnConvolutionDescriptor_t conv, cudnnTensorDescriptor_t y) {
-  Problem p;
-  std::array<cudnnDataType_t, 4> types{};
-  cudnnTensorFormat_t format{};
-  cudnnConvolutionMode_t mode{};
-  int spatial = 0;
-  Numbers expected{1, 1, 1, 1, 1};
-  const std::array statuses{
-      cudnnGetTensorNdDescriptor(x, most_axes, types.data(), &p.x.rank, p.x.sizes.data(), p.x.strides.data()),
-      cudnnGetTensorNdDescriptor(y, most_axes, &types[1], &p.y.rank, p.y.sizes.data(), p.y.strides.data()),
-      cudnnGetFilterNdDescriptor(w, most_axes, &types[2], &format, &p.w.rank, p.w.sizes.data()),
-      cudnnGetConvolutionNdDescriptor(conv, 3, &spatial, p.pads.data(), p.strides.data(), p.dilations.data(), &mode,
-                                      &types[3]),
-      cudnnGetConvolutionGroupCount(conv, &p.groups),
-      cudnnGetConvolutionNdForwardOutputDim(conv, x, w, p.x.rank, expected.data())};
-  if (std::count(statuses.begin(), statuses.end(), CUDNN_STATUS_SUCCESS) < std::ssize(statuses) ||
-      std::count(types.begin(), types.end(), CUDNN_DATA_FLOAT) < 4) {
-    return {};
-  }
-  if (p.x.rank == 4) {
-    for (Numbers* sizes : {&p.x.sizes, &p.y.sizes, &p.w.sizes, &expected}) (*sizes)[4] = 1;
-    p.pads[2] = 0;
-  }
-  const bool fits = spatial >= 2 && p.x.rank == spatial + 2 && p.w.rank == p.x.rank && p.y.rank == p.x.rank &&
-                    expected == p.y.sizes && p.x.sizes[1] == p.w.sizes[1] * p.groups && p.w.sizes[0] % p.groups == 0 &&
-                    mode == CUDNN_CROSS_CORRELATION;
-  int stride = 1;
-  for (const int axis : format == CUDNN_TENSOR_NHWC ? Numbers{1, 4, 3, 2, 0} : Numbers{4, 3, 2, 1, 0}) {
-    p.w.strides[axis] = stride;
-    stride *= p.w.sizes[axis];
-  }
-  return fits ? std::optional(p) : std::nullopt;
+/// By descriptor, until that is destroyed.
+struct Known {
+  std::recursive_mutex mutex;
+  std::map<cudnnBackendDescriptor_t, VariantPack> packs;
+  std::map<cudnnBackendDescriptor_t, std::shared_ptr<const KnownPlan>> plans;
+};
+
+Known& known() {
+  static auto* const instance = new Known;
+  return *instance;
 }
 
-/// The fastest choice is one that must not be taken, as on a GPU.
-template <class Choice>
-cudnnStatus_t offer(int* count, Choice* choices) {
-  *count = 2;
-  for (int i = 0; i < 2; ++i) {
-    choices[i] = {};
-    choices[i].algo = static_cast<decltype(Choice::algo)>(i);
-    choices[i].determinism = i == 0 ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC;
-  }
-  return CUDNN_STATUS_SUCCESS;
+void remember(cudnnBackendDescriptor_t pack, cudnnBackendAttributeName_t name, int64_t count, const void* values) {
+  const std::lock_guard lock(known().mutex);
+  const auto* ids = static_cast<const int64_t*>(values);
+  const auto* pointers = static_cast<void* const*>(values);
+  if (name == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS) known().packs[pack].ids.assign(ids, ids + count);
+  if (name == CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS) known().packs[pack].pointers.assign(pointers, pointers + count);
+  if (name == CUDNN_ATTR_VARIANT_PACK_WORKSPACE) known().packs[pack].workspace = pointers[0];
 }
-
-/// `add(sums, place in x, place in w, place in y)` adds one product to the result, which is the array `which`.
-template <class Add>
-cudnnStatus_t compute(const std::optional<Problem>& problem, int algorithm, void* workspace, size_t bytes,
-                      const void* alpha, const void* beta, Array Problem::*which, void* result, const Add& add) {
-  if (!problem || algorithm != 1 || bytes < workspace_bytes) return CUDNN_STATUS_BAD_PARAM;
-  tarn::cuda::host::enqueue(
-      [=, p = *problem, scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {
-        tarn::cuda::host::poison(workspace, bytes);
-        std::vector<double> sums((p.*which).size());
-        p.for_each_product([&](int64_t x, int64_t w, int64_t y) { add(sums.data(), x, w, y); });
-        auto* values = static_cast<float*>(result);
-        for (size_t i = 0; i < sums.size(); ++i) {
-          values[i] = static_cast<float>(scale * sums[i] + (kept == 0 ? 0 : kept * values[i]));
-        }
-      });
-  return CUDNN_STATUS_SUCCESS;
-}
-
-double at(const void* values, int64_t place) { return static_cast<const float*>(values)[place]; }
-
-using Handle = cudnnHandle_t;
-using Image = cudnnTensorDescriptor_t;
-using Filter = cudnnFilterDescriptor_t;
-using Conv = cudnnConvolutionDescriptor_t;
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the declarations are NVIDIA's.
-cudnnStatus_t cudnnCreate(Handle* handle) {
-  *handle = nullptr;
-  return CUDNN_STATUS_SUCCESS;
-}
-cudnnStatus_t cudnnSetStream(Handle, cudaStream_t) { return CUDNN_STATUS_SUCCESS; }
-
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(Handle, Image, Filter, Conv, Image, int, int* count,
-                                                     cudnnConvolutionFwdAlgoPerf_t* choices) {
-  return offer(count, choices);
-}
-cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(Handle, Filter, Image, Conv, Image, int, int* count,
-                                                          cudnnConvolutionBwdDataAlgoPerf_t* choices) {
-  return offer(count, choices);
-}
-cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(Handle, Image, Image, Conv, Filter, int, int* count,
-                                                            cudnnConvolutionBwdFilterAlgoPerf_t* choices) {
-  return offer(count, choices);
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier,
+// readability-identifier-naming)
+cudnnStatus_t __wrap_cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                                              cudnnBackendAttributeType_t type, int64_t count, const void* values) {
+  if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
+  if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE) return set_machine(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+  if (name == CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH) set_machine(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
+  remember(descriptor, name, count, values);
+  return __real_cudnnBackendSetAttribute(descriptor, name, type, count, values);
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(Handle, Image, Filter, Conv, Image, cudnnConvolutionFwdAlgo_t,
-                                                      size_t* bytes) {
-  *bytes = workspace_bytes;
-  return CUDNN_STATUS_SUCCESS;
+cudnnStatus_t __wrap_cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+  const std::lock_guard lock(known().mutex);
+  known().packs.erase(descriptor);
+  known().plans.erase(descriptor);
+  return __real_cudnnBackendDestroyDescriptor(descriptor);
 }
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(Handle, Filter, Image, Conv, Image,
-                                                           cudnnConvolutionBwdDataAlgo_t, size_t* bytes) {
-  *bytes = workspace_bytes;
-  return CUDNN_STATUS_SUCCESS;
-}
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(Handle, Image, Image, Conv, Filter,
-                                                             cudnnConvolutionBwdFilterAlgo_t, size_t* bytes) {
-  *bytes = workspace_bytes;
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  static std::array<cudnnContext, host::gpu_count> handles;
+  const std::optional<int> gpu = host::current_gpu();
+  if (host::machine().lacks_dnn_library) return CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
+  if (!gpu) return CUDNN_STATUS_NOT_INITIALIZED;
+  *handle = &handles.at(*gpu);
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnConvolutionForward(Handle, const void* alpha, Image x_form, const void* x, Filter w_form,
-                                      const void* w, Conv conv, cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
-                                      size_t bytes, const void* beta, Image y_form, void* y) {
-  return compute(read_back(x_form, w_form, conv, y_form), algorithm, workspace, bytes, alpha, beta, &Problem::y, y,
-                 [=](double* sums, int64_t i, int64_t j, int64_t k) { sums[k] += at(x, i) * at(w, j); });
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnConvolutionBackwardData(Handle, const void* alpha, Filter w_form, const void* w, Image y_form,
-                                           const void* dy, Conv conv, cudnnConvolutionBwdDataAlgo_t algorithm,
-                                           void* workspace, size_t bytes, const void* beta, Image x_form, void* dx) {
-  return compute(read_back(x_form, w_form, conv, y_form), algorithm, workspace, bytes, alpha, beta, &Problem::x, dx,
-                 [=](double* sums, int64_t i, int64_t j, int64_t k) { sums[i] += at(w, j) * at(dy, k); });
-}
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t execution_plan,
+                                  cudnnBackendDescriptor_t variant_pack) {
+  std::unique_lock lock(known().mutex);
+  if (!known().plans.contains(execution_plan)) known().plans.emplace(execution_plan, read_plan(execution_plan));
+  const std::shared_ptr<const KnownPlan> plan = known().plans.at(execution_plan);
+  const VariantPack pack = known().packs.at(variant_pack);
+  lock.unlock();
 
-cudnnStatus_t cudnnConvolutionBackwardFilter(Handle, const void* alpha, Image x_form, const void* x, Image y_form,
-                                             const void* dy, Conv conv, cudnnConvolutionBwdFilterAlgo_t algorithm,
-                                             void* workspace, size_t bytes, const void* beta, Filter w_form, void* dw) {
-  return compute(read_back(x_form, w_form, conv, y_form), algorithm, workspace, bytes, alpha, beta, &Problem::w, dw,
-                 [=](double* sums, int64_t i, int64_t j, int64_t k) { sums[j] += at(x, i) * at(dy, k); });
+  host::PlanInterpreter::Pointers pointers;
+  for (size_t i = 0; i < pack.ids.size(); ++i)
+    pointers[std::to_string(pack.ids[i])] = static_cast<float*>(pack.pointers.at(i));
+  if (!plan->is_deterministic || !plan->interpreter.accepts(pointers)) return CUDNN_STATUS_BAD_PARAM;
+  const cudaError_t status = host::launch(handle->stream, [plan, pointers, workspace = pack.workspace] {
+    if (plan->workspace_bytes > 0) host::poison(workspace, plan->workspace_bytes);
+    plan->interpreter.run(pointers);
+  });
+  return status == cudaSuccess ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier,
+// readability-identifier-naming)

@@ -1,5 +1,7 @@
-// The one stream of the device "cuda-host".
+// The streams of the device "cuda-host", as the kernels and the stand-ins for NVIDIA's libraries see them.
 #pragma once
+
+#include <cuda_runtime_api.h>
 
 #include <cstdint>
 #include <cstring>
@@ -9,12 +11,18 @@
 namespace tarn::cuda::host {
 
 /// Runs `work` later, as a GPU would: when something waits for the stream. While a graph is recorded, it joins that.
-void enqueue(std::function<void()> work);
+cudaError_t launch(cudaStream_t stream, std::function<void()> work);
+
+/// For a copy or a release. CUDA would put it in a graph, whose replays would repeat it, so here that is an error.
+cudaError_t enqueue_outside_graph(cudaStream_t stream, std::function<void()> work);
+
+/// An error if this thread is recording a graph, which that also invalidates.
+cudaError_t refuse_if_recording();
 
 /// Every float becomes NaN, so that what a kernel forgets to write shows.
 inline void poison(void* data, size_t bytes) { std::memset(data, 0xFF, bytes); }
 
-/// Another number at each call, from a fixed sequence.
+/// Another number at each call, from a fixed sequence for each thread.
 int64_t next_random();
 
 template <class Visit>
