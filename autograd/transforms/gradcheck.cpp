@@ -96,13 +96,14 @@ std::vector<WorstElement> compare_float32_off_corners(const Objective& objective
   const auto all_pass = [](const std::vector<WorstElement>& worst) {
     return std::all_of(worst.begin(), worst.end(), [](const WorstElement& w) { return w.share_of_tolerance <= 1; });
   };
-  std::vector<WorstElement> first = compare_float32(objective, inputs, device, exact_device, options.float32_tolerance);
+  const double tolerance =
+      device.precision() == MatmulPrecision::tf32 ? options.tf32_tolerance : options.float32_tolerance;
+  std::vector<WorstElement> first = compare_float32(objective, inputs, device, exact_device, tolerance);
   constexpr int64_t most_attempts = 4;
   constexpr int64_t seeds_per_attempt = 1000;  // Each input takes one.
   for (int64_t attempt = 1; attempt <= most_attempts && !all_pass(first); ++attempt) {
-    std::vector<WorstElement> nearby =
-        compare_float32(objective, jittered(inputs, options.seed + seeds_per_attempt * attempt), device, exact_device,
-                        options.float32_tolerance);
+    std::vector<WorstElement> nearby = compare_float32(
+        objective, jittered(inputs, options.seed + seeds_per_attempt * attempt), device, exact_device, tolerance);
     has_moved = all_pass(nearby);
     if (has_moved) return nearby;
   }
@@ -179,7 +180,8 @@ GradcheckReport detail::check_function(const TensorFunction& function, const Ten
   const auto has_gradient = [](const Tensor& input) { return is_floating(input.dtype()) && input.size() > 0; };
   const int64_t tensor_count = std::count_if(inputs.begin(), inputs.end(), has_gradient);
   if (tensor_count == 0) fail("gradcheck: there is no float input or weight to check");
-  if (!(options.step > 0 && options.tolerance > 0 && options.float32_tolerance > 0) || options.samples < 0) {
+  if (!(options.step > 0 && options.tolerance > 0 && options.float32_tolerance > 0 && options.tf32_tolerance > 0) ||
+      options.samples < 0) {
     fail("gradcheck: step and tolerances must be above 0, and samples must not be negative");
   }
   const NoGradient no_gradient;
@@ -234,7 +236,11 @@ std::ostream& operator<<(std::ostream& stream, const GradcheckReport& report) {
     if (check.non_smooth < check.probes || !check.differences.index.empty()) {
       stream << "\n    " << worst_text(check.differences, "analytic", "central difference");
     }
-    stream << "\n    " << worst_text(check.float32, report.device + " float32", "float64");
+    stream << "\n    "
+           << worst_text(
+                  check.float32,
+                  report.device + (Device(report.device).precision() == MatmulPrecision::tf32 ? " TF32" : " float32"),
+                  "float64");
   }
   if (report.moved_off_corner) {
     stream << "\n  float32 was compared at a point nearby, because it rounds across a corner at this one";

@@ -58,6 +58,14 @@ std::vector<double> time_steps(const Step& step, double seconds) {
   return times;
 }
 
+/// Nothing for a device that does not count them.
+std::optional<int64_t> launches_of(const Step& step, Backend& backend) {
+  const std::optional<int64_t> before = backend.launch_count();
+  if (!before) return std::nullopt;
+  step();
+  return backend.launch_count().value() - *before;
+}
+
 /// Adds the ops' times, largest first, to the JSON and to the text.
 void add_profile(const Step& step, size_t steps, Config& result, std::string& text) {
   Profile profile;
@@ -147,6 +155,10 @@ int run_bench(const BenchArgs& args) {
   Config result = Config::object({{"median_ms", median}, {"steps", times.size()}, {"samples_per_second", rate}});
   std::string text = fmt::format("{}: {:.3f} ms per step of {}, {} samples/s (median of {} steps)\n", args.mode, median,
                                  args.batch_size, with_commas(std::llround(rate)), times.size());
+  if (const std::optional<int64_t> launches = launches_of(step, model.device().backend())) {
+    result.set("launches", *launches);
+    text += fmt::format("{} launches of kernels and library calls in each step\n", *launches);
+  }
   if (args.dump_plan) {
     result.set("plan", plan);
     text = fmt::format("Before the passes\n{}\nAfter the passes\n{}\n{}", plan["before"].as_string(),

@@ -17,6 +17,10 @@ struct KernelCase {
   const char* kernels;  ///< Those of the result and of its gradients.
   std::vector<Shape> inputs;
   std::function<Tensor(Inputs)> function;
+
+  bool may_use_tensor_cores() const {
+    return std::string_view(kernels).starts_with("conv") || std::string_view(kernels) == "matmul";
+  }
 };
 
 Tensor indices_below(const Tensor& x, int64_t limit) { return mod(floor(x * 100).to(DType::int64), limit); }
@@ -92,6 +96,9 @@ std::vector<KernelCase> kernel_cases() {
       {"channel_moments, batch_norm and its gradients",
        {{5003, 11}, {11}, {11}},
        [](Inputs x) { return batch_norm_training(x[0] + 9, x[1], x[2]).output; }},
+      {"batch_norm, four channels at once",
+       {{1003, 12}, {12}, {12}},
+       [](Inputs x) { return batch_norm_training(x[0] + 9, x[1], x[2]).output; }},
       {"random",
        {{1001}},
        [](Inputs x) {
@@ -134,7 +141,10 @@ double worst_error(Device device, const KernelCase& entry) {
 }  // namespace
 
 DeviceCheck check_device(Device device) {
-  constexpr double tolerance = 2e-5;
+  constexpr double float32_tolerance = 2e-5;
+  // Each of a product's two factors is off by up to 2^-11, or by twice that where the hardware truncates.
+  constexpr double tf32_tolerance = 2e-3;
+  const bool uses_tf32 = device.precision() == MatmulPrecision::tf32;
   DeviceCheck check;
   std::vector<std::vector<std::string>> rows{{"Kernels of " + device.name(), "Result", "Worst error"}};
   for (const KernelCase& entry : kernel_cases()) {
@@ -144,7 +154,7 @@ DeviceCheck check_device(Device device) {
     } catch (const Error& failure) {
       tell(fmt::format("{}: {}", entry.kernels, failure.what()));
     }
-    const bool passed = error <= tolerance;
+    const bool passed = error <= (uses_tf32 && entry.may_use_tensor_cores() ? tf32_tolerance : float32_tolerance);
     check.passed = check.passed && passed;
     rows.push_back({entry.kernels, passed ? "ok" : "FAILED", fmt::format("{:.1e}", error)});
     check.kernels.push_back(Config::object(

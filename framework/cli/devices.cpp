@@ -8,11 +8,13 @@ namespace {
 
 struct DevicesArgs : CommonFlags {
   std::string only_device;
+  std::string precision;
   bool check = false;
 
   void add_flags(CLI::App& app) {
     CommonFlags::add_flags(app);
     app.add_option("--device", only_device, "Only this one");
+    add_precision_flag(app, precision);
     app.add_flag("--check", check, "Compare every kernel with the reference");
   }
 };
@@ -29,6 +31,7 @@ void try_cuda() {
 
 int run_devices(const DevicesArgs& args) {
   const bool lists_all = args.only_device.empty();
+  if (lists_all && !args.precision.empty()) throw UsageError("--precision needs --device");
   if (lists_all) try_cuda();
   const std::vector<Device> listed = lists_all ? devices() : std::vector<Device>{args.only_device};
   std::vector<std::vector<std::string>> rows{{"Device", "Description"}};
@@ -36,6 +39,7 @@ int run_devices(const DevicesArgs& args) {
   std::string tables;
   bool passed = true;
   for (const Device& device : listed) {
+    apply_precision(device, args.precision);
     rows.push_back({device.name(), device.description()});
     entries.push_back(Config::object({{"name", device.name()}, {"description", device.description()}}));
     if (!args.check || device == "reference") continue;

@@ -59,6 +59,7 @@ void ModelFlags::add_flags(CLI::App& app) {
   app.add_option("MODEL", model, "A Keras JSON config, a .keras archive or a legacy .h5 file")->required();
   app.add_option("--weights", weights, "A .weights.h5, .h5 or .keras file to take the weights from");
   app.add_option("--device", device, "A name from `tarn devices`")->capture_default_str();
+  add_precision_flag(app, precision);
   app.add_option("--seed", seed, "For fresh weights, shuffling and dropout")->capture_default_str();
   add_repeated_flag(app, "--input-shape", input_shapes, "The shape of one sample, such as 28,28,1, for each input");
   app.add_option("--rescale", rescale, "Put a layer in front that multiplies by this");
@@ -92,6 +93,7 @@ std::unique_ptr<NumericsCheck> RunFlags::start_numerics_check() const {
 
 Model open_model(const ModelFlags& flags) {
   const Device device(flags.device);
+  apply_precision(device, flags.precision);
   LoadOptions options;
   for (const std::string& text : flags.input_shapes) options.input_shapes.push_back(parse_shape(text));
   Model model = load_model(flags.model, options);

@@ -10,6 +10,7 @@ struct ModelFlags : CommonFlags {
   std::string model;
   std::string weights;
   std::string device = "cpu";
+  std::string precision;
   int64_t seed = 0;
   std::vector<std::string> input_shapes;
   std::optional<double> rescale;

@@ -35,6 +35,15 @@ CLI::Option* add_repeated_flag(CLI::App& app, const char* name, std::vector<std:
   return app.add_option(name, values, job)->allow_extra_args(false)->take_all();
 }
 
+void add_precision_flag(CLI::App& app, std::string& precision) {
+  app.add_option("--precision", precision, "Of convolutions and matrix products on a GPU; float32 unless TARN_TF32=1")
+      ->check(CLI::IsMember({"float32", "tf32"}));
+}
+
+void apply_precision(Device device, const std::string& precision) {
+  if (!precision.empty()) device.set_precision(precision == "tf32" ? MatmulPrecision::tf32 : MatmulPrecision::float32);
+}
+
 void add_batch_size_flag(CLI::App& app, int64_t& batch_size) {
   app.add_option("--batch-size", batch_size, "Samples per step")->check(at_least_one())->capture_default_str();
 }

@@ -74,6 +74,10 @@ CLI::Validator at_least_one();
 /// A flag that takes one value each time it is given, so that it cannot swallow MODEL.
 CLI::Option* add_repeated_flag(CLI::App& app, const char* name, std::vector<std::string>& values, const char* job);
 
+/// An empty `precision` leaves the device's own.
+void add_precision_flag(CLI::App& app, std::string& precision);
+void apply_precision(Device device, const std::string& precision);
+
 inline constexpr int64_t default_batch_size = 32;
 void add_batch_size_flag(CLI::App& app, int64_t& batch_size);
 

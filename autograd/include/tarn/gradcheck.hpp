@@ -24,6 +24,8 @@ struct GradcheckOptions {
   std::optional<Device> device{};  ///< That of the inputs or the layer by default.
   bool training = true;            ///< For layers.
   int order = 1;  ///< With 2, the function's gradient takes its place, which checks second derivatives.
+  /// In the place of `float32_tolerance` on a device that is set to TF32.
+  double tf32_tolerance = 2e-2;
 };
 
 /// The element that used the largest share of the error allowed to it.
