@@ -5,11 +5,12 @@
 
 #include "backends/support/arithmetic.hpp"
 #include "framework/data/arrays/rows.hpp"
+#include "framework/data/fixed_dataset.hpp"
 
 namespace tarn {
 namespace {
 
-class DerivedDataset : public DatasetImpl {
+class DerivedDataset : public MaybeFixedDataset {
  public:
   explicit DerivedDataset(Dataset source) : source_(std::move(source)) {}
   DataFacts facts() const override { return source_.facts(); }
@@ -25,6 +26,7 @@ class Selection final : public DerivedDataset {
       : DerivedDataset(std::move(source)), first_(first), count_(count), order_(std::move(order)) {}
 
   int64_t size() const override { return count_; }
+  bool has_fixed_rows() const override { return is_fixed(source_); }
   bool is_in_memory() const override { return source_.impl().is_in_memory(); }
   std::string source_of(int64_t row) const override { return source_.impl().source_of(source_row(row)); }
 
@@ -57,6 +59,7 @@ class Mapped final : public DerivedDataset {
       : DerivedDataset(std::move(source)), change_(std::move(change)) {}
 
   int64_t size() const override { return source_.size(); }
+  bool has_fixed_rows() const override { return false; }
   Examples get(std::span<const int64_t> rows) const override { return change_(source_.get(rows)); }
   std::string source_of(int64_t row) const override { return source_.impl().source_of(row); }
 

@@ -7,6 +7,15 @@
 
 namespace tarn {
 
+BatchRows rows_of_batch(const std::vector<int64_t>& order, int64_t first, int64_t count, Communicator* ranks) {
+  BatchRows batch{{}, BatchShard(ranks, count)};
+  // A rank without samples still takes part in the step, with one sample that counts for nothing.
+  const int64_t start = first + std::min(batch.shard.first_sample(), count - 1);
+  const int64_t end = start + std::max<int64_t>(batch.shard.sample_count(), 1);
+  for (int64_t i = start; i < end; ++i) batch.rows.push_back(order.empty() ? i : order[i]);
+  return batch;
+}
+
 BatchReader::BatchReader(Dataset data, int64_t batch_size, Communicator* ranks, std::vector<int64_t> order,
                          int64_t first)
     : data_(std::move(data)),
@@ -30,12 +39,8 @@ BatchReader::~BatchReader() {
 }
 
 BatchReader::Fetched BatchReader::fetch(int64_t first) const {
-  const int64_t whole = std::min(batch_size_, size_ - first);
-  Fetched fetched{{}, {}, BatchShard(ranks_, whole), nullptr};
-  // A rank without samples still takes part in the step, with one sample that counts for nothing.
-  const int64_t start = first + std::min(fetched.shard.first_sample(), whole - 1);
-  const int64_t count = std::max<int64_t>(fetched.shard.sample_count(), 1);
-  for (int64_t i = start; i < start + count; ++i) fetched.rows.push_back(order_.empty() ? i : order_[i]);
+  BatchRows batch = rows_of_batch(order_, first, std::min(batch_size_, size_ - first), ranks_);
+  Fetched fetched{{}, std::move(batch.rows), batch.shard, nullptr};
   try {
     fetched.examples = data_.get(fetched.rows);
   } catch (...) {

@@ -10,6 +10,15 @@
 
 namespace tarn {
 
+/// A rank's part of a batch.
+struct BatchRows {
+  std::vector<int64_t> rows;
+  BatchShard shard;
+};
+
+/// Of the batch of `count` samples that starts at `first` of `order`, or of the dataset's own order if that is empty.
+BatchRows rows_of_batch(const std::vector<int64_t>& order, int64_t first, int64_t count, Communicator* ranks);
+
 /// One pass over a dataset. Unless that is in memory, a thread fetches batches ahead of their use.
 class BatchReader {
  public:

@@ -52,6 +52,9 @@ class Fit {
 
   History run() {
     begin();
+    if (training_.epoch < options_.epochs) {
+      resident_ = ResidentSamples::load(model_, training_.data, std::bind_front(&Fit::with_class_weights, this));
+    }
     while (training_.epoch < options_.epochs && !training_.stop) run_epoch();
     for (const CallbackPtr& callback : options_.callbacks) callback->on_train_end(training_);
     return training_.history;
@@ -141,15 +144,22 @@ class Fit {
     const Dataset& data = training_.data;
     std::vector<int64_t> order;
     if (options_.shuffle) order = shuffled_order(data.size(), state_.shuffle_seed, training_.epoch);
-    Batches batches(model_, true, data, options_.batch_size, ranks_, std::move(order), state_.samples_done);
+    std::optional<Batches> batches;
+    if (!resident_) batches.emplace(model_, true, data, options_.batch_size, ranks_, order, state_.samples_done);
     const std::function<Logs()> logs_so_far = [&] { return state_.stepper.logs(); };
-    while (std::optional<Batches::Batch> batch = batches.next()) {
-      state_.stepper.run(with_class_weights(std::move(batch->samples)), batch->shard);
-      state_.samples_done = batch->end;
+    while (state_.samples_done < data.size()) {
+      const int64_t count = std::min(options_.batch_size, data.size() - state_.samples_done);
+      if (resident_) {
+        state_.stepper.run(*resident_, rows_of_batch(order, state_.samples_done, count, ranks_));
+      } else {
+        Batches::Batch batch = batches.value().next().value();
+        state_.stepper.run(with_class_weights(std::move(batch.samples)), batch.shard);
+      }
+      state_.samples_done += count;
       // Asking a GPU would stall it, and its steps change nothing after a fault.
       if (model_.device().backend().uses_host_memory()) check_steps();
-      progress.advance(batch->end, logs_so_far);
-      const int64_t batch_number = (batch->end - 1) / options_.batch_size;
+      progress.advance(state_.samples_done, logs_so_far);
+      const int64_t batch_number = (state_.samples_done - 1) / options_.batch_size;
       for (const CallbackPtr& callback : options_.callbacks) {
         callback->on_batch_end(training_, batch_number, logs_so_far);
       }
@@ -195,6 +205,7 @@ class Fit {
   Communicator* ranks_;
   FitState state_;
   Training& training_ = state_.training;
+  std::optional<ResidentSamples> resident_;
   std::optional<CheckpointFolder> folder_;
   Clock::time_point saved_at_ = Clock::now();
 };

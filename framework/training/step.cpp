@@ -66,15 +66,6 @@ Stepper::Stepper(const Model& model, bool training, Communicator* ranks, bool sy
   reset();
 }
 
-capture::PlanCache& Stepper::plans_for(const BatchShard& shard) {
-  std::shared_ptr<capture::PlanCache>& plans = ranks_ != nullptr ? shared_plans_[shard.batch_size()] : mode_->plans;
-  if (!plans) {
-    plans = std::make_shared<capture::PlanCache>(model_.model_impl().plan_memory);
-    model_.model_impl().report_fallbacks(*plans, is_training_ ? "training" : "evaluation");
-  }
-  return *plans;
-}
-
 Stepper::Forward Stepper::forward(const Samples& batch, const BatchShard& shard) const {
   Tensors terms = model_.regularization_losses();
   const CallOptions options{.training = is_training_,
@@ -191,26 +182,42 @@ void Stepper::train(const Samples& batch, const BatchShard& shard) const {
 }
 
 void Stepper::run(const Samples& batch, const BatchShard& shard) {
+  const auto batch_of = [&](const Tensors& arrays) { return batch.holding(arrays); };
+  run_step(batch_of, batch.on(model_.device()).arrays(), shard,
+           ranks_ != nullptr ? shared_plans_[shard.batch_size()] : mode_->plans);
+}
+
+void Stepper::run(const ResidentSamples& data, const BatchRows& batch) {
+  const auto batch_of = [&](const Tensors& inputs) { return data.take(inputs[0]); };
+  const Tensor rows({std::ssize(batch.rows)}, batch.rows, model_.device());
+  run_step(batch_of, {rows}, batch.shard, gathering_plans_[ranks_ != nullptr ? batch.shard.batch_size() : 0]);
+}
+
+void Stepper::run_step(const std::function<Samples(const Tensors&)>& batch_of, const Tensors& inputs,
+                       const BatchShard& shard, PlansPtr& plans) {
   if (state_ != model_.model_impl().training) {
     fail("the model was compiled or changed during fit or evaluate; do that between calls");
   }
   const auto step = [&](const Tensors& arrays) {
     const NoGradient no_gradient;
     if (has_own_step_) {
-      run_own_step(batch.holding(arrays), shard);
+      run_own_step(batch_of(arrays), shard);
     } else if (is_training_) {
-      train(batch.holding(arrays), shard);
+      train(batch_of(arrays), shard);
     } else {
-      test(batch.holding(arrays), shard);
+      test(batch_of(arrays), shard);
     }
     return Tensors();
   };
-  const Tensors arrays = batch.on(model_.device()).arrays();
   if (model_.compile_options()->run_eagerly) {
-    step(arrays);
-  } else {
-    plans_for(shard).run(step, arrays, &round_);
+    step(inputs);
+    return;
   }
+  if (!plans) {
+    plans = std::make_shared<capture::PlanCache>(model_.model_impl().plan_memory);
+    model_.model_impl().report_fallbacks(*plans, is_training_ ? "training" : "evaluation");
+  }
+  plans->run(step, inputs, &round_);
 }
 
 std::vector<std::string> Stepper::log_names() const {
@@ -231,6 +238,7 @@ void Stepper::restore(const Tensors& saved) {
   }
   mode_->plans.reset();
   shared_plans_.clear();
+  gathering_plans_.clear();
   mode_->totals = Variable(saved[0].to(model_.device()), {"totals", false});
   state_->metric_sizes = saved[1].to_vector<int64_t>();
 }

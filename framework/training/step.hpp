@@ -7,7 +7,7 @@
 #include "backends/core/communicator.hpp"
 #include "framework/training/log_names.hpp"
 #include "framework/training/logged_means.hpp"
-#include "framework/training/samples.hpp"
+#include "framework/training/resident_samples.hpp"
 #include "framework/training/step_guard.hpp"
 
 namespace tarn {
@@ -35,6 +35,8 @@ class Stepper {
   void run(const Samples& batch) { run(batch, BatchShard(nullptr, batch.count())); }
   /// `batch` is this rank's shard, or a stand-in sample.
   void run(const Samples& batch, const BatchShard& shard);
+  /// The step gathers its batch from `data`, which must be the same at each call.
+  void run(const ResidentSamples& data, const BatchRows& batch);
 
   struct Forward {
     Tensors outputs;
@@ -63,7 +65,11 @@ class Stepper {
   LoggedMeans& logged_means() const { return mode_->logged; }
 
  private:
-  capture::PlanCache& plans_for(const BatchShard& shard);
+  using PlansPtr = std::shared_ptr<capture::PlanCache>;
+
+  /// `batch_of` makes the samples from `inputs`, within the step. `plans` may be null at first.
+  void run_step(const std::function<Samples(const Tensors&)>& batch_of, const Tensors& inputs, const BatchShard& shard,
+                PlansPtr& plans);
   Tensor counts_of(const BatchShard& shard) const;
   Tensor sums_of(const Samples& batch, const Forward& result, const BatchShard& shard) const;
   void add_to_totals(const Tensor& sums) const;
@@ -84,7 +90,9 @@ class Stepper {
   Communicator* ranks_;
   bool sync_batch_norm_;
   /// By the size of the whole batch, on which a rank's step depends beyond its own shapes.
-  std::map<int64_t, std::shared_ptr<capture::PlanCache>> shared_plans_;
+  std::map<int64_t, PlansPtr> shared_plans_;
+  /// Likewise, or all under 0 without ranks. They hold the data, so they end with this Stepper.
+  std::map<int64_t, PlansPtr> gathering_plans_;
   capture::Round round_;
 };
 

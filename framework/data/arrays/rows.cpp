@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "backends/support/arithmetic.hpp"
+#include "framework/data/fixed_dataset.hpp"
 
 namespace tarn {
 
@@ -66,7 +67,7 @@ namespace {
 
 constexpr size_t chunk_bytes = 1 << 20;
 
-class ColumnData final : public DatasetImpl {
+class ColumnData final : public MaybeFixedDataset {
  public:
   explicit ColumnData(Columns columns) : columns_(std::move(columns)) {
     if (columns_.x.empty()) fail("no input data was given");
@@ -83,6 +84,7 @@ class ColumnData final : public DatasetImpl {
   }
 
   int64_t size() const override { return columns_.x[0].spec().shape[0]; }
+  bool has_fixed_rows() const override { return true; }
   bool is_in_memory() const override { return is_in_memory_; }
   DataFacts facts() const override { return columns_.facts; }
   std::string source_of(int64_t row) const override {
