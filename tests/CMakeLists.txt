@@ -30,10 +30,11 @@ function(tarn_tests folder)
   endforeach()
 endfunction()
 
-tarn_tests(backends)
-tarn_tests(autograd)
+tarn_tests(backends backends/cuda_machines)
+tarn_tests(autograd autograd/ops/cudnn_plans)
 tarn_tests(layers)
-tarn_tests(framework framework/training/distributed framework/training/layers_on_ranks)
+tarn_tests(framework framework/training/distributed framework/training/layers_on_ranks
+  framework/training/gpu_steps)
 tarn_tests(threads)
 foreach(folder backends autograd layers framework)
   add_dependencies(${folder}_tests tarn_cli tarn_plugins)
@@ -71,6 +72,17 @@ foreach(device cuda cuda-host)
     endforeach()
   endif()
 endforeach()
+
+if(TARGET tarn_cuda_host)
+  tarn_test(cuda-host/backends/cuda_machines backends/cuda_machines)
+  # These only plan and count, so the device runs no kernel.
+  set(idle TARN_TEST_DEVICE=cuda-host TARN_CUDA_HOST_IDLE=1)
+  foreach(architecture 75 90 120)
+    set(machine ${idle} TARN_CUDA_HOST_ARCHITECTURE=${architecture} TARN_CUDA_FILTER_GRADIENT=cudnn)
+    tarn_test(sm_${architecture}/autograd/ops/cudnn_plans autograd/ops/cudnn_plans ${machine})
+  endforeach()
+  tarn_test(cuda-host/framework/training/gpu_steps framework/training/gpu_steps ${idle})
+endif()
 
 # Every build compiles the programs that are linked elsewhere, so that they cannot go stale.
 foreach(source fuzz/fuzzer package/main package/release_examples/make_data)

@@ -56,6 +56,31 @@ TEST_CASE("captured and eager training agree, step after step") {
   }
 }
 
+TEST_CASE("data that stays on the device trains as data that comes in batches does") {
+  std::vector<Tensor> outcomes;
+  for (const bool is_streamed : {true, false}) {
+    const Model model = residual_network("channels_last");
+    model.compile({.optimizer = SGD(), .loss = "sparse_categorical_crossentropy"});
+    // A second fit must not replay the first one's data.
+    for (const int64_t seed : {1, 2}) {
+      const Dataset data =
+          Dataset({{noise({21, 15, 14, 3}, seed)}, {ops::mod(ops::arange(21) + seed, 4)}}).shuffled(seed);
+      model.fit(is_streamed ? data.map([](const Examples& same) { return same; }) : data,
+                {.epochs = 2, .batch_size = 8, .class_weight = {{1, 3.0}}});
+    }
+    outcomes.push_back(model.predict(noise({2, 15, 14, 3}, 3)));
+  }
+  CHECK_CLOSE(outcomes[1], outcomes[0], 0);
+}
+
+TEST_CASE("a layer that is added after `to` joins the model's device") {
+  const Sequential model{Input({3}), Dense({.units = 2})};
+  model.to(tested_device());
+  model.add(Dense({.units = 4}));
+  for (const Variable& weight : model.weights()) CHECK(weight.device() == tested_device());
+  CHECK_EQ(model.predict(noise({5, 3}, 1)).shape(), Shape{5, 4});
+}
+
 TEST_CASE("a hand-written step is recorded once, and leaves earlier values as they were") {
   const Device device = tested_device();
   const Variable weight(floats({2}, {8, 4}).to(device));

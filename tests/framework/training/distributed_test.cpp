@@ -1,4 +1,5 @@
 #include <csignal>
+#include <filesystem>
 
 #include "backends/support/fail.hpp"
 #include "tests/support/workspace.hpp"
@@ -44,6 +45,14 @@ TEST_CASE_FIXTURE(Job, "ranks give the losses and weights of one process") {
   }
   REQUIRE_EQ(on_ranks(2, options + "--local-batch-norm --output shared.keras").status, 0);
   CHECK_NE(difference(weights_in("shared.keras"), weights_in("alone.keras"), 1e-3), "");
+}
+
+TEST_CASE_FIXTURE(Job, "ranks on GPUs give the weights of one process") {
+  if (!std::filesystem::exists(TARN_BINARY_DIR "/libtarn_cuda_host.so")) return;
+  const std::string options = "--epochs 3 --batch-size 8 --validation-split 0.2 --json ";
+  const CommandResult alone = run_tarn(*this, train + options + "--output alone.keras");
+  check_same_history(on_ranks(3, options + "--device cuda-host --output shared.keras"), alone);
+  CHECK_CLOSE(weights_in("shared.keras"), weights_in("alone.keras"), 1e-5);
 }
 
 TEST_CASE_FIXTURE(Job, "a model that mixes the samples of a batch gets a warning") {
