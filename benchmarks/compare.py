@@ -29,15 +29,16 @@ Step = Callable[[], object]
 Jobs = Iterator[tuple[str, list[Step], Callable[[], float]]]
 
 
-def training_steps(path: Path, batch: int, device: str) -> list[Step]:
+def training_steps(path: Path, batch: int, device: str, capturable: bool = False) -> list[Step]:
     """One for each memory format that the input can have."""
     description = json.loads(path.read_text())
     rank = len(description["config"]["layers"][0]["config"]["batch_shape"])
     channels_last = {4: [torch.channels_last], 5: [torch.channels_last_3d]}.get(rank, [])
-    return [training_step(description, batch, device, layout) for layout in [*channels_last, torch.contiguous_format]]
+    layouts = [*channels_last, torch.contiguous_format]
+    return [training_step(description, batch, device, layout, capturable) for layout in layouts]
 
 
-def training_step(description: dict[str, Any], batch: int, device: str, layout: Any) -> Step:
+def training_step(description: dict[str, Any], batch: int, device: str, layout: Any, capturable: bool) -> Step:
     model = TorchModel(description).to(device, memory_format=layout)
     x = torch.randn(batch, *model.sample_shape, device=device).contiguous(memory_format=layout)
     classes, *space = model.output_shape
@@ -45,7 +46,7 @@ def training_step(description: dict[str, Any], batch: int, device: str, layout: 
         loss, targets = functional.cross_entropy, torch.randint(classes, (batch, *space), device=device)
     else:
         loss, targets = functional.mse_loss, torch.rand(batch, 1, *space, device=device)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=capturable)
 
     def step() -> None:
         optimizer.zero_grad()

@@ -21,6 +21,8 @@ from torch.nn import functional
 
 # Batch, side and channels: from the end of a small network to a large photograph.
 INPUTS = [(64, 8, 128), (32, 32, 64), (8, 128, 64), (64, 28, 1), (8, 224, 3), (2, 1024, 3)]
+# Each is several times the 50 MB of an H100's L2 cache.
+LARGE_INPUTS = [(64, 128, 64), (512, 224, 3)]
 POOLS: dict[str, tuple[str, dict[str, Any], Callable[[Any], Any]]] = {
     "max 2": ("MaxPooling2D", {"pool_size": 2}, partial(functional.max_pool2d, kernel_size=2)),
     "average 3, stride 1": (
@@ -75,11 +77,19 @@ def main() -> None:
     parser = parser_for(__doc__, rounds=3, seconds=0.05)
     parser.add_argument("--brief", action="store_true", help="only two of the inputs")
     parser.add_argument("--small", action="store_true", help="only the smallest input")
+    parser.add_argument("--large", action="store_true", help="two inputs that no GPU's cache holds")
     arguments = parser.parse_args()
+    inputs = INPUTS
+    if arguments.small:
+        inputs = INPUTS[3:4]
+    elif arguments.large:
+        inputs = LARGE_INPUTS
+    elif arguments.brief:
+        inputs = INPUTS[2:5:2]
     device = prepare_peer(arguments)
 
     print("| Input | Channels | Copy, ms | " + " | ".join(POOLS) + " |\n" + "|---" * (len(POOLS) + 3) + "|")
-    for batch, side, channels in INPUTS[3:4] if arguments.small else INPUTS[2:5:2] if arguments.brief else INPUTS:
+    for batch, side, channels in inputs:
         for layout in ("last", "first"):
             times = [measure(arguments, device, pool, (batch, side, channels), layout) for pool in POOLS]
             cells = [f"{ours:.3g} ({peer / ours:.1f}x)" for _, peer, ours in times]

@@ -53,9 +53,9 @@ def report_of(*command: object) -> dict[str, Any]:
     return json.loads(run.stdout)
 
 
-def tarn_milliseconds(arguments: argparse.Namespace, model: Path, mode: str, batch: int) -> float:
+def tarn_milliseconds(arguments: argparse.Namespace, model: Path, mode: str, batch: int, *more: str) -> float:
     flags = ["--mode", mode, "--batch-size", batch, "--seconds", arguments.seconds, "--device", arguments.device]
-    return report_of(arguments.tarn, "bench", model, *flags, "--json")["median_ms"]
+    return report_of(arguments.tarn, "bench", model, *flags, *more, "--json")["median_ms"]
 
 
 def in_turns(rounds: int, *measures: Callable[[], float]) -> list[float]:
