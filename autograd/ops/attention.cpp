@@ -127,7 +127,7 @@ class Attention final : public FusedOp {
   Specs infer(const Specs& in) const override {
     const TensorSpec& query = in[ir::Attention::query];
     return {{query.shape.with(-1, in[ir::Attention::value].shape[-1]), query.dtype},
-            {query.shape.with(-1, 1), query.dtype}};
+            {query.shape.with(-1, ir::Attention::log_total_parts), query.dtype}};
   }
 
   Tensors vjp(const Pullback& call) const override {

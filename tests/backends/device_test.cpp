@@ -87,3 +87,19 @@ TEST_CASE("a bad index in a recording is reported to the thread that replayed it
   backend.release(x, sizeof(float));
   backend.release(y, sizeof(float));
 }
+
+TEST_CASE("attention shares its weight among tied logits, however large they are") {
+  const Device device = tested_device();
+  const Tensor zeros = ops::zeros({1, 4, 1, 1}, DType::float32, device);
+  const Tensor value = floats({1, 4, 1, 1}, {1, 2, 3, 6}).to(device);
+  for (const float logit : {3e3F, 9e8F, -1e9F}) {
+    CAPTURE(logit);
+    const Tensor bias = ops::full({4, 4}, logit).to(device);
+    const auto by_bias = [&](const Tensor& v) { return ops::dot_product_attention(zeros, zeros, v, {.bias = bias}); };
+    const auto by_keys = [&](const Tensor& v) { return ops::dot_product_attention(zeros + 1, zeros + logit, v); };
+    CHECK_CLOSE(by_bias(value), zeros + 3, 1e-6);
+    CHECK_CLOSE(by_keys(value), zeros + 3, 1e-6);
+    CHECK_CLOSE(vjp(by_bias, value).second(zeros + 1), zeros + 1, 1e-6);
+    CHECK_CLOSE(vjp(by_keys, value).second(zeros + 1), zeros + 1, 1e-6);
+  }
+}

@@ -7,7 +7,7 @@
 //   (3)     3         (e^-1 + 1) e^-2 + 1      (e^-1 v0 + v1) e^-2 + v2
 //
 // The result is the weighted sum over the total. The backward pass computes each tile's weights again, as
-// p = exp(logit - log total), and then
+// p = exp(logit - largest - log total), and then
 //
 //   d logit = p * (dy . value - dy . y)
 //   dvalue += p^T x dy      dkey += d logit^T x query      dquery += d logit x key
@@ -16,6 +16,8 @@
 
 #include "backends/cpu/kernels/attention.hpp"
 #include "backends/cpu/runtime/parallel_sum.hpp"
+
+#include <tarn/ir/kinds.hpp>
 
 #include <cmath>
 #include <deque>
@@ -42,6 +44,7 @@ constexpr int64_t tile_pitch = key_block + cache_line_floats;
 /// The cost of one pair of a query and a key in the forward pass, in floats touched.
 constexpr int64_t pair_cost = 16;
 constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr int64_t log_total_parts = ir::Attention::log_total_parts;
 
 /// Early and late blocks in turn, such as 0, 4, 1, 3, 2, so that equal shares of a causal problem are equal work.
 int64_t zigzag(int64_t item, int64_t count) { return item % 2 == 0 ? item / 2 : count - 1 - item / 2; }
@@ -169,6 +172,10 @@ class Tiler {
     return t.sample * strides[0] + t.head * strides[1] + (t.query + row) * strides[2] + t.key * strides[3];
   }
 
+  int64_t log_total_offset(const Tile& t, int64_t row) const {
+    return ((t.sample * q.length + t.query + row) * heads + t.head) * log_total_parts;
+  }
+
   const AttentionProblem& p;
   const Rows q, k, v, o;
   const int64_t heads, key_heads, group;
@@ -216,20 +223,23 @@ class OnlineSoftmax {
     }
   }
 
-  /// Divides the sums by the totals, whose logarithms go to every `pitch`-th place. A query that saw no key gives
-  /// zeros.
+  /// Divides the sums by the totals. Each query's largest logit and log total go to `log_totals`, `pitch` after the
+  /// last query's. A query that saw no key gives zeros.
   void finish(float* log_totals, int64_t pitch) const {
     Column factors;
     Column logs;
     for (int64_t i = 0; i < queries_; i += lanes) {
       const Vec total = load(&totals_[i]);
       const Mask is_empty = hn::Eq(total, zero());
-      const Vec log_total = hn::IfThenElse(is_nan(total), total, load(&largest_[i]) + hn::Log(Floats(), total));
+      const Vec log_total = hn::IfThenElse(is_nan(total), total, hn::Log(Floats(), total));
       store(hn::IfThenZeroElse(is_empty, splat(1) / total), &factors[i]);
-      store(hn::IfThenElse(is_empty, splat(infinity), log_total), &logs[i]);
+      store(hn::IfThenZeroElse(is_empty, log_total), &logs[i]);
     }
     scale_sums(factors);
-    for (int64_t i = 0; i < queries_; ++i) log_totals[i * pitch] = logs[i];
+    for (int64_t i = 0; i < queries_; ++i) {
+      log_totals[i * pitch] = totals_[i] == 0 ? infinity : largest_[i];
+      log_totals[i * pitch + 1] = logs[i];
+    }
   }
 
  private:
@@ -294,7 +304,7 @@ void attend_block(const Tiler& tiler, Tile t, const std::deque<PackedMatrix>& ke
     is_first = false;
   }
   for (int64_t i = 0; is_first && i < t.queries; ++i) std::fill_n(sums + tiler.o.rows[i], tiler.o.size, 0.0F);
-  softmax.finish(log_totals + (t.sample * tiler.q.length + t.query) * tiler.heads + t.head, tiler.heads);
+  softmax.finish(log_totals + tiler.log_total_offset(t, 0), tiler.heads * log_total_parts);
 }
 
 void attention(const AttentionProblem& problem, Out y, Out log_totals) {
@@ -320,6 +330,17 @@ void attention(const AttentionProblem& problem, Out y, Out log_totals) {
                  });
   });
 }
+
+/// One query's softmax, from what the forward pass kept of it.
+class SavedSoftmax {
+ public:
+  explicit SavedSoftmax(const float* log_total) : largest_(log_total[0]), rest_(log_total[1]) {}
+  HWY_INLINE Vec weights(Vec logits) const { return exp_of_nonpositive(logits - splat(largest_) - splat(rest_)); }
+
+ private:
+  float largest_;
+  float rest_;
+};
 
 /// Goes by blocks of keys, whose gradients then have one owner. Those of the queries and the bias are summed over the
 /// threads, in `sums`: (heads of the group, queries, size), and then the group's part of the bias.
@@ -413,13 +434,12 @@ class Backward : public Tiler {
 
   /// As `finish_row` for each row, where there is no cap, bias, mask or dropout.
   void finish_simple_tile(const Tile& t, const float* dy_dot_y, float* weights, float* slopes) const {
-    const float* log_totals = log_totals_ + (t.sample * q.length + t.query) * heads + t.head;
     const Vec scale = splat(p.scale);
     for (int64_t i = 0; i < t.queries; ++i) {
-      const Vec log_total = splat(log_totals[i * heads]);
+      const SavedSoftmax softmax(log_totals_ + log_total_offset(t, i));
       const Vec shift = splat(dy_dot_y[i]);
       for (int64_t at = i * tile_pitch, end = at + t.keys; at < end; at += lanes) {
-        const Vec weight = exp_of_nonpositive(load(weights + at) - log_total);
+        const Vec weight = softmax.weights(load(weights + at));
         store(weight, weights + at);
         store(weight * (load(slopes + at) - shift) * scale, slopes + at);
       }
@@ -432,9 +452,9 @@ class Backward : public Tiler {
     float factors[key_block];
     finish_logits(t, row, weights, cap_slopes);
     if (p.dropout_rate > 0) draw_dropout(t, row, factors);
-    const Vec log_total = splat(log_totals_[(t.sample * q.length + t.query + row) * heads + t.head]);
+    const SavedSoftmax softmax(log_totals_ + log_total_offset(t, row));
     for (int64_t j = 0; j < t.keys; j += lanes) {
-      const Vec weight = exp_of_nonpositive(load(weights + j) - log_total);
+      const Vec weight = softmax.weights(load(weights + j));
       const Vec factor = p.dropout_rate > 0 ? load(factors + j) : splat(1);
       const Vec slope = weight * (load(slopes + j) * factor - splat(dy_dot_y));
       store(weight * factor, weights + j);

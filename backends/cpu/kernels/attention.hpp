@@ -19,8 +19,7 @@ struct AttentionProblem {
   const int64_t* seed = nullptr;  ///< A random key.
 };
 
-/// `log_totals` is (batch, queries, heads, 1): the logsumexp of each query's logits, or infinity for a query that sees
-/// nothing.
+/// `log_totals` is as `ir::Attention` defines it.
 void attention(const AttentionProblem& problem, Out y, Out log_totals);
 
 /// `gradients` are those of query, key, value and perhaps bias.

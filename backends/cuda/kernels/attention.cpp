@@ -160,10 +160,17 @@ struct HeadTiles {
   }
 };
 
+/// One row of `ir::Attention::log_totals`.
+struct LogTotal {
+  float largest;
+  float rest;
+};
+static_assert(sizeof(LogTotal) == ir::Attention::log_total_parts * sizeof(float));
+
 struct FindLogTotals {
   Logits logits;
   HeadTiles grid;
-  float* log_totals;
+  LogTotal* log_totals;
 
   TARN_DEVICE void operator()(int64_t block) const {
     const HeadTiles::Tile own = grid[block];
@@ -191,7 +198,7 @@ struct FindLogTotals {
       if (thread % row_threads != 0 || row >= queries.count) return;
       const SoftmaxDivisor::Total& total = totals[thread];
       log_totals[logits.queries.row_number(own.sample, own.first + row, own.head)] =
-          total.largest == -INFINITY ? INFINITY : total.largest + std::log(total.sum);
+          total.largest == -INFINITY ? LogTotal{INFINITY, 0} : LogTotal{total.largest, std::log(total.sum)};
     });
   }
 };
@@ -200,14 +207,15 @@ struct FindLogTotals {
 struct Coefficients {
   Logits logits;
   Sequences values, upstream;
-  const float* log_totals;
+  const LogTotal* log_totals;
   const float* upstream_dots;  ///< dy . y, by query.
 
   TARN_HOST_DEVICE int64_t row_of(const QueryAndKey& at) const {
     return logits.queries.row_number(at.sample, at.query, at.head);
   }
   TARN_HOST_DEVICE float weight(const QueryAndKey& at, float logit) const {
-    return std::exp(logit - log_totals[row_of(at)]);
+    const LogTotal log_total = log_totals[row_of(at)];
+    return std::exp(logit - log_total.largest - log_total.rest);
   }
   TARN_HOST_DEVICE float logit_gradient(const QueryAndKey& at, float logit, float value_dot) const {
     return weight(at, logit) * (logits.dropout_factor(at) * value_dot - upstream_dots[row_of(at)]);
@@ -286,8 +294,9 @@ struct WeightedRows {
         at.key += OwnsQueries ? other : row;
         shared.coefficients[row][other] = coefficient(at, dots[thread][j], value_dots[thread][j]);
       }
-      for (int tile = 0; tile < column_tiles; ++tile)
+      for (int tile = 0; tile < column_tiles; ++tile) {
         rows.stage(thread, column + tile * tile_side, shared.summed[tile]);
+      }
     });
     each_thread([&](int thread) {
       for (int other = 0; other < tile_side; ++other) {
@@ -391,7 +400,7 @@ void run_fused(Context& context, const ir::Attention& kind, std::span<const In> 
   using Kind = ir::Attention;
   const Logits logits = logits_of(kind, in);
   const HeadTiles grid(logits.queries);
-  auto* log_totals = out[Kind::log_totals].as<float>();
+  auto* log_totals = static_cast<LogTotal*>(out[Kind::log_totals].data);
   launch_blocks(context, grid.count(in[Kind::query].shape()[0]), FindLogTotals{logits, grid, log_totals});
   const Sequences values = in[Kind::value];
   sum_weighted_rows<true, false>(context, {logits, values, values, log_totals, nullptr}, values, out[Kind::attended]);
@@ -400,12 +409,12 @@ void run_fused(Context& context, const ir::Attention& kind, std::span<const In> 
 void run_fused(Context& context, const ir::AttentionGradient& kind, std::span<const In> in, std::span<const Out> out) {
   using Kind = ir::AttentionGradient;
   const Sequences upstream = in[Kind::upstream];
-  const int64_t rows = in[Kind::log_totals].size();
+  const int64_t rows = in[Kind::log_totals].size() / ir::Attention::log_total_parts;
   auto* upstream_dots = static_cast<float*>(context.workspace({rows * int64_t{sizeof(float)}})[0]);
   launch_fold(context, {rows, upstream.size, 1},
               RowDots{{}, upstream.data, in[Kind::attended].as<float>(), upstream.size, upstream_dots}, false);
-  const Coefficients pairs{logits_of(kind.attention, in), in[Kind::value], upstream, in[Kind::log_totals].as<float>(),
-                           upstream_dots};
+  const auto* log_totals = static_cast<const LogTotal*>(in[Kind::log_totals].data);
+  const Coefficients pairs{logits_of(kind.attention, in), in[Kind::value], upstream, log_totals, upstream_dots};
   sum_weighted_rows<true, true>(context, pairs, pairs.logits.keys, out[Kind::query]);
   sum_weighted_rows<false, true>(context, pairs, pairs.logits.queries, out[Kind::key]);
   sum_weighted_rows<false, false>(context, pairs, upstream, out[Kind::value]);

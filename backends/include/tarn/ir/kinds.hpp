@@ -264,8 +264,10 @@ struct Attention {
   static constexpr bool is_fused = true;
   enum Operand { query, key, value, bias, mask, seed };
   static constexpr std::array operand_names{"query", "key", "value", "bias", "mask", "seed"};
-  /// `log_totals` is (batch, queries, heads, 1): the log of each softmax's divisor, or infinity if it has no terms.
+  /// `log_totals` is (batch, queries, heads, 2): the log of each softmax's divisor, as its largest logit and the rest.
+  /// Their sum would round the rest away beside a large logit. A softmax without terms has infinity and 0.
   enum Output { attended, log_totals };
+  static constexpr int64_t log_total_parts = 2;
   double scale = 1;
   bool is_causal = false;
   std::optional<double> soft_cap{};
