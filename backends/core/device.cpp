@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "backends/core/host_backend.hpp"
+#include "backends/core/settings.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "backends/support/fail.hpp"
 #include "backends/support/shared_library.hpp"
@@ -65,6 +66,7 @@ class BackendRegistry {
     const std::lock_guard lock(mutex_);
     if (find(backend->name()) != nullptr) fail("a backend named '{}' is already registered", backend->name());
     backend->reference_ = find("reference");
+    backend->winograd_setting_ = is_winograd_enabled;
     return backends_.emplace_back(std::move(backend)).get();
   }
 

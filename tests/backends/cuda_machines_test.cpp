@@ -77,6 +77,12 @@ TEST_CASE_FIXTURE(GpuJob, "a step that cannot become a graph still trains, and s
   CHECK_CLOSE(weights_in("gpu.keras"), weights_on_cpu(), 2e-6);
 }
 
+TEST_CASE_FIXTURE(GpuJob, "a card without TF32 keeps tarn's filter gradient when TF32 is asked for") {
+  const std::string bench = "bench model.json --device cuda-host --precision tf32 --seconds 0 --dump-plan";
+  const CommandResult result = run_tarn(*this, bench, "TARN_CUDA_HOST_ARCHITECTURE=75");
+  CHECK_CONTAINS(result.out + result.err, "split sum");
+}
+
 TEST_CASE_FIXTURE(GpuJob, "the bare name is the GPU of the local rank") {
   CHECK_CONTAINS(run_tarn(*this, "devices --device cuda-host:1").out, "cuda-host:1");
   const std::string second_rank = "OMPI_COMM_WORLD_LOCAL_RANK=1";

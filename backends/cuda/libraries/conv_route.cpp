@@ -20,6 +20,13 @@ bool is_plain_product(const ConvGeometry& g) {
 /// tarn's direct kernels are made for the rest: depthwise convolution, and one set of weights for each sample.
 bool suits_dnn(const ConvGeometry& g) { return g.sets == 1 && (g.groups == 1 || g.group_channels() > 1); }
 
+/// cuDNN's deterministic engines without tensor cores do not split a filter gradient's sum over the pixels, so only a
+/// layer with many weights gives them enough blocks.
+bool has_few_weights(const ConvGeometry& g) {
+  constexpr int64_t most_weights = int64_t{1} << 20;
+  return g.kernel_size() < most_weights;
+}
+
 /// The same convolution with even padding. Where that gives another size, the zeros become part of the input.
 ConvGeometry evenly_padded(ConvGeometry g) {
   for (ConvAxis& axis : g.axes) {
@@ -48,11 +55,14 @@ ConvRoute::ConvRoute(CudaBackend& backend, const ConvTask& task) : task_(task), 
   } else if (prefers_split_sum(backend.switches(), precision)) {
     way_ = Way::split_sum;
   } else if (suits_dnn(g)) {
+    // In a transform, later inputs cancel only to within rounding, and a NaN not at all.
+    task_.must_be_direct = !backend.may_use_winograd() || std::ranges::any_of(g.axes, &ConvAxis::is_causal);
     const Context::Session session(backend.context());
     plan_in_dnn(backend.dnn(), precision);
-    const bool can_split_sum = task.pass == Pass::filter_gradient && g.groups == 1;
-    if (can_split_sum && (!plan_ || plan_->is_last_resort()) &&
-        backend.switches().filter_gradient == Switches::FilterGradient::automatic) {
+    const bool can_split_sum = task.pass == Pass::filter_gradient && g.groups == 1 &&
+                               backend.switches().filter_gradient == Switches::FilterGradient::automatic;
+    const bool is_slow = !plan_ || plan_->is_last_resort() || (!plan_->uses_tensor_cores && has_few_weights(g));
+    if (can_split_sum && is_slow) {
       way_ = Way::split_sum;
       return;
     }
@@ -63,9 +73,6 @@ ConvRoute::ConvRoute(CudaBackend& backend, const ConvTask& task) : task_(task), 
 }
 
 bool ConvRoute::prefers_split_sum(const Switches& switches, MatmulPrecision precision) const {
-  // cuDNN's deterministic float32 engines do not split the sum over the pixels, so only a layer with many weights gives
-  // them enough blocks.
-  constexpr int64_t most_weights = int64_t{1} << 20;
   const ConvGeometry& g = task_.g;
   if (task_.pass != Pass::filter_gradient || g.sets > 1 || g.groups > 1) return false;
   switch (switches.filter_gradient) {
@@ -73,13 +80,13 @@ bool ConvRoute::prefers_split_sum(const Switches& switches, MatmulPrecision prec
     case Switches::FilterGradient::cudnn: return false;
     case Switches::FilterGradient::automatic: break;
   }
-  return precision == MatmulPrecision::float32 && g.kernel_size() < most_weights;
+  return precision == MatmulPrecision::float32 && has_few_weights(g);
 }
 
 /// Takes the first of these that has a good engine: all in one, the convolution alone, and that on a padded copy.
 void ConvRoute::plan_in_dnn(Dnn& dnn, MatmulPrecision precision) {
   const DnnPlanPtr fused = task_.has_bias || task_.relu ? dnn.plan_for(task_, precision) : nullptr;
-  dnn_task_ = {task_.g, task_.pass};
+  dnn_task_ = {.g = task_.g, .pass = task_.pass, .must_be_direct = task_.must_be_direct};
   plan_ = dnn.plan_for(dnn_task_, precision);
   // Saving one pass over the result is not worth giving up the tensor cores.
   if (fused && (!plan_ || fused->uses_tensor_cores || !plan_->uses_tensor_cores)) {
@@ -88,7 +95,7 @@ void ConvRoute::plan_in_dnn(Dnn& dnn, MatmulPrecision precision) {
   }
   if (plan_ && !plan_->is_last_resort()) return;
 
-  const ConvTask padded{evenly_padded(task_.g), task_.pass};
+  const ConvTask padded{.g = evenly_padded(task_.g), .pass = task_.pass, .must_be_direct = task_.must_be_direct};
   const DnnPlanPtr on_copy = dnn.plan_for(padded, precision);
   if (on_copy && (!plan_ || !on_copy->is_last_resort())) {
     dnn_task_ = padded;
@@ -106,8 +113,7 @@ void ConvRoute::warn_if_slow(CudaBackend& backend) const {
                                   "filter gradient of the convolution"};
   backend.warn(
       fmt::format("cuDNN has no fast deterministic engine for the {} of {} with {} filters of {}x{}x{}, so a slow "
-                  "kernel computes it; "
-                  "another size, padding, precision or version of cuDNN may have one",
+                  "kernel computes it; another size, padding, precision or version of cuDNN may have one",
                   pass_names.at(static_cast<size_t>(task_.pass)), image_shape(g), g.filters, g.axes[0].kernel,
                   g.axes[1].kernel, g.axes[2].kernel));
 }
@@ -202,8 +208,9 @@ void ConvRoute::run_dnn(CudaBackend& backend, const ConvArrays& arrays, bool is_
   }
   const int64_t depth = g.kernel_size() / g.filters;
 
-  if (transposes && pass != Pass::filter_gradient)
+  if (transposes && pass != Pass::filter_gradient) {
     transpose_together(context, {{arrays.kernel, packed_kernel, depth, g.filters}});
+  }
   if (is_padded && pass != Pass::input_gradient) {
     backend.fill(0, {padded_x, DType::float32, &padded});
     backend.copy(image, whole, inside, {arrays.x, DType::float32, &image}, {padded_x, DType::float32, &padded});
@@ -218,14 +225,15 @@ void ConvRoute::run_dnn(CudaBackend& backend, const ConvArrays& arrays, bool is_
     backend.copy(image, inside, whole, {padded_x, DType::float32, &padded},
                  {written(arrays.x), DType::float32, &image});
   }
-  if (transposes && pass == Pass::filter_gradient)
+  if (transposes && pass == Pass::filter_gradient) {
     transpose_together(context, {{packed_kernel, written(arrays.kernel), g.filters, depth}});
+  }
   if (!dnn_task_.has_bias && !dnn_task_.relu) add_bias_and_relu(context, arrays);
 }
 
 Dnn& CudaBackend::dnn() {
-  if (!dnn_)
-    dnn_ = std::make_shared<Dnn>(context_, switches_.packs_kernels ? KernelLayout::packed : KernelLayout::keras);
+  const KernelLayout layout = switches_.packs_kernels ? KernelLayout::packed : KernelLayout::keras;
+  if (!dnn_) dnn_ = std::make_shared<Dnn>(context_, layout);
   return *dnn_;
 }
 

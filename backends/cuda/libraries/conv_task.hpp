@@ -12,6 +12,7 @@ struct ConvTask {
   Pass pass = Pass::forward;
   bool has_bias = false;  ///< These two are for the forward pass.
   bool relu = false;
+  bool must_be_direct = false;  ///< Rules out Winograd's algorithm and the FFT.
 };
 
 /// By their places in the forward pass. A pass writes one of x, kernel and y, and reads the others.

@@ -31,16 +31,13 @@ class EngineNotes {
 };
 
 bool is_acceptable(const EngineNotes& engine, const ConvTask& task, MatmulPrecision precision) {
-  if (engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) ||
-      engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
-    return false;
-  }
-  const bool rounds_inputs =
-      engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) || engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
-  if (rounds_inputs && precision == MatmulPrecision::float32) return false;
-  // In a transform, later inputs cancel only to within rounding, and a NaN not at all.
-  const bool mixes_positions = engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) || engine.has(CUDNN_NUMERICAL_NOTE_FFT);
-  if (mixes_positions && std::ranges::any_of(task.g.axes, &ConvAxis::is_causal)) return false;
+  if (engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) return false;
+  // These two mean half precision, which has neither the range of TF32 nor its float32 sums.
+  if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return false;
+  if (engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) return false;
+  if (engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) && precision == MatmulPrecision::float32) return false;
+  const bool is_transform = engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) || engine.has(CUDNN_NUMERICAL_NOTE_FFT);
+  if (is_transform && task.must_be_direct) return false;
   // A ReLU that turned NaN into 0 would hide that training has diverged.
   if (task.relu && !engine.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) return false;
   // Fusing saves a few microseconds, which is not worth a second of compiling or a slow engine.
@@ -126,6 +123,7 @@ DnnPlanPtr Dnn::plan_for(const ConvTask& task, MatmulPrecision precision) {
                            static_cast<int64_t>(precision),
                            int64_t{task.has_bias},
                            int64_t{task.relu},
+                           int64_t{task.must_be_direct},
                            g.batch,
                            g.channels,
                            g.filters,

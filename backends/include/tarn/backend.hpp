@@ -199,6 +199,8 @@ class Backend {
   /// The default takes only float32. Programs call `Device::set_precision`, which also discards captured steps.
   virtual MatmulPrecision precision() const { return MatmulPrecision::float32; }
   virtual void set_precision(MatmulPrecision precision);
+  /// What `set_winograd_enabled` was last given.
+  bool may_use_winograd() const { return winograd_setting_ == nullptr || winograd_setting_(); }
   /// The kernels and library calls that have been started so far, those in replayed recordings included.
   virtual std::optional<int64_t> launch_count() { return std::nullopt; }
 
@@ -207,7 +209,9 @@ class Backend {
 
   Backend& fallback(std::string_view kernel, DType operand, DType other_operand = DType::boolean) const;
 
-  Backend* reference_ = nullptr;  ///< Set on registering, since a plug-in has no registry of its own.
+  // Set on registering, since a plug-in has no registry or settings of its own.
+  Backend* reference_ = nullptr;
+  bool (*winograd_setting_)() = nullptr;
 };
 
 }  // namespace tarn

@@ -68,7 +68,7 @@ struct Ranks {
 /// limits the threads to the rank's own cores, unless their number was chosen. A distributed `fit` calls it too.
 Ranks join_ranks();
 
-/// Whether the cpu backend may use Winograd's algorithm for convolution; it may at the start.
+/// Whether convolution may use Winograd's algorithm, or on a GPU also the FFT; it may at the start.
 void set_winograd_enabled(bool enabled);
 
 }  // namespace tarn
