@@ -251,13 +251,18 @@ void Plan::record_on_device(Context& context) const {
   // A backend may decline once, if something that the kernels need has been dropped since they ran.
   constexpr int most_attempts = 3;
   if (context.failed_recordings == most_attempts || !why_unrecorded().empty()) return;
+  Backend& backend = recording_.device.backend();
   std::vector<std::function<void()>> replays(segments_.size());
   try {
     for (size_t i = 0; i < segments_.size(); ++i) {
       if (segments_[i].needs_host) continue;
-      replays[i] = recording_.device.backend().record([&] { execute(context, segments_[i], {}); });
+      replays[i] = backend.record([&] { execute(context, segments_[i], {}); });
       if (replays[i]) continue;
       ++context.failed_recordings;
+      // A backend that declines even to record nothing has no graphs, and loses nothing.
+      if (context.failed_recordings == most_attempts && backend.record([] {})) {
+        fail("the device declined {} times", most_attempts);
+      }
       return;
     }
     context.replays = std::move(replays);

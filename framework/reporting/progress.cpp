@@ -38,16 +38,21 @@ void EpochProgress::clear() {
   drawn_at_ = -1;
 }
 
+void EpochProgress::measure_rate(int64_t samples_done) {
+  samples_per_second_ = static_cast<double>(samples_done - done_before_) / std::max(seconds(), 1e-9);
+}
+
 void EpochProgress::advance(int64_t samples_done, const std::function<Logs()>& logs) {
   const double now = seconds();
-  samples_per_second_ = static_cast<double>(samples_done - done_before_) / std::max(now, 1e-9);
   constexpr double seconds_between_redraws = 0.1;
   if (!is_live_ || (now - drawn_at_ < seconds_between_redraws && samples_done < sample_count_)) return;
   drawn_at_ = now;
+  const Logs logs_so_far = logs();  // Waits for the device.
+  measure_rate(samples_done);
   const double samples_left =
       (static_cast<double>(epochs_after_) + 1) * static_cast<double>(sample_count_) - static_cast<double>(samples_done);
   const std::string figures =
-      fmt::format("{}  {} samples/s  {} left", logs_text(logs()), with_commas(std::llround(samples_per_second_)),
+      fmt::format("{}  {} samples/s  {} left", logs_text(logs_so_far), with_commas(std::llround(samples_per_second_)),
                   duration_text(samples_left / samples_per_second_));
   // A line that wraps could not be redrawn.
   const int64_t width = terminal_width() - 1;

@@ -18,6 +18,8 @@ class EpochProgress {
 
   /// Calls `logs` only when the bar is redrawn.
   void advance(int64_t samples_done, const std::function<Logs()>& logs);
+  /// Sets the rate that `finish` shows. A GPU lags behind `advance`, and must have caught up by now.
+  void measure_rate(int64_t samples_done);
   void finish(const Logs& logs);
 
  private:

@@ -123,6 +123,7 @@ class Fit {
                            training_.data.size(), state_.samples_done);
     run_steps(progress);
     check_steps();
+    progress.measure_rate(state_.samples_done);
 
     Logs logs = state_.stepper.logs();
     if (training_.validation) {

@@ -3,12 +3,20 @@
 #include <tarn/backend.hpp>
 #include <tarn/ops.hpp>
 
+#include <cstdlib>
+
+#include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
 #include "framework/data/fixed_dataset.hpp"
 #include "framework/training/batches.hpp"
 
 namespace tarn {
 namespace {
+
+bool is_switched_off() {
+  const char* setting = std::getenv("TARN_RESIDENT_DATA");
+  return setting != nullptr && std::string_view(setting) == "0";
+}
 
 int64_t bytes_of_arrays(const Tensors& arrays) {
   int64_t bytes = 0;
@@ -37,6 +45,8 @@ std::optional<ResidentSamples> ResidentSamples::load(const Model& model, const D
   constexpr int64_t chunk_bytes = int64_t{16} << 20;
   const Device device = model.device();
   if (device.backend().uses_host_memory() || !is_fixed(data)) return std::nullopt;
+  // An interpreter such as `NumericsCheck` must see the batches, and not all the data at each step.
+  if (Interpreter::top() != nullptr || is_switched_off()) return std::nullopt;
   const Samples first = change(samples_for_step(model, true, data.get(0, 1)));
   const int64_t row_bytes = std::max<int64_t>(bytes_of_arrays(first.arrays()), 1);
   if (data.size() > device.backend().free_memory().value_or(0) / parts_of_free_memory / row_bytes) return std::nullopt;

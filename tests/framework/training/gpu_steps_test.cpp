@@ -78,3 +78,13 @@ TEST_CASE("fit gathers its batches on the GPU, unless a function of the user's m
   CHECK_CONTAINS(mapped, "(11, 28, 28, 1)");
   CHECK_EQ(mapped.find("(1, 77, "), std::string::npos);
 }
+
+TEST_CASE("fit sends its batches one by one when it is told to") {
+  const ScopedSetting streamed("TARN_RESIDENT_DATA", "0");
+  const Model model = benchmark_model("lenet-b32");
+  const Tensor x = ops::zeros(model.input_specs()[0].shape.with(0, 77));
+  const std::string plans =
+      plans_of([&] { model.fit(x, ops::zeros({77}, DType::int64), {.batch_size = 11, .verbose = false}); });
+  CHECK_CONTAINS(plans, "(11, 28, 28, 1)");
+  CHECK_EQ(plans.find("(1, 77, "), std::string::npos);
+}
