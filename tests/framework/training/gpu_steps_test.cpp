@@ -20,7 +20,7 @@ std::string plans_of(const std::function<void()>& work) {
 }
 
 Model benchmark_model(const std::string& name) {
-  const Model model = load_model(source_path("benchmarks/models/" + name + ".json"));
+  Model model = load_model(source_path("benchmarks/models/" + name + ".json"));
   model.compile({.optimizer = Adam(), .loss = "sparse_categorical_crossentropy"});
   model.to(tested_device());
   return model;
@@ -36,7 +36,9 @@ TEST_CASE("the benchmark models stay within their launches") {
                                      source_path("benchmarks/models"), model, batch));
     REQUIRE_MESSAGE(result.status == 0, result.err);
     const double launches = Config::parse(result.out)["launches"].as_number();
-    CHECK_MESSAGE(launches <= most, model, " takes ", launches);
+    const std::string name = model;
+    const int limit = most;
+    CHECK_MESSAGE(launches <= limit, name, " takes ", launches);
     CHECK_GE(launches, 10);
     CHECK_EQ(result.err.find("warning"), std::string::npos);
   }
