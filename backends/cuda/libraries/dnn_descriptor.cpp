@@ -6,8 +6,19 @@
 #include "backends/cuda/runtime/gpu.hpp"
 #include "backends/support/fail.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace tarn::cuda {
 namespace {
+
+/// While it plans, cuDNN leaks unfinished cuBLASLt handles, and the reserves of libraries that it loads and unloads.
+#ifdef __SANITIZE_ADDRESS__
+using IgnoredLeaks = __lsan::ScopedDisabler;
+#else
+struct IgnoredLeaks {};
+#endif
 
 /// What to do about a status that tells of the installation and not of the call, or else null. Some of these lie among
 /// the statuses for "not supported".
@@ -77,6 +88,7 @@ Descriptor& Descriptor::set(Name name, const std::vector<Descriptor>& parts) {
 }
 
 bool Descriptor::try_finalize() {
+  [[maybe_unused]] const IgnoredLeaks in_cudnn;
   const cudnnStatus_t status = cudnnBackendFinalize(handle());
   if (is_refusal(status)) return false;
   check_dnn(status, "cudnnBackendFinalize");
@@ -84,11 +96,13 @@ bool Descriptor::try_finalize() {
 }
 
 Descriptor& Descriptor::finalize() {
+  [[maybe_unused]] const IgnoredLeaks in_cudnn;
   check_dnn(cudnnBackendFinalize(handle()), "cudnnBackendFinalize");
   return *this;
 }
 
 int64_t Descriptor::get_array(Name name, Type type, int64_t most, void* values) const {
+  [[maybe_unused]] const IgnoredLeaks in_cudnn;
   int64_t count = 0;
   const cudnnStatus_t status = cudnnBackendGetAttribute(handle(), name, type, most, &count, values);
   // The heuristics do their work when they are read.
