@@ -22,7 +22,7 @@ HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count, Lookah
 #pragma GCC unroll 8
   for (int r = 0; r < Rows; ++r) {
     rows[r] = p.a + p.a_rows[first + (r + 1 < Rows ? r : count - 1)];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int v = 0; v < Vectors; ++v) sums[r][v] = p.bias != nullptr ? load(p.bias + v * lanes) : zero();
   }
   const float* b = p.b;
@@ -34,12 +34,12 @@ HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count, Lookah
   for (const int64_t offset : p.a_depth) {
     if constexpr (prefetches) prefetcher.fetch_line();
     Vec weights[Vectors];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int v = 0; v < Vectors; ++v) weights[v] = load(b + v * lanes);
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
       const Vec value = splat(rows[r][offset]);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(value, weights[v], sums[r][v]);
     }
     b += b_pitch;
@@ -52,7 +52,7 @@ HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count, Lookah
     for (int r = 0; r < Rows; ++r) {
       if (r + 1 == Rows && count < Rows) break;
       float* row = c + c_rows[r];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int v = 0; v < Vectors; ++v) {
         store(result(sums[r][v], row + v * lanes), row + v * lanes, v + 1 < Vectors ? lanes : last_lanes);
       }
@@ -100,14 +100,21 @@ HWY_INLINE void narrowest_column_of_tiles(const PanelProduct& p) {
   column_of_tiles<Vectors>(p);
 }
 
+HWY_NOINLINE void tile_of_lone_row(const PanelProduct& p) { tile<1, lone_row_vectors>(p, 0, 1, lookahead()); }
+
 void multiply_panel(const PanelProduct& product) {
   PanelProduct p = product;
-  for (int64_t done = 0; done < product.columns; done += widest_tile * lanes) {
-    p.columns = std::min(product.columns - done, widest_tile * lanes);
+  for (int64_t done = 0; done < product.columns; done += p.columns) {
+    const bool is_lone_row = product.a_rows.size() == 1 && product.columns - done >= lone_row_vectors * lanes;
+    p.columns = is_lone_row ? lone_row_vectors * lanes : std::min(product.columns - done, widest_tile * lanes);
     p.b = product.b + done;
     p.c = product.c + done;
     p.bias = product.bias != nullptr ? product.bias + done : nullptr;
-    narrowest_column_of_tiles(p);
+    if (is_lone_row) {
+      tile_of_lone_row(p);
+    } else {
+      narrowest_column_of_tiles(p);
+    }
   }
 }
 

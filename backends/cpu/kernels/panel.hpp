@@ -33,6 +33,9 @@ inline PanelProduct rows_of(PanelProduct product, int64_t first, int64_t end) {
   return product;
 }
 
+/// A lone row needs this many sums under way, or each multiply-add waits for the one before.
+inline constexpr int lone_row_vectors = 8;
+
 void multiply_panel(const PanelProduct& product);
 
 /// The floats in one vector, and the columns that one register tile spans.
