@@ -7,11 +7,11 @@
 
 namespace tarn::capture {
 
-void expand_fused_ops(Recording& recording) {
+void expand_fused_ops(Recording& recording, const std::function<bool(const ir::Node&)>& stays) {
   OpRewriter rewriter(recording);
   rewriter.run([&](const ir::Node& node) -> ir::Refs {
     const auto* fused = dynamic_cast<const FusedOp*>(OpKernel::of(node).get());
-    if (fused == nullptr) return {};
+    if (fused == nullptr || stays(node)) return {};
     return rewriter.emit_ops([&](const Tensors& inputs) { return fused->unfused(inputs); }, node.inputs);
   });
 }

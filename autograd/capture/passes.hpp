@@ -21,8 +21,8 @@ void update_in_place(Recording& recording);
 /// Starts each all-reduce of gradients as soon as they exist, so that it overlaps with the rest of the backward pass.
 void start_all_reduces_early(Recording& recording);
 
-/// Replaces each fused op by its unfused form, for an exporter.
-void expand_fused_ops(Recording& recording);
+/// Replaces each fused op by its unfused form, for an exporter, unless it `stays`.
+void expand_fused_ops(Recording& recording, const std::function<bool(const ir::Node&)>& stays);
 
 /// The first five passes in that order, then the backend's own, and last the hoisting of constants.
 void optimise(Recording& recording);

@@ -22,6 +22,8 @@ struct TensorData {
   /// The argument of the softmax or sigmoid activation that gave this tensor, for losses to use in its place.
   mutable Tensor logits{};
   mutable bool logits_of_softmax = false;
+  /// What `with_mask` has attached. It is set only on a tensor that nothing else has seen yet.
+  mutable Tensor mask{};
 
   static const TensorData& of(const Tensor& tensor);
   static Tensor make(TensorData data);

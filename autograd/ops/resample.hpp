@@ -25,6 +25,8 @@ struct Images {
   int64_t count() const { return values.shape()[0]; }
   int64_t height() const { return values.shape()[height_axis]; }
   int64_t width() const { return values.shape()[width_axis]; }
+  int channel_axis() const { return height_axis == 1 ? 3 : 1; }
+  int64_t channels() const { return values.shape()[channel_axis()]; }
   bool has_known_size() const { return height() != unknown && width() != unknown; }
 
   Images holding(Tensor other) const;

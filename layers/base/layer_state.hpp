@@ -39,6 +39,10 @@ struct LayerState {
   /// The layer's own, in the order of Keras's files: the learned ones first.
   std::vector<Weight> weights;
   Variables seed_states;
+  /// What a stateful layer carries from batch to batch. Checkpoints keep it, and Keras's files do not.
+  Variables recurrent_states;
+  /// Weights of inner layers that Keras's files repeat in front of the layer's own.
+  Variables repeated_weights;
   /// Each inner layer with its key in saved files. A model's layers have empty keys, and are numbered by class.
   std::vector<std::pair<std::string, Layer>> inner;
 };

@@ -12,4 +12,5 @@
 #include <tarn/ops/pooling.hpp>
 #include <tarn/ops/random.hpp>
 #include <tarn/ops/reduce.hpp>
+#include <tarn/ops/sequence.hpp>
 #include <tarn/ops/shape.hpp>

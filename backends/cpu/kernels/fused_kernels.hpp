@@ -10,6 +10,8 @@ void run_fused(const ir::AttentionGradient& kind, std::span<const In> in, std::s
 void run_fused(const ir::CrossEntropy& kind, std::span<const In> in, std::span<const Out> out);
 void run_fused(const ir::CrossEntropyGradient& kind, std::span<const In> in, std::span<const Out> out);
 void run_fused(const ir::LargestMagnitudes& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::Recurrence& kind, std::span<const In> in, std::span<const Out> out);
+void run_fused(const ir::RecurrenceGradient& kind, std::span<const In> in, std::span<const Out> out);
 void run_fused(const ir::Resample& kind, std::span<const In> in, std::span<const Out> out);
 void run_fused(const ir::SampleNorm& kind, std::span<const In> in, std::span<const Out> out);
 void run_fused(const ir::SampleNormGradient& kind, std::span<const In> in, std::span<const Out> out);

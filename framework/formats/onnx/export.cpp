@@ -14,6 +14,7 @@
 #include "backends/support/files/files.hpp"
 #include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/onnx/ops.hpp"
+#include "framework/formats/onnx/recurrence.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/training/finite_weights.hpp"
 #include "layers/base/call_scope.hpp"
@@ -43,7 +44,7 @@ Recording recorded(const Model& model, const Tensors& weights, int64_t batch) {
   Recording recording = capture::trace(step, inputs);
   ir::remove_dead_nodes(recording.program);
   capture::fold_batch_norm(recording);
-  capture::expand_fused_ops(recording);
+  onnx::expand_all_but_recurrences(recording);
   return recording;
 }
 
@@ -111,10 +112,12 @@ class Exporter {
     call.first_shape = small.inputs[0].shape;
     for (size_t i = 0; i < small.inputs.size(); ++i) {
       call.constants.push_back(at_two_.constant_of(small.inputs[i]));
-      // A convolution writes its kernel itself, in another order.
+      // Convolutions and recurrences write their weights themselves, in another order.
       const bool is_kernel =
           small.kind.is<ir::Conv, ir::ConvInputGradient>() && i == ir::Conv::kernel && call.constants[i].defined();
-      call.inputs.push_back(is_kernel ? onnx::Value() : value_of(small.inputs[i], large.inputs[i]));
+      const bool is_recurrent_weight = small.kind.is<ir::Recurrence>() && onnx::is_weight_operand(i);
+      call.inputs.push_back(is_kernel || is_recurrent_weight ? onnx::Value()
+                                                             : value_of(small.inputs[i], large.inputs[i]));
       call.input_shapes.emplace_back(small.inputs[i].shape, large.inputs[i].shape);
     }
     for (size_t i = 0; i < small.outputs.size(); ++i) {
@@ -140,6 +143,11 @@ class Exporter {
 void Model::export_onnx(const std::string& path) const {
   check_finite_before_saving(*this, path);
   const std::string bytes = at_place(path + ": cannot export", [&] {
+    for (const Layer& layer : layers_within(*this)) {
+      if (layer.impl().state().recurrent_states.empty()) continue;
+      fail("{} is stateful, and an ONNX model keeps nothing between runs; pass its states in and out with return_state",
+           place_of(layer));
+    }
     Tensors weights = get_weights();
     for (Tensor& weight : weights) {
       weight = weight.to(Device::host()).to(is_floating(weight.dtype()) ? DType::float32 : weight.dtype());

@@ -15,7 +15,15 @@ using Writer = protozero::pbf_writer;
 enum ModelField { ir_version = 1, producer_name = 2, graph = 7, opset_import = 8, metadata_props = 14 };
 enum GraphField { graph_node = 1, graph_name = 2, initializer = 5, graph_input = 11, graph_output = 12 };
 enum NodeField { node_input = 1, node_output = 2, op_type = 4, attribute = 5 };
-enum AttributeField { attribute_name = 1, one_integer = 3, one_string = 4, many_integers = 8, attribute_type = 20 };
+enum AttributeField {
+  attribute_name = 1,
+  one_integer = 3,
+  one_string = 4,
+  many_floats = 7,
+  many_integers = 8,
+  many_strings = 9,
+  attribute_type = 20
+};
 enum TensorField { dims = 1, data_type = 2, tensor_name = 8, raw_data = 9 };
 enum ValueInfoField { value_name = 1, value_type = 2 };
 enum TypeField { tensor_type_field = 1 };
@@ -54,13 +62,19 @@ int64_t type_code(DType dtype) {
 }
 
 void write_attribute(Writer& writer, const Attribute& entry) {
-  constexpr int type_codes[] = {2, 7, 3};  // INT, INTS and STRING, in the order of the variant.
+  constexpr int type_codes[] = {2, 7, 3, 6, 8};  // INT, INTS, STRING, FLOATS and STRINGS, in the order of the variant.
   writer.add_string(attribute_name, entry.name);
   writer.add_int32(attribute_type, type_codes[entry.value.index()]);
   if (const auto* one = std::get_if<int64_t>(&entry.value)) writer.add_int64(one_integer, *one);
   if (const auto* text = std::get_if<std::string>(&entry.value)) writer.add_string(one_string, *text);
   if (const auto* many = std::get_if<Integers>(&entry.value)) {
     for (const int64_t value : *many) writer.add_int64(many_integers, value);
+  }
+  if (const auto* many = std::get_if<std::vector<float>>(&entry.value)) {
+    for (const float value : *many) writer.add_float(many_floats, value);
+  }
+  if (const auto* many = std::get_if<std::vector<std::string>>(&entry.value)) {
+    for (const std::string& value : *many) writer.add_string(many_strings, value);
   }
 }
 
@@ -97,15 +111,15 @@ Value Graph::add_input(const std::string& name, DType dtype, const FreeShape& sh
 }
 
 void Graph::add_output(const std::string& name, const Value& value, const FreeShape& shape) {
-  add_node("Identity", {value}, name, {});
+  add_node("Identity", {value}, {{name}}, {});
   declare(graph_output, name, value.dtype, shape);
 }
 
-void Graph::add_node(const char* op, const Values& inputs, const std::string& output,
+void Graph::add_node(const char* op, const Values& inputs, const Values& outputs,
                      const std::vector<Attribute>& attributes) {
   bytes_ += holding(graph_node, message([&](Writer& writer) {
                       for (const Value& input : inputs) writer.add_string(node_input, input.name);
-                      writer.add_string(node_output, output);
+                      for (const Value& output : outputs) writer.add_string(node_output, output.name);
                       writer.add_string(op_type, op);
                       for (const Attribute& entry : attributes) {
                         writer.add_bytes(attribute, message([&](Writer& inner) { write_attribute(inner, entry); }));
@@ -116,8 +130,16 @@ void Graph::add_node(const char* op, const Values& inputs, const std::string& ou
 Value Graph::node(const char* op, const Values& inputs, const std::vector<Attribute>& attributes,
                   std::optional<DType> dtype) {
   Value result{fresh_name(), dtype.value_or(inputs[0].dtype)};
-  add_node(op, inputs, result.name, attributes);
+  add_node(op, inputs, {result}, attributes);
   return result;
+}
+
+Values Graph::node_with_outputs(size_t count, const char* op, const Values& inputs,
+                                const std::vector<Attribute>& attributes) {
+  Values results;
+  for (size_t i = 0; i < count; ++i) results.push_back({fresh_name(), inputs[0].dtype});
+  add_node(op, inputs, results, attributes);
+  return results;
 }
 
 Value Graph::constant(const Tensor& tensor) {

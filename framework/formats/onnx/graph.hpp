@@ -29,7 +29,7 @@ using Values = std::vector<Value>;
 
 struct Attribute {
   const char* name;
-  std::variant<int64_t, Integers, std::string> value;
+  std::variant<int64_t, Integers, std::string, std::vector<float>, std::vector<std::string>> value;
 };
 
 class Graph {
@@ -40,6 +40,9 @@ class Graph {
   /// The result has the type of the first input, unless `dtype` is given.
   Value node(const char* op, const Values& inputs, const std::vector<Attribute>& attributes = {},
              std::optional<DType> dtype = {});
+  /// For an op with several results, all of the first input's type. An input without a name is left out.
+  Values node_with_outputs(size_t count, const char* op, const Values& inputs,
+                           const std::vector<Attribute>& attributes);
   Value constant(const Tensor& tensor);
   Value integers(const Integers& values) { return constant(Tensor({std::ssize(values)}, values, Device::host())); }
   Value number(double value, DType dtype) { return constant(Tensor::scalar(value, dtype, Device::host())); }
@@ -57,8 +60,7 @@ class Graph {
 
  private:
   std::string fresh_name() { return "tarn/" + std::to_string(names_++); }
-  void add_node(const char* op, const Values& inputs, const std::string& output,
-                const std::vector<Attribute>& attributes);
+  void add_node(const char* op, const Values& inputs, const Values& outputs, const std::vector<Attribute>& attributes);
   void declare(int field, const std::string& name, DType dtype, const FreeShape& shape);
 
   std::string bytes_;

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backends/support/fail.hpp"
+#include "framework/formats/onnx/recurrence.hpp"
 
 namespace tarn::onnx {
 namespace {
@@ -67,7 +68,7 @@ Value binary(Graph& g, Binary code, const Value& a, const Value& b) {
 template <class Kind, class... Listed>
 concept OneOf = (std::same_as<Kind, Listed> || ...);
 
-/// The fused kinds, which have been expanded, those that only training or a backend makes, and a user's own ops.
+/// The fused kinds that have been expanded, those that only training or a backend makes, and a user's own ops.
 template <class Kind>
 concept Untranslatable =
     Kind::is_fused || OneOf<Kind, ir::Lowered, ir::Custom, ir::ConvFilterGradient, ir::PoolGradient, ir::BatchNormSums,
@@ -96,6 +97,14 @@ class Translator {
   Values operator()(const ir::Concatenate& kind) const {
     return {g_.node("Concat", in_, {{"axis", int64_t{kind.axis}}})};
   }
+  Values operator()(const ir::Unstack& kind) const {
+    if (call_.input_shapes[0].per_sample.end()[kind.axis] != 0) fail("the op takes the batch axis apart");
+    Values slices = g_.node_with_outputs(call_.outputs.size(), "Split", in_, {{"axis", int64_t{kind.axis}}});
+    const Value axis = g_.integers({kind.axis});
+    for (Value& slice : slices) slice = g_.node("Squeeze", {slice, axis});
+    return slices;
+  }
+  Values operator()(const ir::Recurrence& kind) const { return translate_recurrence(call_, kind); }
   Values operator()(const ir::Softmax& kind) const {
     return {g_.node(kind.take_log ? "LogSoftmax" : "Softmax", in_, {{"axis", int64_t{-1}}})};
   }

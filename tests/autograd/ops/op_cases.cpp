@@ -1,6 +1,9 @@
 #include "tests/autograd/ops/op_cases.hpp"
 
+#include <cmath>
+
 #include "autograd/ops/conv.hpp"
+#include "autograd/ops/recurrence.hpp"
 #include "autograd/ops/resample.hpp"
 #include "backends/support/fail.hpp"
 
@@ -306,6 +309,43 @@ void add_attention(Cases& cases) {
   }
 }
 
+/// Of (projected, kernel, state). The mask, the bias and the cell state are made from those.
+Tensor recurrence_of(const ir::Recurrence& kind, Args x) {
+  const Tensor mask = kind.has_mask ? greater(x[0][{Slice{}, Slice{}, 0}], -0.5) : Tensor();
+  const Sequence sequence{x[0], {x[2], sin(x[2])}, mask, kind.is_reversed};
+  const Tensor kernel = x[1] / std::sqrt(static_cast<double>(x[1].shape()[0]));
+  const SequenceResult result = run_recurrence(kind, sequence, kernel, cos(x[1][0]));
+  return concatenate({result.outputs, stack(result.states, 1)}, 1);
+}
+
+void add_sequences(Cases& cases) {
+  cases.push_back({"unstack", {{2, 3, 4}}, [](Args x) { return unstack(x[0], 1)[2] * unstack(x[0], -2)[0]; }});
+  cases.push_back({"scan", {{2, 5, 3}, {2, 3}, {3, 3}}, [](Args x) {
+                     const auto step = [&](Args carry, Args slices) -> Scanned {
+                       const Tensor next = tanh(matmul(carry[0], x[2]) + slices[0]);
+                       return {{next}, {next * slices[0]}};
+                     };
+                     const Scanned all = scan(step, {x[1]}, {x[0]}, {.axis = 1, .reverse = true});
+                     return all.outputs[0] + expand_dims(all.carry[0], 1);
+                   }});
+  cases.push_back({"ctc_loss", {{2, 6, 4}, {2, 3}}, [](Args x) { return ctc_loss(indices_from(x[1], 3) + 1, x[0]); }});
+  cases.push_back({"ctc_greedy_decode", {{3, 6, 3}}, [](Args x) { return ctc_greedy_decode(x[0]); }});
+
+  using Gate = ir::GateFunction;
+  for (const ir::Cell cell :
+       {ir::Cell::simple, ir::Cell::lstm, ir::Cell::gru_reset_before, ir::Cell::gru_reset_after}) {
+    // Units below a vector's width and past it, and enough work for threads.
+    for (const auto& [kind, batch, units] :
+         {std::tuple{ir::Recurrence{cell}, 2, 3},
+          {ir::Recurrence{cell, Gate::relu, Gate::hard_sigmoid_keras2, true, true}, 3, 19},
+          {ir::Recurrence{cell, Gate::tanh, Gate::hard_sigmoid, false, true}, 23, 40}}) {
+      const int64_t width = kind.gates() * units;
+      cases.push_back(
+          {"recurrence", {{batch, 4, width}, {units, width}, {batch, units}}, std::bind_front(recurrence_of, kind)});
+    }
+  }
+}
+
 Tensor fractional(const Tensor& x, const FractionalPoolOptions& options) { return fractional_max_pool(x, options); }
 Tensor window_product(const Tensor& x, const ReduceWindowOptions& options) {
   return reduce_window(tanh(x), 1, multiply, options);
@@ -380,7 +420,7 @@ const std::vector<OpCase>& op_cases() {
   static const Cases all = [] {
     Cases cases;
     for (const auto add : {add_elementwise, add_movement, add_composites, add_reductions, add_sample_norms,
-                           add_resampling, add_products, add_attention, add_pooling})
+                           add_resampling, add_products, add_attention, add_sequences, add_pooling})
       add(cases);
     return cases;
   }();

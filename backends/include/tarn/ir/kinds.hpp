@@ -108,6 +108,15 @@ struct Concatenate {
   bool operator==(const Concatenate&) const = default;
 };
 
+/// One output for each position along an axis, which they lack.
+struct Unstack {
+  enum Operand { x };
+  int axis;  ///< Negative: it counts from the end.
+
+  void describe(auto& attribute) const { attribute("axis", axis); }
+  bool operator==(const Unstack&) const = default;
+};
+
 /// y[o, j, i] = x[o, indices[o, j, i], i].
 struct Gather {
   enum Operand { x, indices };
@@ -387,6 +396,69 @@ struct WarpGradient {
   bool operator==(const WarpGradient&) const = default;
 };
 
+/// A GRU applies its reset gate to the state before the recurrent product, or to the result of that.
+enum class Cell { simple, lstm, gru_reset_before, gru_reset_after };
+
+/// The functions whose derivative follows from their value. The hard sigmoids have the slopes 1/6 and 1/5.
+enum class GateFunction { tanh, sigmoid, relu, hard_sigmoid, hard_sigmoid_keras2 };
+
+/// A recurrent layer with Keras's order of gates, once the input's product and bias have made `projected`, which is
+/// (batch, steps, gates * units). The kernel is (units, gates * units), and the states are (batch, units). Only an LSTM
+/// uses the cell state, and only `gru_reset_after` the bias. A step whose bool mask, (batch, steps), is false changes
+/// no state. A mask that is absent is a single element that nothing reads.
+struct Recurrence {
+  static constexpr bool is_fused = true;
+  enum Operand { projected, kernel, bias, first_hidden, first_cell, mask };
+  static constexpr std::array operand_names{"projected", "kernel", "bias", "first_hidden", "first_cell", "mask"};
+  /// `hidden` is (batch, steps, units), in the order of the input. `saved` is (batch, steps, saved_parts() * units),
+  /// for the gradient; without `saves_gates` it has one step, and no meaning.
+  enum Output { hidden, last_hidden, last_cell, saved };
+  Cell cell = Cell::simple;
+  GateFunction activation = GateFunction::tanh;
+  GateFunction gate_activation = GateFunction::sigmoid;
+  bool is_reversed = false;
+  bool has_mask = false;
+  bool saves_gates = false;
+
+  int64_t gates() const {
+    if (cell == Cell::simple) return 1;
+    return cell == Cell::lstm ? 4 : 3;
+  }
+  /// The gates, and then an LSTM's cell state or the term that a GRU's reset gate meets.
+  int64_t saved_parts() const { return cell == Cell::simple ? 1 : gates() + 1; }
+
+  void describe(auto& attribute) const {
+    attribute("gates", gates());
+    attribute("is_reversed", is_reversed);
+  }
+  bool operator==(const Recurrence&) const = default;
+};
+
+/// Gives the gradients of the first five operands.
+struct RecurrenceGradient {
+  static constexpr bool is_fused = true;
+  enum Operand {
+    projected,
+    kernel,
+    bias,
+    first_hidden,
+    first_cell,
+    mask,
+    hidden,
+    saved,
+    upstream,
+    last_hidden_upstream,
+    last_cell_upstream
+  };
+  static constexpr std::array operand_names{
+      "projected", "kernel", "bias",     "first_hidden",         "first_cell",        "mask",
+      "hidden",    "saved",  "upstream", "last_hidden_upstream", "last_cell_upstream"};
+  Recurrence recurrence;
+
+  void describe(auto& attribute) const { recurrence.describe(attribute); }
+  bool operator==(const RecurrenceGradient&) const = default;
+};
+
 /// n inputs give (n): the largest magnitude in each, or NaN if it holds one.
 struct LargestMagnitudes {
   static constexpr bool is_fused = true;
@@ -453,7 +525,8 @@ struct Kind
                    StridedSlice, Pad, Concatenate, Gather, ScatterAdd, Reduce, Softmax, Matmul, Conv, ConvInputGradient,
                    ConvFilterGradient, Pool, PoolGradient, ChannelMoments, BatchNorm, BatchNormSums, BatchNormGradient,
                    Attention, AttentionGradient, SampleNorm, SampleNormGradient, CrossEntropy, CrossEntropyGradient,
-                   Resample, Warp, WarpGradient, LargestMagnitudes, Random, OptimizerStep, AllReduce> {
+                   Resample, Warp, WarpGradient, LargestMagnitudes, Random, OptimizerStep, AllReduce, Unstack,
+                   Recurrence, RecurrenceGradient> {
   using variant::variant;
 
   /// The attributes, or null for another kind.
