@@ -3,6 +3,7 @@
 #include "backends/support/fail.hpp"
 #include "framework/models/graph.hpp"
 #include "framework/models/weight_audit.hpp"
+#include "layers/base/masks.hpp"
 
 namespace tarn {
 namespace {
@@ -31,12 +32,16 @@ class FunctionalImpl final : public BuiltinModel {
     if (inputs.size() != graph.inputs.size()) {
       fail("the model takes {} inputs, got {}", graph.inputs.size(), inputs.size());
     }
-    return run(inputs, [&](const LayerCall& call, const Tensors& values) {
+    TakenMasks taken_masks;
+    const Tensors outputs = run(inputs, [&](const LayerCall& call, const Tensors& given) {
+      const Tensors values = taken_masks.applied_to(given);
+      taken_masks.note_call(call.layer, values, call.arguments);
       CallOptions inner = options;
       inner.arguments = call.arguments;
       if (call.arguments["training"].is_bool()) inner.training = call.arguments["training"].as_bool();
       return call.layer.call(values, inner);
     });
+    return taken_masks.applied_to(outputs);
   }
 
   Layers layers() const override { return graph.layers; }

@@ -9,6 +9,8 @@
 
 #include "framework/models/graph.hpp"
 #include "framework/models/model_config.hpp"
+#include "layers/base/builtin.hpp"
+#include "layers/base/masks.hpp"
 #include "layers/config/names.hpp"
 #include "layers/core/input_layer.hpp"
 #include "layers/keras_ops/operation.hpp"
@@ -80,11 +82,16 @@ Config in_input_order(const Config& by_name, const Graph& nested) {
   return Config::list(std::move(inputs));
 }
 
+/// What Keras's layers call their first argument.
+constexpr std::array input_keywords{"inputs", "sequences"};
+
 /// The positional arguments of a call of a layer, checked, with the main input among them if a keyword gave it.
 Config layer_inputs(const Config& node, const Layer& layer) {
   Config::Items inputs = node["args"].items();
   while (!inputs.empty() && inputs.back().is_null()) inputs.pop_back();
-  if (inputs.empty() && node["kwargs"].contains("inputs")) inputs.push_back(node["kwargs"]["inputs"]);
+  for (const char* keyword : input_keywords) {
+    if (inputs.empty() && node["kwargs"].contains(keyword)) inputs.push_back(node["kwargs"][keyword]);
+  }
   require_only_tensors(Config::list(inputs));
   const Graph* nested = graph_of(layer);
   if (nested == nullptr || inputs.size() != 1 || !inputs[0].is_object() || is_tensor(inputs[0])) {
@@ -97,15 +104,23 @@ Config layer_inputs(const Config& node, const Layer& layer) {
   return is_flat ? in_input_order(inputs[0], *nested) : Config::list(inputs);
 }
 
-/// Operators and attention check their own keywords, and a user's layer is handed them all.
+bool is_multi_head_attention(const Layer& layer) {
+  return layer.class_name() == "MultiHeadAttention" && !layer.impl().state().is_users;
+}
+
+/// Operators and some built-in layers check their own keywords, and a user's layer is handed them all.
 bool reads_keywords(const Layer& layer) {
-  return is_operation(layer) || layer.impl().call_style() == CallStyle::separate || layer.impl().state().is_users;
+  const auto* builtin = dynamic_cast<const BuiltinBase*>(&layer.impl());
+  return is_operation(layer) || (builtin != nullptr && builtin->reads_keywords()) || layer.impl().state().is_users;
 }
 
 /// The positional arguments with which Keras passes these tensors to `layer`.
 Config as_positional(const Layer& layer, const Config::Items& tensors) {
   const CallStyle style = layer.impl().call_style();
   if (style == CallStyle::separate || tensors.empty()) return Config::list(tensors);
+  if (style == CallStyle::with_states && tensors.size() > 1) {
+    return Config::list({tensors[0], Config::list(Config::Items(tensors.begin() + 1, tensors.end()))});
+  }
   const Graph* nested = graph_of(layer);
   const std::vector<std::string> keys = nested != nullptr ? nested->input_keys : std::vector<std::string>();
   return Config::list(Config::Items{structured(tensors, keys, style == CallStyle::list)});
@@ -167,7 +182,11 @@ class GraphWriter {
       }
       positional = as_positional(call.layer, rest);
     }
+    keywords.erase(takes_masks_keyword);
     Config node = Config::object({{"args", positional}, {"kwargs", keywords}});
+    if (is_multi_head_attention(call.layer) && call.arguments[takes_masks_keyword] != true) {
+      node.set(keeps_masks_key, true);
+    }
     if (keywords["training"].is_bool()) node.set(fixed_mode_key, true);
     return node;
   }
@@ -229,7 +248,9 @@ class GraphReader {
 
   static Call read_call(const Config& node, const Layer& layer) {
     Call call;
+    bool is_hand_written = true;  // Keras gives each tensor's shape.
     const auto refer = [&](const Config& tensor) {
+      is_hand_written = is_hand_written && !tensor["config"].contains("shape");
       call.sources.push_back(tensor["config"]["keras_history"]);
       return input_reference(call.sources.size() - 1);
     };
@@ -239,7 +260,9 @@ class GraphReader {
       call.arguments.set("args", with_leaves(Config::list(node["args"].items()), is_tensor, refer));
     } else {
       with_leaves(layer_inputs(node, layer), is_tensor, refer);
-      if (node["args"].items().empty()) keywords.erase("inputs");
+      for (const char* keyword : input_keywords) {
+        if (node["args"].items().empty()) keywords.erase(keyword);
+      }
     }
     // Keras 3 saves each layer's default for `training`, and replaces it with the model's mode on every call.
     if (node[fixed_mode_key] == true && !keywords["training"].is_null()) {
@@ -250,8 +273,11 @@ class GraphReader {
     keywords = with_leaves(keywords, is_tensor, refer);
     for (const auto& [key, value] : keywords.members()) {
       if (value.is_null() || (key.ends_with("mask") && is_absent(value))) continue;
-      if (key == "mask" || !reads_keywords(layer)) fail("the call keyword '{}' is not supported", key);
+      if (key != "mask" && !reads_keywords(layer)) fail("the call keyword '{}' is not supported", key);
       call.arguments.set(key, value);
+    }
+    if (is_multi_head_attention(layer) && !is_hand_written && node[keeps_masks_key] != true) {
+      call.arguments.set(takes_masks_keyword, true);
     }
     if (call.sources.empty()) fail("a call has no input tensor: {}", shown(node));
     return call;

@@ -38,8 +38,10 @@ class Rewiring {
       const Config& first = first_leaf(call);
       const bool has_keywords = first.is_list() && first.items().size() > 3;
       const Config keywords = has_keywords ? tensors(first.items()[3]) : Config::object();
-      converted.push_back(
-          Config::object({{"args", Config::list({tensors(call)})}, {"kwargs", keywords}, {fixed_mode_key, true}}));
+      converted.push_back(Config::object({{"args", Config::list({tensors(call)})},
+                                          {"kwargs", keywords},
+                                          {fixed_mode_key, true},
+                                          {keeps_masks_key, true}}));
     }
     return Config::list(converted);
   }

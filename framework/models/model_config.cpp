@@ -9,6 +9,7 @@
 #include "framework/models/graph.hpp"
 #include "framework/models/older_configs.hpp"
 #include "framework/models/shared_layers.hpp"
+#include "framework/models/weight_audit.hpp"
 #include "layers/base/registry.hpp"
 #include "layers/config/json_text.hpp"
 #include "layers/config/names.hpp"
@@ -40,19 +41,28 @@ class Survey {
     const Config& config = description["config"];
     if (describes_model(description)) {
       for (const Config& layer : at_place("key 'layers'", [&] { return config["layers"].items(); })) visit(layer);
-    } else if (!is_registered_layer(description)) {
-      note(description);
-      if (config["layer"]["class_name"].is_string()) visit(config["layer"]);
+      return;
+    }
+    if (!is_registered_layer(description)) note(description);
+    // A user's class may mean anything by these keys.
+    if (describes_users_object(description) && is_registered_layer(description)) return;
+    for (const char* key : inner_layer_keys) {
+      for (const Config& inner : config[key].is_list() ? config[key].items() : Config::Items{config[key]}) {
+        if (inner["class_name"].is_string()) visit(inner);
+      }
     }
   }
 
   void report() const {
     if (missing_.empty()) return;
-    fail("unsupported layer{}: {}. In C++, a layer of your own loads after register_layer(){}",
-         missing_.size() > 1 ? "s" : "", comma_separated(missing_),
-         classes_.contains("Lambda")
-             ? ". A Lambda's code is never run; give a layer for its name in LoadOptions::replacements"
-             : "");
+    fail(
+        "unsupported layer{}: {}. In C++, a layer of your own loads after register_layer(){}",
+        missing_.size() > 1 ? "s" : "", comma_separated(missing_),
+        classes_.contains("Lambda")
+            ? fmt::format(
+                  R"(. A Lambda's code is never run, so give a layer that does the same: --replace '{}={{"class_name": "Rescaling", "config": {{"scale": 0.5}}}}', or in C++ LoadOptions::replacements)",
+                  lambda_name_)
+            : "");
   }
 
  private:
@@ -60,6 +70,7 @@ class Survey {
     const std::string class_name = class_name_in(description);
     if (!classes_.insert(class_name).second) return;
     const Config& name = description["config"]["name"];
+    if (class_name == "Lambda" && name.is_string()) lambda_name_ = name.as_string();
     const std::string remark = describes_users_object(description)
                                    ? fmt::format(" (the model author's own class, to be registered as '{}')",
                                                  NamedConfig(description).users_name())
@@ -71,6 +82,7 @@ class Survey {
   size_t count_ = 0;
   std::set<std::string> classes_;
   std::vector<std::string> missing_;
+  std::string lambda_name_ = "NAME";
 };
 
 /// Gives unnamed layers the names that Keras would in a fresh process, so that a config always loads alike.
@@ -263,12 +275,20 @@ Model model_from_config(const Config& saved, const LoadOptions& options, const s
   survey.visit(document);
   survey.report();
   SharedLayers shared;
+  const LoadOptions of_inner{.replacements = options.replacements};
+  const InnerLayerForm form([&](const Config& inner) { return build_layer(inner, of_inner); }, describe_layer);
   Model model(build_layer(document, options));
   if (is_keras2) freeze_within_frozen_models(model);
   const Config& compile_config = document["compile_config"];
   at_place("compile_config", [&] { compile_from_config(model, compile_config); });
+  for (const std::string& message : warn_of_dropped_masks(model)) warn(message);
   model.impl().state().warnings = warnings.messages;
   return model;
+}
+
+Layer replacement_from_config(const Config& description) {
+  const InnerLayerForm form([](const Config& inner) { return build_layer(inner, {}); }, describe_layer);
+  return build_layer(description, {});
 }
 
 Model model_from_json(std::string_view json, const LoadOptions& options) {
@@ -277,6 +297,7 @@ Model model_from_json(std::string_view json, const LoadOptions& options) {
 
 std::string Model::to_json(int indent) const {
   SharedLayers shared(*this);
+  const InnerLayerForm form(nullptr, describe_layer);
   Config description = describe_layer(*this);
   if (compile_options()) description.set("compile_config", describe_compile_settings(*this));
   return description.dump(indent);

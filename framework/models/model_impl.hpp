@@ -61,6 +61,8 @@ class BuiltinModel : public LayerImpl, public ModelImpl {
  public:
   explicit BuiltinModel(const std::string& name = {}) : LayerImpl(name), ModelImpl(static_cast<LayerImpl&>(*this)) {}
 
+  MaskUse mask_use() const override { return MaskUse::own; }
+
  protected:
   /// Fails if another layer of this model has the same name.
   void check_name(const Layer& layer) const;

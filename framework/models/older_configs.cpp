@@ -8,6 +8,7 @@
 
 #include "framework/models/keras2_nodes.hpp"
 #include "framework/models/tf_operators.hpp"
+#include "layers/base/registry.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn {
@@ -47,7 +48,12 @@ bool is_absent_from_keras(const std::string& class_name, const Dialect& dialect)
   return std::ranges::any_of(
              std::array{"MinPool", "LPPool", "FractionalMaxPool", "SpatialPyramidPool", "MaxUnpool", "Unfold", "Fold"},
              starts) ||
-         (dialect.is_keras2 && std::ranges::any_of(std::array{"Adaptive", "GroupQuery", "GroupedQuery"}, starts));
+         (dialect.is_keras2 &&
+          std::ranges::any_of(
+              std::array{"Adaptive", "GroupQuery", "GroupedQuery", "MelSpec", "STFTSpec", "RMSNorm", "Pipeline",
+                         "AutoContrast", "Solarization", "RandomColor", "RandomErasing", "RandomGauss", "RandomGray",
+                         "RandomHue", "RandomInvert", "RandomPoster", "RandomSatur", "RandomSharp", "RandomShear"},
+              starts));
 }
 
 /// `value` with the prefix of a user's object on each string in it that is one of `names`.
@@ -68,12 +74,32 @@ Config marked_as_users(const Config& value, const std::set<std::string>& names) 
 const std::set<std::string> only_keras3_activations{"celu",       "glu",         "hard_shrink",   "hard_silu",
                                                     "hard_swish", "hard_tanh",   "soft_shrink",   "sparse_plus",
                                                     "squareplus", "tanh_shrink", "sparse_sigmoid"};
-const std::set<std::string> only_keras3_metrics{"auc", "precision", "recall", "root_mean_squared_error"};
+const std::set<std::string> only_keras3_metrics{"auc",
+                                                "precision",
+                                                "recall",
+                                                "root_mean_squared_error",
+                                                "f1_score",
+                                                "fbeta_score",
+                                                "r2_score",
+                                                "iou",
+                                                "mean_iou",
+                                                "binary_iou",
+                                                "true_positives",
+                                                "true_negatives",
+                                                "false_positives",
+                                                "false_negatives",
+                                                "pearson_correlation",
+                                                "concordance_correlation",
+                                                "dice",
+                                                "tversky",
+                                                "ctc"};
+const std::set<std::string> only_keras3_losses{"dice", "tversky", "ctc"};
 
 Config with_users_metrics_marked(Config training) {
   for (const char* key : {"metrics", "weighted_metrics"}) {
     if (training.contains(key)) training.set(key, marked_as_users(training[key], only_keras3_metrics));
   }
+  if (training.contains("loss")) training.set("loss", marked_as_users(training["loss"], only_keras3_losses));
   return training;
 }
 
@@ -118,6 +144,29 @@ void read_as_functional(Config& model) {
   model.erase("registered_name");
 }
 
+void upgrade_activations(Config& config, const Dialect& dialect) {
+  for (const char* key : {"activation", "recurrent_activation"}) {
+    const Config activation = config[key];
+    if (activation == "hard_sigmoid" || activation["config"] == "hard_sigmoid") {
+      config.set(key, "tarn>hard_sigmoid_keras2");
+    } else if (dialect.is_complete && activation.is_string()) {
+      config.set(key, marked_as_users(activation, only_keras3_activations));
+    }
+  }
+}
+
+/// The cuDNN classes are the plain ones with today's defaults. The readers of weights know their layout by its shapes.
+void upgrade_recurrent_layer(Config& layer, Config& config) {
+  const Config class_name = layer["class_name"];
+  if ((class_name == "CuDNNLSTM" || class_name == "CuDNNGRU") && !is_registered_layer(layer)) {
+    layer.set("class_name", class_name == "CuDNNLSTM" ? "LSTM" : "GRU");
+    layer.set(builtin_key, true);
+  }
+  // A GRU that Keras saved without this key is older than the option.
+  const bool is_saved_gru = (class_name == "GRU" || class_name == "GRUCell") && config.contains("implementation");
+  if (is_saved_gru && !config.contains("reset_after")) config.set("reset_after", false);
+}
+
 /// A layer or a model, with all the layers within it, in Keras 3's form.
 Config upgraded(Config layer, const Dialect& dialect) {
   if (!layer.is_object()) return layer;
@@ -126,11 +175,17 @@ Config upgraded(Config layer, const Dialect& dialect) {
   if (!config.is_object()) return layer;
   if (dialect.is_complete) mark_origin(layer, dialect);
   if (config["name"].is_string()) config.set("name", keras3_name(config["name"].as_string()));
-  const Config activation = config["activation"];
-  if (dialect.is_keras2 && (activation == "hard_sigmoid" || activation["config"] == "hard_sigmoid")) {
-    config.set("activation", "tarn>hard_sigmoid_keras2");
-  } else if (dialect.is_keras2 && dialect.is_complete && activation.is_string()) {
-    config.set("activation", marked_as_users(activation, only_keras3_activations));
+  if (dialect.is_keras2) {
+    upgrade_activations(config, dialect);
+    upgrade_recurrent_layer(layer, config);
+  }
+  for (const char* key : inner_layer_keys) {
+    if (config[key]["class_name"].is_string()) config.set(key, upgraded(config[key], dialect));
+  }
+  if (config["cells"].is_list()) {
+    Config::Items cells = config["cells"].items();
+    for (Config& cell : cells) cell = upgraded(cell, dialect);
+    config.set("cells", Config::list(std::move(cells)));
   }
   if (config["layers"].is_list()) {
     config = with_keras3_nodes(config);

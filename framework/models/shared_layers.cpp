@@ -10,6 +10,15 @@ namespace {
 constexpr const char* sharing_key = "shared_object_id";
 thread_local SharedLayers* innermost_sharing = nullptr;
 
+/// The layers that a layer's config describes: a model's, and a built-in wrapper's.
+Layers described_within(const Layer& holder) {
+  if (is_builtin_model(holder)) return Model(holder).layers();
+  Layers described;
+  if (holder.impl().state().is_users) return described;
+  for (const auto& [key, inner] : holder.impl().state().inner) described.push_back(inner);
+  return described;
+}
+
 }  // namespace
 
 SharedLayers::SharedLayers() : outer_(std::exchange(innermost_sharing, this)) {}
@@ -17,7 +26,7 @@ SharedLayers::SharedLayers() : outer_(std::exchange(innermost_sharing, this)) {}
 SharedLayers::SharedLayers(const Model& model) : SharedLayers() {
   std::map<const LayerImpl*, int> holders;
   for (const Layer& holder : layers_within(model)) {
-    for (const Layer& layer : is_builtin_model(holder) ? Model(holder).layers() : Layers()) {
+    for (const Layer& layer : described_within(holder)) {
       const int count = ++holders[&layer.impl()];
       if (count == 2) numbers_.emplace(&layer.impl(), std::ssize(numbers_) + 1);
     }

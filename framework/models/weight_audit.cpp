@@ -6,6 +6,7 @@
 #include "autograd/ops/common.hpp"
 #include "backends/support/fail.hpp"
 #include "framework/models/model_impl.hpp"
+#include "layers/base/masks.hpp"
 
 namespace tarn {
 
@@ -72,10 +73,22 @@ std::vector<std::string> WeightAudit::findings(const Layer& model) const {
 Variables weights_and_seeds(const Layer& layer) {
   Variables all = layer.weights();
   for (const Layer& part : layers_within(layer)) {
-    const Variables& seeds = part.impl().state().seed_states;
-    all.insert(all.end(), seeds.begin(), seeds.end());
+    const LayerState& state = part.impl().state();
+    all.insert(all.end(), state.seed_states.begin(), state.seed_states.end());
+    all.insert(all.end(), state.recurrent_states.begin(), state.recurrent_states.end());
   }
   return all;
+}
+
+std::vector<std::string> warn_of_dropped_masks(const Model& model) {
+  const auto makes_mask = [](const Layer& layer) {
+    return layer.class_name() == "Masking" ||
+           (layer.class_name() == "Embedding" && layer.impl().mask_use() == MaskUse::own);
+  };
+  if (!model.built() || !is_builtin_model(model) || std::ranges::none_of(layers_within(model), makes_mask)) return {};
+  std::vector<std::string> messages = find_dropped_masks(model, model.input_specs());
+  for (const std::string& message : messages) model.model_impl().add_warning(message);
+  return messages;
 }
 
 std::vector<std::string> warn_of_unregistered_weights(const Model& model) {

@@ -36,4 +36,7 @@ Variables weights_and_seeds(const Layer& layer);
 /// `warnings()`, and returned.
 std::vector<std::string> warn_of_unregistered_weights(const Model& model);
 
+/// Adds to the model's `warnings()` each layer within it that gets a mask and drops it, and gives those messages.
+std::vector<std::string> warn_of_dropped_masks(const Model& model);
+
 }  // namespace tarn

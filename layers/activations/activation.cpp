@@ -9,6 +9,7 @@
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
 #include "layers/activations/logits.hpp"
+#include "layers/activations/selu.hpp"
 #include "layers/base/layer_state.hpp"
 #include "layers/config/names.hpp"
 
@@ -17,10 +18,6 @@ namespace {
 
 using Function = std::function<Tensor(const Tensor&)>;
 using namespace ops;
-
-/// With these, SELU keeps a mean of 0 and a variance of 1.
-constexpr double selu_scale = 1.0507009873554805;
-constexpr double selu_alpha = 1.6732632423543772;
 
 /// The gradient is zero at both corners.
 Tensor relu6(const Tensor& x) { return where(greater_equal(x, 6), 6, relu(x)); }

@@ -2,18 +2,19 @@
 
 #include "layers/activations/softmax.hpp"
 #include "layers/base/builtin.hpp"
+#include "layers/base/masks.hpp"
 
 namespace tarn {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-class ActivationImpl final : public Builtin<ActivationOptions> {
+class ActivationImpl final : public PassesMask<ActivationOptions> {
   void describe(Fields& fields, Options& o) const override { fields("activation", o.activation); }
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override { return options_.activation(x); }
 };
 
-class ReLUImpl final : public Builtin<ReLUOptions> {
+class ReLUImpl final : public PassesMask<ReLUOptions> {
   void describe(Fields& fields, Options& o) const override {
     fields("max_value", o.max_value);
     fields("negative_slope", o.negative_slope);
@@ -34,7 +35,7 @@ class ReLUImpl final : public Builtin<ReLUOptions> {
   }
 };
 
-class LeakyReLUImpl final : public Builtin<LeakyReLUOptions> {
+class LeakyReLUImpl final : public PassesMask<LeakyReLUOptions> {
   void describe(Fields& fields, Options& o) const override {
     fields.renamed("alpha", "negative_slope");
     fields("negative_slope", o.negative_slope);
@@ -45,7 +46,7 @@ class LeakyReLUImpl final : public Builtin<LeakyReLUOptions> {
   }
 };
 
-class PReLUImpl final : public Builtin<PReLUOptions> {
+class PReLUImpl final : public PassesMask<PReLUOptions> {
   void describe(Fields& fields, Options& o) const override {
     describe_weight(fields, "alpha", o.alpha_initializer, o.alpha_regularizer, o.alpha_constraint);
     fields("shared_axes", o.shared_axes);
@@ -69,7 +70,7 @@ class PReLUImpl final : public Builtin<PReLUOptions> {
   Variable alpha_;
 };
 
-class ELUImpl final : public Builtin<ELUOptions> {
+class ELUImpl final : public PassesMask<ELUOptions> {
   void describe(Fields& fields, Options& o) const override { fields("alpha", o.alpha); }
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
     const Tensor y = unit_elu_(x);
@@ -79,11 +80,15 @@ class ELUImpl final : public Builtin<ELUOptions> {
   ActivationFunction unit_elu_ = "elu";
 };
 
-class SoftmaxImpl final : public Builtin<SoftmaxOptions> {
+class SoftmaxImpl final : public PassesMask<SoftmaxOptions> {
   void describe(Fields& fields, Options& o) const override { fields("axis", o.axis); }
 
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
-    return softmax_over(x, options_.axis.values());
+    const Tensor mask = mask_of(x);
+    // A mask of whole steps hides no class, and only goes on.
+    if (!mask.defined() || is_mask_of_rows(mask, x)) return softmax_over(x, options_.axis.values());
+    constexpr double masked_logit = -1e9;
+    return ops::where(mask, softmax_over(ops::where(mask, x, masked_logit), options_.axis.values()), 0);
   }
 };
 

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "layers/base/builtin.hpp"
+#include "layers/base/masks.hpp"
 #include "layers/base/random_layer.hpp"
 #include "layers/keras_ops/operation.hpp"
 
@@ -59,7 +60,7 @@ struct Roles {
 
   Roles(const std::vector<Value>& inputs, const Config& arguments) {
     Fields fields(arguments.is_null() ? Config::object() : arguments);
-    fields.ignore({"training", "use_causal_mask", "return_attention_scores"});
+    fields.ignore({"training", "use_causal_mask", "return_attention_scores", takes_masks_keyword});
     std::vector<bool> is_named(inputs.size());
     const auto take_keyword = [&](const char* keyword, Value& role) {
       Config reference;
@@ -168,6 +169,8 @@ class AttentionBase : public RandomLayer<Options> {
   virtual std::string key_prefix() const = 0;
 
   CallStyle call_style() const override { return CallStyle::separate; }
+  bool reads_keywords() const override { return true; }
+  MaskUse mask_use() const override { return MaskUse::own; }
 
   void describe(Fields& fields, Options& o) const override {
     fields("dropout", o.dropout);
@@ -212,9 +215,9 @@ class AttentionBase : public RandomLayer<Options> {
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& call) const override {
-    const Roles<Tensor> in(inputs, call.arguments);
+    const Roles<Tensor> in = with_own_masks({inputs, call.arguments});
     const auto project = [&](const char* role, const Tensor& x) {
-      return projections_.at(role)(x.to(this->dtype()), {.losses = call.losses});
+      return projections_.at(role)(with_mask(x, {}).to(this->dtype()), {.losses = call.losses});
     };
     const AxisOrder axes(heads().axes, in.query.rank());
     const Tensor query = ops::transpose(project("query", in.query), axes.order);
@@ -246,12 +249,33 @@ class AttentionBase : public RandomLayer<Options> {
     } else {
       y = ops::dot_product_attention(axes.flattened(query), axes.flattened(key), value, op_options);
     }
+    if (op_options.mask.defined() && !gives_scores && options_.dropout == 0)
+      y = with_blind_queries(y, value, op_options);
     y = axes.restored(view_as(y, query.shape().with(-1, heads().value_size)));
     y = project("output", options_.use_gate ? y * ops::sigmoid(project("gate", in.query)) : y);
+    y = with_mask(y, mask_of(in.query));
     return gives_scores ? Tensors{y, view_as(weights, scores)} : Tensors{y};
   }
 
  private:
+  /// An input's own mask serves where no keyword gives one.
+  static Roles<Tensor> with_own_masks(Roles<Tensor> in) {
+    for (const auto& [mask, input] :
+         {std::pair(&in.query_mask, &in.query), {&in.value_mask, &in.value}, {&in.key_mask, &in.key}}) {
+      if (mask->defined() || !mask_of(*input).defined()) continue;
+      *mask = mask_of(*input);
+      expect_mask_of_rows(*mask, *input);
+    }
+    return in;
+  }
+
+  /// Without dropout or scores, Keras gives a query that sees no key the mean of all values, and not zeros.
+  Tensor with_blind_queries(const Tensor& y, const Tensor& value, const ops::AttentionOptions& op_options) const {
+    const Tensor sees_any = ops::move_axis(any_along(op_options.mask, -1), 1, 2);  // (batch, queries, heads)
+    const Tensor mean = ops::repeat(ops::mean(value, 1, true), heads().query / heads().key, 2);
+    return where_shown(sees_any, y, mean);
+  }
+
   /// The logical and of every mask and the sliding window, or no tensor. The op applies the causal mask itself.
   Tensor joint_mask(const Roles<Tensor>& in, bool is_causal) const {
     Tensors masks;

@@ -14,6 +14,13 @@ Tensors BuiltinBase::call(const Tensors& inputs, const CallOptions& options) con
 
 Tensor BuiltinBase::forward(const Tensor& x, const CallOptions& /*options*/) const { return x; }
 
+void BuiltinBase::add_listed_layer(const std::string& list, const Layer& layer) {
+  const auto is_same_class = [&](const auto& entry) { return entry.second.class_name() == layer.class_name(); };
+  const auto earlier = std::ranges::count_if(state().inner, is_same_class);
+  const std::string stem = list + "/" + snake_case(without_package(layer.class_name()));
+  add_layer(earlier == 0 ? stem : fmt::format("{}_{}", stem, earlier), layer);
+}
+
 void BuiltinBase::expect_spatial(const Shape& input) const {
   const int rank = spatial_rank();
   if (input.rank() == rank + 2) return;

@@ -3,6 +3,7 @@
 // What the built-in layers are made of. A layer names its keys in `describe`, checks them in `validate`, and is listed
 // by its family's `add_..._layers` function.
 
+#include <tarn/mask.hpp>
 #include <tarn/ops.hpp>
 #include <tarn/symbol.hpp>
 
@@ -38,6 +39,10 @@ class BuiltinBase : public LayerImpl {
   Tensors call(const Tensors& inputs, const CallOptions& options) const override;
   /// Changes the options that Keras needs in another form than `get_config` gives.
   virtual void rewrite_for_keras(Config& /*config*/) const {}
+  /// Whether `call` checks and uses the keywords of its call.
+  virtual bool reads_keywords() const { return false; }
+  /// Whether a sample's result, or the layer's state, depends on which samples share its call.
+  virtual bool mixes_samples(bool /*training*/) const { return false; }
 
  protected:
   /// The options as config keys.
@@ -45,6 +50,9 @@ class BuiltinBase : public LayerImpl {
   /// Checks the options, and derives from them what `forward` needs.
   virtual void validate() {}
   virtual Tensor forward(const Tensor& x, const CallOptions& options) const;
+
+  /// Adds an inner layer under the key that Keras gives an entry of a list: "cells/lstm_cell", "cells/lstm_cell_1", ...
+  void add_listed_layer(const std::string& list, const Layer& layer);
 
   int spatial_rank() const { return class_.spatial_rank; }
   /// Checks for a batch axis, this class's spatial axes and channels.
@@ -104,6 +112,18 @@ class Builtin : public BuiltinBase {
   }
 };
 
+/// A layer that leaves each position where it is, and so its mask too.
+template <class Options, template <class> class Base = Builtin>
+class PassesMask : public Base<Options> {
+  MaskUse mask_use() const override { return MaskUse::passed; }
+};
+
+/// For the functions that make wrappers.
+template <class Options>
+Layer make_with_options(const char* class_name, const Options& options) {
+  return detail::make_builtin(class_name, &options, typeid(Options));
+}
+
 /// Lists a class. Where one Impl serves several classes, `mode` holds its constructor's arguments.
 template <class Impl, class... Mode>
 void add_class(LayerTable& table, const LayerClass& layer_class, const Mode&... mode) {
@@ -150,17 +170,32 @@ void add_activation_layers(LayerTable& table);
 void add_attention_layers(LayerTable& table);
 void add_augmentation_layers(LayerTable& table);
 void add_batch_normalization_layers(LayerTable& table);
+void add_bidirectional_layer(LayerTable& table);
+void add_cell_layers(LayerTable& table);
+void add_color_layers(LayerTable& table);
 void add_conv_layers(LayerTable& table);
 void add_core_layers(LayerTable& table);
 void add_depthwise_conv_layers(LayerTable& table);
 void add_derived_pooling_layers(LayerTable& table);
+void add_dot_layer(LayerTable& table);
 void add_dropout_layers(LayerTable& table);
+void add_einsum_dense_layer(LayerTable& table);
+void add_encoding_layers(LayerTable& table);
+void add_image_filter_layers(LayerTable& table);
+void add_length_normalization_layers(LayerTable& table);
 void add_merging_layers(LayerTable& table);
 void add_pooling_layers(LayerTable& table);
+void add_recurrent_layers(LayerTable& table);
+void add_regularization_layers(LayerTable& table);
 void add_reshaping_layers(LayerTable& table);
 void add_resizing_layers(LayerTable& table);
 void add_sample_normalization_layers(LayerTable& table);
 void add_scaling_layers(LayerTable& table);
+void add_score_attention_layers(LayerTable& table);
+void add_sequence_layers(LayerTable& table);
+void add_spectrogram_layers(LayerTable& table);
+void add_stacked_cells_layer(LayerTable& table);
 void add_transposed_conv_layers(LayerTable& table);
+void add_wrapper_layers(LayerTable& table);
 
 }  // namespace tarn

@@ -12,6 +12,7 @@
 #include "layers/base/call_scope.hpp"
 #include "layers/base/checked_call.hpp"
 #include "layers/base/layer_state.hpp"
+#include "layers/base/masks.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn {
@@ -65,8 +66,8 @@ Tensors call_impl(const std::shared_ptr<LayerImpl>& impl, const Tensors& inputs,
     if (!alive) fail("the layer no longer exists");
     return alive->call(given, options);
   };
-  const bool stands_alone =
-      options.losses == nullptr && !options.shard.is_distributed() && CallScope::current() == nullptr;
+  const bool stands_alone = options.losses == nullptr && !options.shard.is_distributed() &&
+                            CallScope::current() == nullptr && !has_any_mask(inputs);
   return capture::call_users_code(call, inputs, stands_alone);
 }
 
@@ -163,11 +164,20 @@ Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {
 }
 
 Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
+  if (has_mask_keyword(*this, options.arguments)) {
+    CallOptions rest = options;
+    const Tensors masked =
+        at_place([&] { return place_of(*this); }, [&] { return take_mask_keyword(inputs, rest.arguments); });
+    return call(masked, rest);
+  }
   const auto run = [&] {
     if (inputs.empty()) fail("the layer was given no input");
     const CheckedCall checked(*this, inputs);
     Tensors converted = inputs;
-    for (Tensor& input : converted) input = is_floating(input.dtype()) ? input.to(compute_type(impl_->state())) : input;
+    const DType type = compute_type(impl_->state());
+    for (Tensor& input : converted) {
+      if (is_floating(input.dtype()) && input.dtype() != type) input = with_mask(input.to(type), mask_of(input));
+    }
     const CallScope* scope = CallScope::current();
     if (scope != nullptr && scope->observer) scope->observer(*this, converted, options);
     ensure_built(*impl_, converted, options.arguments);
@@ -175,6 +185,7 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
     const std::optional<CallOptions> in_rows = counted_in_rows(options, converted[0]);
     Tensors outputs = call_impl(impl_, converted, in_rows ? *in_rows : options);
     checked.check_outputs(outputs);
+    settle_masks(*this, converted, outputs);
     const Regularizer& regularizer = impl_->state().activity_regularizer;
     for (size_t i = 0; regularizer && options.losses != nullptr && i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
@@ -294,6 +305,7 @@ void Layer::to(Device device) const {
     state.is_placed = true;
     for (const Weight& weight : state.weights) weight.variable.to(device);
     for (const Variable& seed_state : state.seed_states) seed_state.to(device);
+    for (const Variable& recurrent_state : state.recurrent_states) recurrent_state.to(device);
   }
 }
 
@@ -305,6 +317,7 @@ void Layer::to(DType dtype) const {
     for (const Weight& weight : part.impl().state().weights) {
       if (is_floating(weight.variable.dtype())) weight.variable.to(dtype);
     }
+    for (const Variable& recurrent_state : part.impl().state().recurrent_states) recurrent_state.to(dtype);
   }
 }
 

@@ -6,22 +6,27 @@
 namespace tarn {
 namespace {
 
-LayerTable builtin_layers() {
+LayerTable table_of(std::initializer_list<void (*)(LayerTable&)> families) {
   LayerTable table;
-  for (const auto add :
-       {add_activation_layers, add_attention_layers, add_augmentation_layers, add_batch_normalization_layers,
-        add_conv_layers, add_core_layers, add_depthwise_conv_layers, add_derived_pooling_layers, add_dropout_layers,
-        add_merging_layers, add_pooling_layers, add_reshaping_layers, add_resizing_layers,
-        add_sample_normalization_layers, add_scaling_layers, add_transposed_conv_layers}) {
-    add(table);
-  }
+  for (const auto add : families) add(table);
   return table;
 }
 
 Catalog<LayerEntry>& layer_catalog() {
-  static Catalog<LayerEntry> layers("layer", builtin_layers());
+  static Catalog<LayerEntry> layers(
+      "layer",
+      table_of({add_activation_layers, add_attention_layers, add_augmentation_layers, add_batch_normalization_layers,
+                add_conv_layers, add_core_layers, add_depthwise_conv_layers, add_derived_pooling_layers,
+                add_dropout_layers, add_merging_layers, add_pooling_layers, add_reshaping_layers, add_resizing_layers,
+                add_sample_normalization_layers, add_scaling_layers, add_transposed_conv_layers}),
+      table_of({add_bidirectional_layer, add_cell_layers, add_color_layers, add_dot_layer, add_einsum_dense_layer,
+                add_encoding_layers, add_image_filter_layers, add_length_normalization_layers, add_recurrent_layers,
+                add_regularization_layers, add_score_attention_layers, add_sequence_layers, add_spectrogram_layers,
+                add_stacked_cells_layer, add_wrapper_layers}));
   return layers;
 }
+
+thread_local const InnerLayerForm* innermost_form = nullptr;
 
 /// Keras exports Conv2D as Convolution2D too, and MaxPooling2D as MaxPool2D.
 std::string without_aliases(std::string name) {
@@ -47,6 +52,7 @@ std::optional<LayerEntry> entry_for(const Config& description) {
     return is_known_operation(class_name) ? std::optional(LayerEntry{std::bind_front(make_operation, class_name)})
                                           : std::nullopt;
   }
+  if (description[builtin_key] == true) return layer_catalog().find_builtin(class_name);
   for (const std::string& name : {class_name, without_package(class_name), without_aliases(class_name)}) {
     if (std::optional<LayerEntry> entry = layer_catalog().find(name)) return entry;
   }
@@ -110,7 +116,7 @@ Layer layer_from_config(const Config& description) {
   return at_place(warnings.place, [&] {
     Fields outer(description);
     outer.ignore({"class_name", "config", "module", "registered_name", "build_config", "compile_config", "name",
-                  "inbound_nodes", "shared_object_id", "__passive_serialization__"});
+                  "inbound_nodes", "shared_object_id", "__passive_serialization__", builtin_key});
     outer.finish();
     const Config original = options;
     const CommonKeys common(options);
@@ -133,10 +139,33 @@ Config serialize_layer(const Layer& layer) {
     if (!layer.impl().get_config().contains("dtype")) config.erase("dtype");
   }
   if (const auto* builtin = dynamic_cast<const BuiltinBase*>(&layer.impl())) builtin->rewrite_for_keras(config);
-  return Config::object({{"module", origin.module.empty() ? Config() : origin.module},
-                         {"class_name", without_package(layer.class_name())},
-                         {"config", config},
-                         {"registered_name", origin.registered_name}});
+  Config description = Config::object({{"module", origin.module.empty() ? Config() : origin.module},
+                                       {"class_name", without_package(layer.class_name())},
+                                       {"config", config},
+                                       {"registered_name", origin.registered_name}});
+  const bool is_hidden = origin.module == "keras.layers" && layer_catalog().is_registered(layer.class_name());
+  if (is_hidden) description.set(builtin_key, true);
+  return description;
+}
+
+const Layer& InnerLayer::get() const {
+  if (!layer) fail("an inner layer is missing");
+  return *layer;
+}
+
+InnerLayerForm::InnerLayerForm(Reader reader, Writer writer)
+    : reader_(std::move(reader)), writer_(std::move(writer)), outer_(std::exchange(innermost_form, this)) {}
+
+InnerLayerForm::~InnerLayerForm() { innermost_form = outer_; }
+
+void from_config(const Config& config, InnerLayer& inner) {
+  const bool has_reader = innermost_form != nullptr && innermost_form->reader_;
+  inner.layer = has_reader ? innermost_form->reader_(config) : layer_from_config(config);
+}
+
+Config to_config(const InnerLayer& inner) {
+  if (!inner.layer) return {};
+  return innermost_form != nullptr ? innermost_form->writer_(*inner.layer) : serialize_layer(*inner.layer);
 }
 
 void register_layer(const std::string& class_name, std::function<Layer(const Config&)> make) {
@@ -150,9 +179,9 @@ void detail::fail_for_repeated_option(const char* class_name, size_t position) {
 }
 
 Layer detail::make_builtin(const char* class_name, const void* options, const std::type_info& options_type) {
-  const LayerEntry entry = layer_catalog().at(class_name);
-  if (entry.options_type == nullptr || *entry.options_type != options_type) fail("{} takes other options", class_name);
-  return entry.from_options(options);
+  const std::optional<LayerEntry> entry = layer_catalog().find_builtin(class_name);
+  if (!entry || *entry->options_type != options_type) fail("no built-in layer {} takes these options", class_name);
+  return entry->from_options(options);
 }
 
 }  // namespace tarn

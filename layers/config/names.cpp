@@ -112,7 +112,8 @@ bool describes_users_object(const Config& description) {
   return has_users_package(description["class_name"]);
 }
 
-NamedConfig::NamedConfig(const Config& description) : is_users(describes_users_object(description)) {
+NamedConfig::NamedConfig(const Config& description)
+    : is_users(describes_users_object(description)), is_builtin(description[builtin_key] == true) {
   if (description.is_string()) {
     name = description.as_string();
   } else if (description["class_name"] == "function" && description["config"].is_string()) {

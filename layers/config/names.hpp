@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "backends/support/fail.hpp"
 
@@ -44,7 +45,17 @@ struct NamedConfig {
   /// Whether the description says that this is the work of the model's author, whatever its name. Keras marks every
   /// such class, but a function only if it was registered.
   bool is_users = false;
+  /// Whether it says that the built-in class is meant, even if the program has registered one of that name.
+  bool is_builtin = false;
 };
+
+/// Stands beside "class_name", where Keras ignores it, and sets `NamedConfig::is_builtin`.
+inline constexpr const char* builtin_key = "tarn_is_builtin";
+
+inline Config marked_as_builtin(Config description) {
+  description.set(builtin_key, true);
+  return description;
+}
 
 /// `NamedConfig::is_users`, for any value.
 bool describes_users_object(const Config& description);
@@ -80,29 +91,34 @@ void warn(const std::string& message);
 template <class Entry>
 class Catalog {
  public:
-  /// `kind` is what errors call an entry.
-  Catalog(std::string kind, std::map<std::string, Entry> entries)
-      : kind_(std::move(kind)), entries_(std::move(entries)) {
-    for (const auto& entry : entries_) builtin_names_.push_back(entry.first);
-  }
+  using Entries = std::map<std::string, Entry>;
 
-  /// A user's entry may replace an earlier one of theirs, but no built-in one.
+  /// `kind` is what errors call an entry. The first release had the `reserved` names built in. A program may have
+  /// registered any other, so its entry wins over the built-in one among the `open` names.
+  Catalog(std::string kind, Entries reserved, Entries open = {})
+      : kind_(std::move(kind)), reserved_(std::move(reserved)), open_(std::move(open)) {}
+
+  /// A user's entry may replace an earlier one of theirs.
   void add(const std::string& name, Entry entry) {
-    if (is_builtin(name)) {
+    if (is_reserved(name)) {
       fail("the {} name '{}' is built in; register yours under another, such as 'Custom>{}'", kind_, name, name);
     }
     const std::lock_guard lock(mutex_);
-    entries_.insert_or_assign(name, std::move(entry));
+    users_.insert_or_assign(name, std::move(entry));
   }
 
-  bool is_builtin(const std::string& name) const {
-    return std::binary_search(builtin_names_.begin(), builtin_names_.end(), name);
+  bool is_reserved(const std::string& name) const { return reserved_.contains(name); }
+  bool is_registered(const std::string& name) const { return find_registered(name).has_value(); }
+  /// Whether `find` gives a built-in entry.
+  bool is_builtin(const std::string& name) const { return find_builtin(name) && !is_registered(name); }
+
+  std::optional<Entry> find_builtin(const std::string& name) const {
+    return is_reserved(name) ? find_in(reserved_, name) : find_in(open_, name);
   }
 
   std::optional<Entry> find(const std::string& name) const {
-    const std::lock_guard lock(mutex_);
-    const auto entry = entries_.find(name);
-    return entry == entries_.end() ? std::nullopt : std::optional(entry->second);
+    std::optional<Entry> entry = find_registered(name);
+    return entry ? entry : find_builtin(name);
   }
 
   Entry at(const std::string& name) const {
@@ -112,11 +128,8 @@ class Catalog {
 
   /// What a user registered as "package>name", or as the bare name. It is never a built-in entry.
   std::optional<Entry> find_users(const std::string& full_name) const {
-    for (const std::string& name : {full_name, without_package(full_name)}) {
-      std::optional<Entry> entry = find(name);
-      if (entry && !is_builtin(name)) return entry;
-    }
-    return std::nullopt;
+    std::optional<Entry> entry = find_registered(full_name);
+    return entry ? entry : find_registered(without_package(full_name));
   }
 
   Entry users_entry(const std::string& full_name) const {
@@ -129,18 +142,32 @@ class Catalog {
          kind_, without_package(full_name), full_name);
   }
 
+  /// Sorted.
   std::vector<std::string> names() const {
     const std::lock_guard lock(mutex_);
-    std::vector<std::string> result;
-    for (const auto& entry : entries_) result.push_back(entry.first);
-    return result;
+    std::set<std::string> all;
+    for (const Entries* entries : {&reserved_, &open_, &users_}) {
+      for (const auto& entry : *entries) all.insert(entry.first);
+    }
+    return {all.begin(), all.end()};
   }
 
  private:
+  static std::optional<Entry> find_in(const Entries& entries, const std::string& name) {
+    const auto entry = entries.find(name);
+    return entry == entries.end() ? std::nullopt : std::optional(entry->second);
+  }
+
+  std::optional<Entry> find_registered(const std::string& name) const {
+    const std::lock_guard lock(mutex_);
+    return find_in(users_, name);
+  }
+
   std::string kind_;
-  mutable std::mutex mutex_;
-  std::map<std::string, Entry> entries_;
-  std::vector<std::string> builtin_names_;
+  const Entries reserved_;
+  const Entries open_;
+  mutable std::mutex mutex_;  ///< Guards `users_`.
+  Entries users_;
 };
 
 }  // namespace tarn

@@ -7,7 +7,7 @@
 namespace tarn {
 namespace {
 
-class InputImpl final : public Builtin<InputLayerOptions> {
+class InputImpl final : public PassesMask<InputLayerOptions> {
  public:
   TensorSpec spec() const { return {options_.batch_shape, is_floating(options_.dtype) ? dtype() : options_.dtype}; }
 
@@ -55,7 +55,7 @@ class InputImpl final : public Builtin<InputLayerOptions> {
   }
 };
 
-class DenseImpl final : public Builtin<DenseOptions> {
+class DenseImpl final : public PassesMask<DenseOptions> {
   void describe(Fields& fields, Options& o) const override {
     fields.required("units", o.units);
     fields("activation", o.activation);
@@ -98,7 +98,7 @@ class EmbeddingImpl final : public Builtin<EmbeddingOptions> {
     fields.required("output_dim", o.output_dim);
     describe_weight(fields, "embeddings", o.embeddings_initializer, o.embeddings_regularizer, o.embeddings_constraint);
     fields.ignore({"input_length", "lora_alpha", "sparse"});
-    fields.unsupported("mask_zero", false);
+    fields.rare("mask_zero", o.mask_zero, false);
     for (const char* key : {"weights", "lora_rank", "quantization_config"}) fields.unsupported(key, nullptr);
   }
 
@@ -118,13 +118,18 @@ class EmbeddingImpl final : public Builtin<EmbeddingOptions> {
   }
 
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
-    return ops::take(table_, as_indices(x));
+    const Tensor indices = as_indices(x);
+    const Tensor y = ops::take(table_, indices);
+    return options_.mask_zero ? with_mask(y, ops::not_equal(indices, 0)) : y;
   }
+
+  MaskUse mask_use() const override { return options_.mask_zero ? MaskUse::own : MaskUse::dropped; }
 
   Variable table_;
 };
 
 class IdentityImpl final : public Builtin<NameOptions> {
+  MaskUse mask_use() const override { return MaskUse::own; }
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) const override { return inputs; }
 };
 

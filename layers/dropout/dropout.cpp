@@ -2,16 +2,17 @@
 
 #include "layers/base/builtin.hpp"
 #include "layers/base/random_layer.hpp"
+#include "layers/dropout/noise_shape.hpp"
 
 namespace tarn {
 namespace {
 
 /// Zeros entries at random, by a mask of the shape that the subclass chooses, and scales up the rest.
 template <class Options>
-class DropoutBase : public RandomLayer<Options> {
+class DropoutBase : public PassesMask<Options, RandomLayer> {
  protected:
   virtual Shape mask_shape(const Shape& input) const = 0;
-  virtual bool shares_mask_among_samples() const { return false; }
+  virtual std::optional<Shape> given_shape() const { return std::nullopt; }
 
   void validate() override {
     RandomLayer<Options>::validate();
@@ -23,9 +24,8 @@ class DropoutBase : public RandomLayer<Options> {
     const double rate = this->options_.rate;
     const Shape mask = mask_shape(x.shape());
     if (!call.training || rate == 0) return x;
-    // A mask that all samples share is the same on every rank.
-    const bool is_shared = mask.rank() < x.rank() || shares_mask_among_samples();
-    const Tensor is_kept = ops::greater_equal(this->uniform(mask, is_shared ? CallOptions() : call), rate);
+    const Tensor is_kept =
+        ops::greater_equal(this->uniform(mask, shares_noise(given_shape(), x) ? CallOptions() : call), rate);
     return ops::where(is_kept, rate < 1 ? x / (1 - rate) : x, 0);
   }
 };
@@ -37,20 +37,9 @@ class DropoutImpl final : public DropoutBase<DropoutOptions> {
     fields("seed", o.seed);
   }
 
-  Shape mask_shape(const Shape& input) const override {
-    Shape mask = options_.noise_shape.value_or(input);
-    for (int axis = -mask.rank(); axis < 0; ++axis) {
-      if (mask.rank() > input.rank() || (mask[axis] != 1 && !sizes_agree(mask[axis], input[axis]))) {
-        fail("noise_shape {} does not broadcast to the input's shape {}", mask, input);
-      }
-      if (mask[axis] == unknown) mask[axis] = input[axis];
-    }
-    return mask;
-  }
+  Shape mask_shape(const Shape& input) const override { return noise_shape_for(options_.noise_shape, input); }
 
-  bool shares_mask_among_samples() const override {
-    return options_.noise_shape && options_.noise_shape->rank() > 0 && (*options_.noise_shape)[0] == 1;
-  }
+  std::optional<Shape> given_shape() const override { return options_.noise_shape; }
 };
 
 class SpatialDropoutImpl final : public DropoutBase<SpatialDropoutOptions> {
@@ -71,7 +60,7 @@ class SpatialDropoutImpl final : public DropoutBase<SpatialDropoutOptions> {
   }
 };
 
-class GaussianNoiseImpl final : public RandomLayer<GaussianNoiseOptions> {
+class GaussianNoiseImpl final : public PassesMask<GaussianNoiseOptions, RandomLayer> {
   void describe(Fields& fields, Options& o) const override {
     fields.required("stddev", o.stddev);
     fields("seed", o.seed);

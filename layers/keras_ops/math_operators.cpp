@@ -92,6 +92,19 @@ Tensor call_where(const Operands& in) {
 }
 Tensor call_matmul(const Operands& in) { return ops::matmul(in.tensor(0, "x1"), in.tensor(1, "x2")); }
 
+Tensor any_of_axes(const Tensor& x, const Axes& axes, bool keepdims) {
+  return ops::greater(ops::sum(x.to(DType::boolean), axes, keepdims), 0);
+}
+
+Tensor all_of_axes(const Tensor& x, const Axes& axes, bool keepdims) { return !any_of_axes(!x, axes, keepdims); }
+
+auto bind_convert(Fields& fields) {
+  fields.unsupported("sparse", false);
+  fields.unsupported("ragged", false);
+  const auto dtype = option<std::optional<DType>>(fields, "dtype", std::nullopt);
+  return [dtype](const Operands& in) { return dtype ? in.x().to(in.computed_type(*dtype)) : in.x(); };
+}
+
 void add_elementwise_operators(Table& table) {
   table["Add"] = binary(ops::add);
   table["Subtract"] = binary(ops::subtract);
@@ -135,6 +148,7 @@ void add_elementwise_operators(Table& table) {
   table["Where"] = plain("numpy", call_where);
   table["ZerosLike"] = filled_like(0);
   table["OnesLike"] = filled_like(1);
+  table["ConvertToTensor"] = with_dtype_option(of_operands("core", bind_convert));
   table["Cast"] = with_dtype_option(of_operands("core", bind_cast));
 }
 
@@ -148,6 +162,8 @@ void add_math_operators(Table& table) {
   table["Var"] = reduction(ops::var);
   table["Max"] = reduction(ops::max);
   table["Min"] = reduction(ops::min);
+  table["Any"] = reduction(any_of_axes);
+  table["All"] = reduction(all_of_axes);
   table["Argmax"] = arg_reduction(ops::argmax);
   table["Argmin"] = arg_reduction(ops::argmin);
   table["Cumsum"] = with_dtype_option(of_operands("numpy", bind_cumsum));

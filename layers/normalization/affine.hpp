@@ -8,7 +8,7 @@ namespace tarn {
 
 /// A normalization layer's epsilon, gamma and beta.
 template <class Options>
-class AffineNormalization : public Builtin<Options> {
+class AffineNormalization : public PassesMask<Options> {
  protected:
   void describe(Fields& fields, Options& o) const override {
     fields("epsilon", o.epsilon);

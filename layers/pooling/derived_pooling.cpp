@@ -18,7 +18,23 @@ class GlobalPooling final : public PoolingBase<GlobalPoolOptions> {
   }
   Tensor forward(const Tensor& x, const CallOptions& /*options*/) const override {
     if (mode_ == PoolingMode::max) return ops::global_max_pool(checked(x), options_);
+    const Tensor mask = mask_of(x);
+    if (mask.defined() && mask_use() == MaskUse::own) return masked_mean(checked(x), mask);
     return ops::global_average_pool(checked(x), options_);
+  }
+
+  /// Keras's other global pooling layers ignore masks.
+  MaskUse mask_use() const override {
+    return mode_ == PoolingMode::average && spatial_rank() == 1 ? MaskUse::own : MaskUse::dropped;
+  }
+
+  /// A sample that is all padding gives 0, where Keras gives NaN.
+  Tensor masked_mean(const Tensor& x, const Tensor& mask) const {
+    const int steps_axis = options_.data_format.channels_first() ? 2 : 1;
+    expect_shape("the mask", mask.shape(), {x.shape()[0], x.shape()[steps_axis]});
+    const Tensor is_shown = ops::expand_dims(mask, 3 - steps_axis);
+    const Tensor count = ops::sum(is_shown.to(dtype()), steps_axis, options_.keepdims);
+    return ops::sum(ops::where(is_shown, x, 0), steps_axis, options_.keepdims) / ops::maximum(count, 1);
   }
 
   PoolingMode mode_;

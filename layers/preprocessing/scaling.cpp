@@ -9,7 +9,7 @@ namespace {
 
 /// A layer with options that may be arrays of any rank. Numbers holds them flat, so their shapes are kept here.
 template <class Options>
-class WithArrays : public Builtin<Options> {
+class WithArrays : public PassesMask<Options> {
  public:
   using Builtin<Options>::initialize;
 

@@ -59,8 +59,11 @@ TEST_CASE("inferred shapes are the computed ones, also with a free batch axis") 
 TEST_CASE("every layer passes gradcheck") {
   for (const LayerCase& entry : layer_cases()) {
     INFO(entry.title());
-    const GradcheckReport report =
-        gradcheck(layer_from_config(entry.description), entry.inputs, {.samples = 3, .device = tested_device()});
+    const Layer layer = layer_from_config(entry.description);
+    const bool gives_floats = is_floating(layer.compute_output_specs(specs_of(entry.inputs))[0].dtype);
+    const bool reads_floats = is_floating(entry.inputs[0].dtype()) || !layer.weights().empty();
+    if (!gives_floats || !reads_floats) continue;
+    const GradcheckReport report = gradcheck(layer, entry.inputs, {.samples = 3, .device = tested_device()});
     CHECK_MESSAGE(report.passed(), report);
   }
 }

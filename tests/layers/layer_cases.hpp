@@ -1,4 +1,5 @@
-// layer_cases.json, in which "#" in a class name stands for each of its ranks.
+// layer_cases.json, in which "#" in a class name stands for each of its ranks. "shape" is that of a sample of each
+// input, and "shapes" lists one for each.
 #pragma once
 
 #include <algorithm>
@@ -23,8 +24,9 @@ inline LayerCase layer_case(const Config& entry, int64_t rank) {
   if (entry.contains("shape")) from_config(entry["shape"], sample);
 
   LayerCase result{Config::object({{"class_name", class_name}, {"config", entry["config"]}}), {}};
-  const int64_t count = entry.contains("inputs") ? entry["inputs"].as_integer() : 1;
-  for (int64_t i = 0; i < count; ++i) result.inputs.push_back(noise(join({3}, sample), i));
+  std::vector<Shape> samples(entry.contains("inputs") ? entry["inputs"].as_integer() : 1, sample);
+  if (entry.contains("shapes")) from_config(entry["shapes"], samples);
+  for (const Shape& shape : samples) result.inputs.push_back(noise(join({3}, shape), std::ssize(result.inputs)));
   if (entry.contains("indices")) {
     result.inputs.back() = random::uniform(join({3}, sample), {.maxval = 5, .seed = 9}).to(DType::int64);
   }

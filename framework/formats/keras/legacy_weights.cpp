@@ -100,10 +100,13 @@ Variables in_stored_order(const Layer& layer, Names names, bool is_files_model, 
 void flip_kernels(const Model& model, LoadedValues& values) {
   for (const Layer& layer : layers_within(model)) {
     if (!layer.class_name().starts_with("Conv")) continue;
-    values.change(layer.weights().at(0), [](Tensor kernel) {
-      for (int axis = 0; axis + 2 < kernel.rank(); ++axis) kernel = ops::flip(kernel, axis);
-      return kernel;
-    });
+    // A ConvLSTM's two kernels are its cell's.
+    for (const Weight& weight : layer.impl().state().weights) {
+      values.change(weight.variable, [](Tensor kernel) {
+        for (int axis = 0; axis + 2 < kernel.rank(); ++axis) kernel = ops::flip(kernel, axis);
+        return kernel;
+      });
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 #include "backends/support/arithmetic.hpp"
 #include "backends/support/files/files.hpp"
 #include "framework/formats/keras/format_version.hpp"
+#include "framework/formats/keras/vocabularies.hpp"
 #include "framework/formats/keras/weights.hpp"
 #include "framework/formats/zip_file.hpp"
 #include "framework/models/model_config.hpp"
@@ -79,8 +80,8 @@ Model load_archive(const std::string& path, const LoadOptions& options, LoadedVa
   const ZipReader archive(path);
   const Config metadata = metadata_of(archive);
   const Config& version = metadata["keras_version"];
-  Model model =
-      model_from_config(member_config(archive, "config.json"), options, version.is_string() ? version.as_string() : "");
+  Model model = model_from_config(with_vocabularies(member_config(archive, "config.json"), archive), options,
+                                  version.is_string() ? version.as_string() : "");
   model.set_data_facts(facts_in(metadata));
   if (has_made_weights(model) || !metadata.contains(format_version_key)) read_archive_weights(model, archive, values);
   return model;

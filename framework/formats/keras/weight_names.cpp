@@ -24,6 +24,12 @@ NameParts parts_of_name(const std::string& name) {
     end = plain.find('/', start);
     parts.push_back(plain.substr(start, end - start));
   }
+  // Only some versions have a scope for a recurrent layer's cell.
+  const auto is_cell = [](const std::string& part) {
+    return std::ranges::any_of(std::array{"lstm_cell", "gru_cell", "simple_rnn_cell"},
+                               [&](const char* stem) { return part.starts_with(stem); });
+  };
+  if (parts.size() > 2 && is_cell(parts[parts.size() - 2])) parts.erase(parts.end() - 2);
   if (parts.back() == "depthwise_kernel") parts.back() = "kernel";
   if (parts.size() > 2 && parts[parts.size() - 2] == "attention_output") parts[parts.size() - 2] = "output";
   return parts;
@@ -70,17 +76,20 @@ class NamePairing {
   /// For each ending, the stored names that have it.
   using Endings = std::map<std::string, std::set<size_t>>;
 
-  void collect(const Layer& layer, NameParts models) {
+  /// A `scope` takes the place of the layer's name.
+  void collect(const Layer& layer, NameParts models, const std::string& scope = {}) {
     if (!visited_.insert(&layer.impl()).second) return;
     for (const Weight& weight : layer.impl().state().weights) {
-      const NameParts own = parts_of_name(weight.variable.name());
+      const NameParts own = parts_of_name(scope.empty() ? weight.variable.name() : scope + "/" + weight.name);
       weights_.push_back({layer, weight.variable});
       paths_.push_back(models);
       paths_.back().push_back(ending_of(own, own.size()));
       deepest_ = std::max(deepest_, models.size());
     }
     if (is_model(layer)) models.push_back(layer.name());
-    for (const auto& inner : layer.impl().state().inner) collect(inner.second, models);
+    // Keras 2 names the weights of a wrapped layer after the wrapper.
+    const bool is_wrapper = layer.class_name() == "TimeDistributed";
+    for (const auto& inner : layer.impl().state().inner) collect(inner.second, models, is_wrapper ? layer.name() : "");
   }
 
   Endings stored_endings(bool allows_numbers) const {

@@ -27,7 +27,7 @@ std::string stem_of(const Layer& layer) {
 }
 
 Variables own_weights(const Layer& layer) {
-  Variables variables;
+  Variables variables = layer.impl().state().repeated_weights;
   for (const Weight& weight : layer.impl().state().weights) variables.push_back(weight.variable);
   return variables;
 }

@@ -1,5 +1,6 @@
 #include "framework/formats/keras/weights.hpp"
 
+#include "framework/formats/keras/cudnn_weights.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn {
@@ -23,11 +24,18 @@ void LoadedValues::add_all(const std::string& owner, const Variables& variables,
     fail("{} has {} weights [{}], but the file has {} for it [{}]", owner, expected.size(), comma_separated(expected),
          found.size(), comma_separated(found));
   }
+  std::vector<Shape> shapes;
+  for (const std::string& dataset : datasets) shapes.push_back(file.shape(dataset));
+  const std::vector<WeightConversion> conversions = cudnn_conversions(variables, shapes);
   for (size_t i = 0; i < variables.size(); ++i) {
     if (!used_datasets_.insert(datasets[i]).second) {
       fail("{}: the file lists the weight '{}' twice", owner, datasets[i]);
     }
-    add(owner, variables[i], file.shape(datasets[i]), [&] { return file.read(datasets[i], variables[i].dtype()); });
+    const auto read = [&] {
+      const Tensor stored = file.read(datasets[i], variables[i].dtype());
+      return conversions[i] ? conversions[i](stored) : stored;
+    };
+    add(owner, variables[i], conversions[i] ? variables[i].shape() : shapes[i], read);
   }
 }
 

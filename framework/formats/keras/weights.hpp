@@ -15,7 +15,7 @@ class LoadedValues {
   /// Checks the shape before it calls `read`. `owner` says whose variable it is.
   void add(const std::string& owner, const Variable& variable, const Shape& stored_shape,
            const std::function<Tensor()>& read);
-  /// One dataset per variable. No dataset may serve twice.
+  /// One dataset per variable. No dataset may serve twice. Three in the layout of Keras 2's cuDNN layers are converted.
   void add_all(const std::string& owner, const Variables& variables, const Hdf5Reader& file,
                const std::vector<std::string>& datasets);
   /// State that does not fit is a warning, and the optimizer starts afresh, as in Keras.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything but <tarn/xtensor.hpp> and <tarn/symbol_ops.hpp>.
+// Everything but <tarn/xtensor.hpp>, <tarn/symbol_ops.hpp>, and what <tarn/keras.hpp> adds.
 
 #include <tarn/callbacks.hpp>
 #include <tarn/capture.hpp>

@@ -24,9 +24,17 @@ struct WeightOptions {
 
 /// How Keras passes a layer its inputs, which saved graphs must follow.
 enum class CallStyle {
-  plain,    ///< One tensor, or a list of several.
-  list,     ///< Always a list.
-  separate  ///< One argument each.
+  plain,       ///< One tensor, or a list of several.
+  list,        ///< Always a list.
+  separate,    ///< One argument each.
+  with_states  ///< The first, and then a list of the others.
+};
+
+/// What a layer does with the masks of its inputs; see <tarn/mask.hpp>.
+enum class MaskUse {
+  dropped,  ///< A model warns of it.
+  passed,   ///< Each output without a mask gets that of the first input.
+  own       ///< `call` reads them with `mask_of`, and gives its outputs any with `with_mask`.
 };
 
 /// What a layer does. Derive from it, and wrap an instance in a Layer. Shapes are inferred by running `call` on
@@ -59,6 +67,8 @@ class LayerImpl {
 
   /// Matters only for a layer that Keras is to load.
   virtual CallStyle call_style() const { return CallStyle::plain; }
+
+  virtual MaskUse mask_use() const { return MaskUse::dropped; }
 
   /// For tarn's own code.
   LayerState& state() const { return *state_; }

@@ -14,6 +14,12 @@ class Initializer {
   Initializer(const char* name) : Initializer(Config(name)) {}
   Initializer(const std::string& name) : Initializer(Config(name)) {}
   explicit Initializer(const Config& config);
+  /// For values that no config describes. Its `config()` is that of zeros, so it serves only within a layer.
+  static Initializer of_function(std::function<Tensor(const Shape& shape, int64_t seed)> function) {
+    Initializer made = "zeros";
+    made.function_ = std::move(function);
+    return made;
+  }
 
   /// Float64 values on the host. `seed` serves unless the initializer has its own.
   Tensor operator()(const Shape& shape, int64_t seed) const { return function_(shape, seed); }

@@ -77,10 +77,10 @@ TEST_CASE("Keras 2's TFOpLambda arithmetic loads, and is saved as operator nodes
 
 TEST_CASE("what tarn lacks is refused by name") {
   const auto load = [](const std::string& layers) { return model_from_json(sequential_json("4, 3", layers)); };
-  CHECK_ERROR(load(R"({"class_name": "LSTM"}, {"class_name": "Lambda"})"), "LSTM", "Lambda", "never run");
+  CHECK_ERROR(load(R"({"class_name": "Hashing"}, {"class_name": "Lambda"})"), "Hashing", "Lambda", "never run");
   CHECK_ERROR(load(R"({"class_name": "BatchNormalization", "config": {"renorm": true}})"), "renorm");
-  CHECK_ERROR(load(R"({"class_name": "Embedding", "config": {"input_dim": 3, "output_dim": 2, "mask_zero": true}})"),
-              "mask_zero");
+  CHECK_ERROR(load(R"({"class_name": "TimeDistributed", "config": {"layer": {"class_name": "Hashing"}}})"), "Hashing");
+  CHECK_ERROR(load(R"({"class_name": "LSTM", "config": {"units": 2, "time_major": true}})"), "time_major");
   CHECK_ERROR(load(R"({"class_name": "Convolution1D", "config": {"nb_filter": 3, "filter_length": 2}})"), "Keras 1");
 }
 

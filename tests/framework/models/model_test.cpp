@@ -89,7 +89,7 @@ TEST_CASE("faults in a model name the layer and the cause") {
   CHECK_ERROR((Sequential{Input({unknown, 4}), Flatten(), Dense({.units = 1, .name = "head"})}), "'head'", "free");
   CHECK_ERROR((Sequential{ReLU({.name = "a"}), ReLU({.name = "a"})}), "two layers are named 'a'");
   CHECK_ERROR(model_from_json(sequential_json(
-                  "4", R"({"class_name": "Dence"}, {"class_name": "LSTM", "config": {"name": "memory"}})")),
-              "Dence (did you mean 'Dense'?)", "LSTM 'memory'");
+                  "4", R"({"class_name": "Dence"}, {"class_name": "Hashing", "config": {"name": "buckets"}})")),
+              "Dence (did you mean 'Dense'?)", "Hashing 'buckets'");
   CHECK_ERROR(model_from_json("[1]"), "expected a Keras model");
 }

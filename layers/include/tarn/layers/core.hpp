@@ -37,6 +37,7 @@ struct EmbeddingOptions {
   Regularizer embeddings_regularizer{};
   Constraint embeddings_constraint{};
   std::string name{};
+  bool mask_zero = false;  ///< Index 0 is padding, which the output's mask hides.
 };
 template <>
 inline constexpr auto detail::leading_options<EmbeddingOptions> = std::tuple(&EmbeddingOptions::input_dim,
