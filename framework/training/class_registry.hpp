@@ -19,16 +19,17 @@ class ClassRegistry {
   /// Gives the same key for all spellings of a name, such as "RMSprop" and "rmsprop".
   using Spelling = std::string (*)(std::string_view);
 
-  /// `kind` is what errors call a class.
-  ClassRegistry(const std::string& kind, const std::vector<Factory>& builtins, Spelling spelling)
-      : kind_(kind), spelling_(spelling), catalog_(kind, by_key(builtins)) {}
+  /// `kind` is what errors call a class. A user's class may take the name of an `open` one, as in Catalog.
+  ClassRegistry(const std::string& kind, const std::vector<Factory>& reserved, Spelling spelling,
+                const std::vector<Factory>& open = {})
+      : kind_(kind), spelling_(spelling), catalog_(kind, by_key(reserved), by_key(open)) {}
 
   void add(const Factory& make) {
     const std::unique_ptr<Impl> instance = make ? make() : nullptr;
     if (!instance) fail("the function that is registered makes no {}", kind_);
     const std::string name = instance->class_name();
     if (without_package(name).empty()) fail("the {} that is registered has no class name", kind_);
-    if (catalog_.is_builtin(key_of(name))) {
+    if (catalog_.is_reserved(key_of(name))) {
       fail("the {} name '{}' is built in; give yours another, such as 'Custom>{}'", kind_, name, name);
     }
     catalog_.add(key_of(name), make);
@@ -37,8 +38,9 @@ class ClassRegistry {
   /// A new instance with default options, or null. What a file marks as its author's own is never a built-in class.
   std::unique_ptr<Impl> find(const NamedConfig& named) const {
     if (named.is_function) return nullptr;
-    const std::optional<Factory> make = named.is_users ? catalog_.find_users(key_of(named.users_name()))
-                                                       : catalog_.find(key_of(without_package(named.name)));
+    const std::string key = key_of(without_package(named.name));
+    std::optional<Factory> make = named.is_builtin ? catalog_.find_builtin(key) : catalog_.find(key);
+    if (named.is_users) make = catalog_.find_users(key_of(named.users_name()));
     return make ? (*make)() : nullptr;
   }
 
@@ -56,12 +58,15 @@ class ClassRegistry {
 
   /// False for a user's class, even if it has the name of a built-in one.
   bool is_builtin(const Impl& instance) const {
-    const std::string key = key_of(instance.class_name());
-    if (!catalog_.is_builtin(key)) return false;
-    const std::unique_ptr<Impl> made = catalog_.at(key)();
+    const std::optional<Factory> make = catalog_.find_builtin(key_of(instance.class_name()));
+    if (!make) return false;
+    const std::unique_ptr<Impl> made = (*make)();
     const Impl& builtin = *made;
     return typeid(builtin) == typeid(instance);
   }
+
+  bool is_registered(const std::string& name) const { return catalog_.is_registered(key_of(name)); }
+  bool has_builtin(const std::string& name) const { return catalog_.find_builtin(key_of(name)).has_value(); }
 
  private:
   /// The package in "package>Name" keeps its spelling.

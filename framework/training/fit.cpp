@@ -56,6 +56,8 @@ class Fit {
       resident_ = ResidentSamples::load(model_, training_.data, std::bind_front(&Fit::with_class_weights, this));
     }
     while (training_.epoch < options_.epochs && !training_.stop) run_epoch();
+    const Optimizer& optimizer = model_.compile_options()->optimizer;
+    if (options_.epochs > 0 && optimizer.is_supported()) optimizer.finalize_variable_values(model_.trainable_weights());
     for (const CallbackPtr& callback : options_.callbacks) callback->on_train_end(training_);
     return training_.history;
   }

@@ -4,6 +4,7 @@
 
 #include <tarn/fields.hpp>
 #include <tarn/schedules.hpp>
+#include <tarn/variable.hpp>
 
 namespace tarn {
 
@@ -15,6 +16,10 @@ struct OptimizerOptions {
   std::optional<double> clipnorm{};         ///< The largest L2 norm of each gradient.
   std::optional<double> clipvalue{};        ///< The largest magnitude of each element.
   std::optional<double> global_clipnorm{};  ///< The largest L2 norm of all gradients together.
+  bool use_ema = false;  ///< Keeps a moving average of each weight, which replaces it at the end of `fit`.
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};      ///< Also replaces it after every so many updates.
+  std::optional<int64_t> gradient_accumulation_steps{};  ///< Updates once in so many steps, by their mean gradient.
 };
 
 /// An update rule, written in ordinary ops. It holds options and no state: tarn keeps the slots, the step count and the
@@ -44,6 +49,7 @@ class OptimizerImpl {
     /// the groups 0, 0, 1, the slots of two weights are in the order a1 b1 a2 b2 c1 c2. A group is one call of Keras's
     /// `add_optimizer_variables`.
     int group = 0;
+    bool starts_as_weight = false;  ///< In the place of `initial_value`.
   };
 
   /// One step for one weight. Every tensor has the weight's type and device.
@@ -67,6 +73,10 @@ class OptimizerImpl {
 
   /// The state that a weight of this shape has.
   virtual std::vector<Slot> slots(const Shape& /*weight*/) const { return {}; }
+  /// The same, for a rule that also goes by the weight's name.
+  virtual std::vector<Slot> slots_for(const Variable& weight) const { return slots(weight.shape()); }
+  /// One weight's decay, where `usual` is the option `weight_decay`.
+  virtual double weight_decay_for(const Variable& /*weight*/, double usual) const { return usual; }
   virtual void update(Update& u) const = 0;
 
   /// The state that all weights share, such as Nadam's product of momenta. Files list it after the weights' slots.
@@ -78,7 +88,8 @@ class OptimizerImpl {
 /// Makes an instance with its default options.
 using OptimizerFactory = std::function<std::unique_ptr<OptimizerImpl>()>;
 
-/// Lets `compile`, configs and saved models name the class by its `class_name`, which must not be a built-in one's.
+/// Lets `compile`, configs and saved models name the class by its `class_name`, which must not be SGD, Adam, AdamW,
+/// RMSprop or Adagrad. It wins over any other built-in class of its name.
 void register_optimizer(const OptimizerFactory& make);
 
 template <std::derived_from<OptimizerImpl> Impl>

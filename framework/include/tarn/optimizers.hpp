@@ -30,13 +30,17 @@ class Optimizer {
   /// Takes one step. Nothing changes unless every gradient fits its variable.
   void apply(const Tensors& gradients, const Variables& variables) const;
 
-  /// The number of steps taken so far.
+  /// With `use_ema`, sets the variables to their moving averages. `fit` does so at its end.
+  void finalize_variable_values(const Variables& variables) const;
+
+  /// The number of updates so far. With `gradient_accumulation_steps`, several steps make one.
   int64_t iterations() const;
   /// The rate of the next step.
   double learning_rate() const;
   /// Takes effect at the next step, in a captured one too.
   void set_learning_rate(const LearningRate& rate) const;
-  /// The state for `trainable`, in the order of Keras's files: the step count, the rate unless it is a schedule, slots.
+  /// The state for `trainable`, in the order of Keras's files: the step count, the rate unless it is a schedule, any
+  /// moving averages and sums of gradients, and the slots.
   Variables variables(const Variables& trainable) const;
   /// Keras's form, with the current learning rate and without the state.
   Config config() const;
@@ -62,6 +66,10 @@ struct SGDOptions {
   std::optional<double> clipnorm{};
   std::optional<double> clipvalue{};
   std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
 };
 
 struct AdamOptions {
@@ -74,6 +82,10 @@ struct AdamOptions {
   std::optional<double> clipnorm{};
   std::optional<double> clipvalue{};
   std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
 };
 
 struct AdamWOptions {
@@ -86,6 +98,10 @@ struct AdamWOptions {
   std::optional<double> clipnorm{};
   std::optional<double> clipvalue{};
   std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
 };
 
 struct RMSpropOptions {
@@ -98,6 +114,10 @@ struct RMSpropOptions {
   std::optional<double> clipnorm{};
   std::optional<double> clipvalue{};
   std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
 };
 
 struct AdagradOptions {
@@ -108,6 +128,10 @@ struct AdagradOptions {
   std::optional<double> clipnorm{};
   std::optional<double> clipvalue{};
   std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
 };
 
 struct AdadeltaOptions {
@@ -118,6 +142,10 @@ struct AdadeltaOptions {
   std::optional<double> clipnorm{};
   std::optional<double> clipvalue{};
   std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
 };
 
 struct LionOptions {
@@ -128,6 +156,103 @@ struct LionOptions {
   std::optional<double> clipnorm{};
   std::optional<double> clipvalue{};
   std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
+};
+
+/// For Nadam, Adamax and Lamb.
+struct MomentOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay{};
+  std::optional<double> clipnorm{};
+  std::optional<double> clipvalue{};
+  std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
+};
+
+struct AdafactorOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_2_decay = -0.8;
+  double epsilon_1 = 1e-30;
+  double epsilon_2 = 1e-3;
+  double clip_threshold = 1;
+  bool relative_step = true;  ///< As in Keras, the rate is at most 1 / sqrt(t) either way.
+  std::optional<double> weight_decay{};
+  std::optional<double> clipnorm{};
+  std::optional<double> clipvalue{};
+  std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
+};
+
+struct FtrlOptions {
+  LearningRate learning_rate = 0.001;
+  double learning_rate_power = -0.5;
+  double initial_accumulator_value = 0.1;
+  double l1_regularization_strength = 0;
+  double l2_regularization_strength = 0;
+  double l2_shrinkage_regularization_strength = 0;
+  double beta = 0;
+  std::optional<double> weight_decay{};
+  std::optional<double> clipnorm{};
+  std::optional<double> clipvalue{};
+  std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
+};
+
+struct MuonOptions {
+  LearningRate learning_rate = 0.001;
+  double adam_beta_1 = 0.9;
+  double adam_beta_2 = 0.999;
+  std::optional<double> adam_weight_decay = 0.004;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay = 0.004;
+  std::optional<double> clipnorm{};
+  std::optional<double> clipvalue{};
+  std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
+  std::vector<std::string> exclude_layers{};  ///< Regular expressions for the names of weights that AdamW updates.
+  bool exclude_embeddings = true;
+  double muon_a = 3.4445;
+  double muon_b = -4.775;
+  double muon_c = 2.0315;
+  double adam_lr_ratio = 1;
+  double momentum = 0.95;
+  int64_t ns_steps = 5;
+  bool nesterov = true;
+  std::optional<double> rms_rate = 0.2;  ///< Scales a step by this times the root of the matrix's longer side.
+};
+
+struct ScheduleFreeAdamWOptions {
+  LearningRate learning_rate = 0.0025;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double epsilon = 1e-8;
+  int64_t warmup_steps = 0;
+  std::optional<double> weight_decay{};
+  std::optional<double> clipnorm{};
+  std::optional<double> clipvalue{};
+  std::optional<double> global_clipnorm{};
+  bool use_ema = false;
+  double ema_momentum = 0.99;
+  std::optional<int64_t> ema_overwrite_frequency{};
+  std::optional<int64_t> gradient_accumulation_steps{};
 };
 
 /// v = momentum * v - lr * g, and w += v. With `nesterov`, w += momentum * v - lr * g.
@@ -145,5 +270,19 @@ Optimizer Adagrad(const AdagradOptions& options = {});
 Optimizer Adadelta(const AdadeltaOptions& options = {});
 /// w -= lr * sign(beta_1 * m + (1 - beta_1) * g), and then m = beta_2 * m + (1 - beta_2) * g.
 Optimizer Lion(const LionOptions& options = {});
+/// Adam with Nesterov's momentum, which rises from beta_1 / 2 to beta_1.
+Optimizer Nadam(const MomentOptions& options = {});
+/// With m the moving average of g, u = max(beta_2 * u, |g|), and w -= lr * m / ((1 - beta_1^t) * (u + epsilon)).
+Optimizer Adamax(const MomentOptions& options = {});
+/// Adam, with each weight's step scaled to lr times the weight's own norm.
+Optimizer Lamb(const MomentOptions& options = {});
+/// Divides g by the root of its mean square, which for a matrix is kept by rows and by columns.
+Optimizer Adafactor(const AdafactorOptions& options = {});
+/// Follow the regularized leader: with an L1 strength, it sets weights to exactly 0.
+Optimizer Ftrl(const FtrlOptions& options = {});
+/// Moves each matrix along its momentum, made nearly orthogonal. Other weights get AdamW.
+Optimizer Muon(const MuonOptions& options = {});
+/// Needs no schedule: the weights lie between RMSprop's iterates and their running average.
+Optimizer ScheduleFreeAdamW(const ScheduleFreeAdamWOptions& options = {});
 
 }  // namespace tarn

@@ -34,8 +34,8 @@ UpdateRule AdamImpl::kernel_rule() const {
 }
 
 Tensor AdamImpl::step_size(const Tensor& learning_rate, const Tensor& iteration) const {
-  const auto correction = [&](double beta) { return 1 - ops::power(beta, iteration + 1); };
-  return learning_rate * ops::sqrt(correction(options_.beta_2)) / correction(options_.beta_1);
+  return learning_rate * ops::sqrt(bias_correction(options_.beta_2, iteration)) /
+         bias_correction(options_.beta_1, iteration);
 }
 
 std::unique_ptr<OptimizerImpl> adam_optimizer() { return std::make_unique<AdamImpl>(); }

@@ -35,7 +35,15 @@ class FusedOptimizer : public OptimizerImpl {
 /// The part of an options struct that all optimizers have.
 template <class Options>
 OptimizerOptions common_options(const Options& options) {
-  return {options.learning_rate, options.weight_decay, options.clipnorm, options.clipvalue, options.global_clipnorm};
+  return {options.learning_rate,
+          options.weight_decay,
+          options.clipnorm,
+          options.clipvalue,
+          options.global_clipnorm,
+          options.use_ema,
+          options.ema_momentum,
+          options.ema_overwrite_frequency,
+          options.gradient_accumulation_steps};
 }
 
 /// Binds an option from 0 to 1.
@@ -48,6 +56,18 @@ inline void describe_non_negative(Fields& fields, std::string_view key, double& 
   fields(key, value);
   if (!(value >= 0)) fail("{} must not be negative, got {}", key, value);
 }
+
+inline void describe_moments(Fields& fields, auto& options) {
+  describe_fraction(fields, "beta_1", options.beta_1);
+  describe_fraction(fields, "beta_2", options.beta_2);
+  describe_non_negative(fields, "epsilon", options.epsilon);
+}
+
+/// What a moving average that started at 0 falls short by, in the step that follows `iteration` others.
+inline Tensor bias_correction(double decay, const Tensor& iteration) { return 1 - ops::power(decay, iteration + 1); }
+
+/// Some of Keras's optimizers round a decay before they take it from 1, which moves 1 - 0.999 by 1e-5 of itself.
+inline double rounded_to_float(double decay) { return static_cast<float>(decay); }
 
 /// The next value of an exponential moving average.
 inline Tensor moving_average(const Tensor& average, const Tensor& value, double decay) {

@@ -19,6 +19,10 @@ struct OptimizerSettings {
   std::optional<double> clipnorm;
   std::optional<double> clipvalue;
   std::optional<double> global_clipnorm;
+  bool use_ema = false;
+  double ema_momentum = OptimizerOptions().ema_momentum;
+  std::optional<int64_t> ema_overwrite_frequency;
+  std::optional<int64_t> accumulation_steps;
 };
 
 }  // namespace tarn

@@ -20,6 +20,11 @@ Variable slot_variable(const std::string& name, const TensorSpec& spec, double i
   return {spec, initialize, {.name = name, .trainable = false}};
 }
 
+/// It takes the value that the weight has at its first use.
+Variable copy_of_weight(const std::string& name, const Variable& weight) {
+  return {weight.spec(), [weight] { return VariableData::of(weight).load(); }, {.name = name, .trainable = false}};
+}
+
 /// `usual` is the spec of a slot that asks for no shape.
 Variables slot_variables(const std::vector<OptimizerImpl::Slot>& slots, const std::string& owner,
                          const TensorSpec& usual) {
@@ -34,6 +39,7 @@ Variables slot_variables(const std::vector<OptimizerImpl::Slot>& slots, const st
 /// The model may have moved since the last step.
 void follow_weight(const Variables& slots, const Variable& weight) {
   for (const Variable& slot : slots) {
+    if (!slot.defined()) continue;
     slot.to(weight.device());
     slot.to(weight.dtype());
   }
@@ -44,13 +50,27 @@ void follow_weight(const Variables& slots, const Variable& weight) {
 OptimizerState::OptimizerState(OptimizerSettings given)
     : settings(std::move(given)), rate(settings.learning_rate(Tensor::scalar(0)), {"learning_rate", false}) {}
 
-const Variables& OptimizerState::slots_of(const Variable& weight) {
+OptimizerState::WeightSlots& OptimizerState::entry_of(const Variable& weight) {
   WeightSlots& entry = slots_[&VariableData::of(weight)];
   if (!entry.weight.defined()) {
-    entry = {weight, slot_variables(settings.impl->slots(weight.shape()), weight.name(), weight.spec())};
+    const std::vector<OptimizerImpl::Slot> described = settings.impl->slots_for(weight);
+    entry = {weight, slot_variables(described, weight.name(), weight.spec()), {}};
+    for (size_t i = 0; i < described.size(); ++i) {
+      if (described[i].starts_as_weight) entry.slots[i] = copy_of_weight(entry.slots[i].name(), weight);
+    }
+    if (settings.use_ema) entry.averaging.average = copy_of_weight(weight.name() + "/average", weight);
+    if (settings.accumulation_steps)
+      entry.averaging.gradient_sum = slot_variable(weight.name() + "/gradient_accumulator", weight.spec(), 0);
   }
   follow_weight(entry.slots, weight);
-  return entry.slots;
+  follow_weight({entry.averaging.average, entry.averaging.gradient_sum}, weight);
+  return entry;
+}
+
+const Variables& OptimizerState::slots_of(const Variable& weight) { return entry_of(weight).slots; }
+
+const OptimizerState::Averaging& OptimizerState::averaging_of(const Variable& weight) {
+  return entry_of(weight).averaging;
 }
 
 const Variables& OptimizerState::shared_slots(const Variable& first_weight) {
@@ -63,7 +83,11 @@ const Variables& OptimizerState::shared_slots(const Variable& first_weight) {
 
 Variables OptimizerState::weight_slots() const {
   Variables all;
-  for (const auto& [weight, entry] : slots_) all.insert(all.end(), entry.slots.begin(), entry.slots.end());
+  for (const auto& [weight, entry] : slots_) {
+    all.insert(all.end(), entry.slots.begin(), entry.slots.end());
+    all.insert(all.end(), {entry.averaging.average, entry.averaging.gradient_sum});
+  }
+  std::erase(all, Variable());
   return all;
 }
 

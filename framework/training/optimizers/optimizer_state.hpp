@@ -15,6 +15,12 @@ struct OptimizerState {
 
   /// The slots of `weight`, on its device and in its type. They are made at the first call and filled on first use.
   const Variables& slots_of(const Variable& weight);
+  /// Likewise, its moving average and the sum of its gradients. Each is no variable unless the settings ask for it.
+  struct Averaging {
+    Variable average;
+    Variable gradient_sum;
+  };
+  const Averaging& averaging_of(const Variable& weight);
   /// The shared slots, on the device and in the type of the first weight.
   const Variables& shared_slots(const Variable& first_weight);
   /// All that `slots_of` has made, in no particular order.
@@ -38,7 +44,10 @@ struct OptimizerState {
   struct WeightSlots {
     Variable weight;  ///< Kept so that no other variable gets its address.
     Variables slots;
+    Averaging averaging;
   };
+  WeightSlots& entry_of(const Variable& weight);
+
   std::unordered_map<const VariableData*, WeightSlots> slots_;
   std::optional<Variables> shared_slots_;
 };

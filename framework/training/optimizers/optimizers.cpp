@@ -33,7 +33,16 @@ void Optimizer::apply(const Tensors& gradients, const Variables& variables) cons
   PendingUpdate(*this, gradients, variables).commit();
 }
 
-int64_t Optimizer::iterations() const { return state().iterations.value().item<int64_t>(); }
+void Optimizer::finalize_variable_values(const Variables& variables) const {
+  OptimizerState& own = state();
+  // Before the first step, the averages mean nothing.
+  if (!own.settings.use_ema || own.iterations.value().item<int64_t>() == 0) return;
+  for (const Variable& weight : variables) weight.assign(own.averaging_of(weight).average);
+}
+
+int64_t Optimizer::iterations() const {
+  return state().iterations.value().item<int64_t>() / state().settings.accumulation_steps.value_or(1);
+}
 
 double Optimizer::learning_rate() const { return state().learning_rate(state().iteration()).item<double>(); }
 
@@ -51,9 +60,14 @@ Variables Optimizer::variables(const Variables& trainable) const {
   if (!own.settings.learning_rate.is_schedule()) all.push_back(own.rate);
   if (trainable.empty()) return all;
 
+  for (const auto member : {&OptimizerState::Averaging::average, &OptimizerState::Averaging::gradient_sum}) {
+    for (const Variable& weight : trainable) all.push_back(own.averaging_of(weight).*member);
+  }
+  std::erase(all, Variable());
+
   std::map<int, Variables> groups;
   for (const Variable& weight : trainable) {
-    const std::vector<OptimizerImpl::Slot> described = impl().slots(weight.shape());
+    const std::vector<OptimizerImpl::Slot> described = impl().slots_for(weight);
     const Variables& slots = own.slots_of(weight);
     for (size_t i = 0; i < slots.size(); ++i) groups[described.at(i).group].push_back(slots[i]);
   }

@@ -70,13 +70,22 @@ bool can_share_kernel(const Variable& a, const Variable& b) {
   return a.dtype() == b.dtype() && a.device() == b.device() && !a.options().constraint && !b.options().constraint;
 }
 
+const FusedOptimizer* kernel_for(const OptimizerSettings& settings) {
+  return settings.use_ema || settings.accumulation_steps ? nullptr
+                                                         : dynamic_cast<const FusedOptimizer*>(settings.impl.get());
+}
+
 }  // namespace
+
+Tensor PendingUpdate::Position::if_updating(const Tensor& next, const Tensor& current) const {
+  return updates.defined() ? ops::where(updates.to(current.device()), next, current) : next;
+}
 
 PendingUpdate::PendingUpdate(Optimizer optimizer, Tensors gradients, Variables variables)
     : optimizer_(std::move(optimizer)),
       gradients_(std::move(gradients)),
       variables_(std::move(variables)),
-      fused_(dynamic_cast<const FusedOptimizer*>(&optimizer_.impl())) {
+      fused_(kernel_for(optimizer_.state().settings)) {
   const std::string name = optimizer_.impl().class_name();
   check_gradients_fit(name, gradients_, variables_);
   optimizer_.state().move_scalars_to(variables_.front().device());
@@ -87,15 +96,21 @@ void PendingUpdate::compute_with_ops() {
   const NoGradient no_gradient;
   OptimizerState& state = optimizer_.state();
   const OptimizerImpl& impl = optimizer_.impl();
-  const double weight_decay = state.settings.weight_decay;
-  const Tensors gradients = clip_gradients(state.settings, gradients_);
-  const Tensor iteration = state.iteration();
-  const Tensor learning_rate = state.learning_rate(iteration);
+  const Tensor steps_taken = state.iterations;
+  Position position{{}, steps_taken};
+  if (const std::optional<int64_t> steps = state.settings.accumulation_steps) {
+    position.updates = ops::equal(ops::mod(steps_taken + 1, *steps), 0);
+    position.iteration = ops::floor_divide(steps_taken, *steps);
+  }
+  const Tensors gradients = clip_gradients(state.settings, accumulate_gradients(position));
+  const Tensor iteration = position.iteration.to(DType::float32);
+  // As in Keras, a schedule counts the steps and not the updates.
+  const Tensor learning_rate = state.learning_rate(state.iteration());
 
   const Variables& shared_slots = state.shared_slots(variables_.front());
   Tensors shared(shared_slots.begin(), shared_slots.end());
   impl.update_shared(shared, placed_like(iteration, variables_.front()));
-  propose_slots(shared_slots, shared);
+  propose_slots(shared_slots, shared, position);
 
   for (size_t i = 0; i < variables_.size(); ++i) {
     const Variable& weight = variables_[i];
@@ -109,14 +124,48 @@ void PendingUpdate::compute_with_ops() {
                                  .learning_rate = placed_like(learning_rate, weight),
                                  .iteration = placed_like(iteration, weight),
                                  .shared = shared_here};
+    const std::vector<OptimizerImpl::Slot> described = impl.slots_for(weight);
+    for (size_t slot = 0; slot < slots.size(); ++slot) {
+      // The slot may have been filled before other weights were loaded.
+      if (described.at(slot).starts_as_weight)
+        update.slots[slot] = ops::where(ops::equal(update.iteration, 0), weight, slots[slot]);
+    }
+    const double weight_decay = impl.weight_decay_for(weight, state.settings.weight_decay);
     if (weight_decay != 0) update.weight = update.weight - update.weight * weight_decay * update.learning_rate;
     impl.update(update);
 
     check_new_value(weight, update.weight);
     const auto& constraint = weight.options().constraint;
-    propose(weight, constraint ? constraint(update.weight) : update.weight);
-    propose_slots(slots, update.slots);
+    const Tensor next = average_weight(weight, position.if_updating(update.weight, weight), position);
+    propose(weight, constraint ? constraint(next) : next);
+    propose_slots(slots, update.slots, position);
   }
+}
+
+Tensors PendingUpdate::accumulate_gradients(const Position& position) {
+  OptimizerState& state = optimizer_.state();
+  if (!state.settings.accumulation_steps) return gradients_;
+  Tensors means = gradients_;
+  for (size_t i = 0; i < means.size(); ++i) {
+    if (means[i].size() == 0) continue;
+    const Variable& earlier = state.averaging_of(variables_[i]).gradient_sum;
+    const Tensor sum = earlier + gradients_[i];
+    propose(earlier, position.if_updating(ops::zeros_like(sum), sum));
+    means[i] = sum / *state.settings.accumulation_steps;
+  }
+  return means;
+}
+
+Tensor PendingUpdate::average_weight(const Variable& weight, const Tensor& next, const Position& position) {
+  OptimizerState& state = optimizer_.state();
+  if (!state.settings.use_ema) return next;
+  const Variable& earlier = state.averaging_of(weight).average;
+  const Tensor iteration = position.iteration.to(weight.device());
+  const Tensor average =
+      ops::where(ops::equal(iteration, 0), next, moving_average(earlier, next, state.settings.ema_momentum));
+  propose(earlier, average);
+  const std::optional<int64_t> frequency = state.settings.ema_overwrite_frequency;
+  return frequency ? ops::where(ops::equal(ops::mod(iteration + 1, *frequency), 0), average, next) : next;
 }
 
 void PendingUpdate::propose(const Variable& variable, const Tensor& value) {
@@ -125,9 +174,12 @@ void PendingUpdate::propose(const Variable& variable, const Tensor& value) {
   new_values_.push_back(placed_like(value, variable));
 }
 
-void PendingUpdate::propose_slots(const Variables& slots, const Tensors& values) {
+void PendingUpdate::propose_slots(const Variables& slots, const Tensors& values, const Position& position) {
   if (values.size() != slots.size()) fail("the update leaves {} slots; expected {}", values.size(), slots.size());
-  for (size_t i = 0; i < slots.size(); ++i) propose(slots[i], values[i]);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    check_new_value(slots[i], values[i]);
+    propose(slots[i], position.if_updating(values[i], slots[i]));
+  }
 }
 
 Tensor PendingUpdate::kernel_rates() const {

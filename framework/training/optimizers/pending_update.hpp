@@ -23,9 +23,22 @@ class PendingUpdate {
   void commit() const;
 
  private:
+  /// Where this step stands. With gradient accumulation, only some steps update.
+  struct Position {
+    Tensor updates;    ///< A bool, or none without accumulation.
+    Tensor iteration;  ///< The int64 number of earlier updates.
+
+    /// `next` in a step that updates, and `current` in any other.
+    Tensor if_updating(const Tensor& next, const Tensor& current) const;
+  };
+
   void compute_with_ops();
+  /// The mean gradients since the last update, whose sums it proposes.
+  Tensors accumulate_gradients(const Position& position);
+  /// The weight's next value, after it has been averaged and perhaps replaced by its average.
+  Tensor average_weight(const Variable& weight, const Tensor& next, const Position& position);
   void propose(const Variable& variable, const Tensor& value);
-  void propose_slots(const Variables& slots, const Tensors& values);
+  void propose_slots(const Variables& slots, const Tensors& values, const Position& position);
   /// {learning rate, step size}, as the kernel takes them.
   Tensor kernel_rates() const;
   void run_kernel() const;
@@ -33,7 +46,7 @@ class PendingUpdate {
   Optimizer optimizer_;
   Tensors gradients_;
   Variables variables_;
-  const FusedOptimizer* fused_;  ///< Null for an optimizer without a kernel.
+  const FusedOptimizer* fused_;  ///< Null without a kernel, which knows neither averages nor accumulation.
   Variables targets_;
   Tensors new_values_;  ///< One for each target.
 };
