@@ -68,7 +68,7 @@ Losses choose_losses(const std::vector<OutputKind>& outputs, const std::vector<s
 Metric accuracy_for(const Loss& loss, const OutputKind& output, const Tensor& labels, const std::string& name) {
   // With one class for each sample the largest score counts, whatever the loss.
   const bool picks_largest = has_class_numbers(output, labels) && snake_case(name) != "binary_accuracy";
-  if (picks_largest || class_of(loss) != "BinaryCrossentropy") return name;
+  if (picks_largest || !class_of(loss).starts_with("Binary")) return name;
   const double threshold = loss.rule().logits_of ? 0 : 0.5;
   return Metric(
       keras_object("keras.metrics", "BinaryAccuracy", Config::object({{"name", name}, {"threshold", threshold}})));
@@ -83,7 +83,7 @@ void add_accuracy(CompileOptions& options, const std::vector<OutputKind>& output
     // Floats may be soft labels or values, for which accuracy means little.
     const bool may_be_soft =
         is_floating(y[i].dtype()) && !loss.rule().class_axis && !has_class_numbers(outputs[i], y[i]);
-    if (may_be_soft && (was_compiled || name == "BinaryCrossentropy")) continue;
+    if (may_be_soft && (was_compiled || name.starts_with("Binary"))) continue;
     options.metrics.push_back(accuracy_for(loss, outputs[i], y[i], "accuracy").for_output(i));
   }
 }

@@ -20,7 +20,7 @@ Handle tolerating(std::string_view kind, const Config& config,
     return Handle(config);
   } catch (const Error& error) {
     const std::string reason = fmt::format("the model's {} cannot be used: {}", kind, error.what());
-    warn(reason);
+    warn(std::same_as<Handle, Metric> ? reason + "; it is left out of the logs" : reason);
     return unavailable(config, fmt::format("{}; choose another {}", reason, kind));
   }
 }
@@ -89,6 +89,7 @@ void Model::compile(const CompileOptions& options) const {
   model_impl().compiled = options;
   model_impl().training.reset();
   warn_of_unregistered_weights(*this);
+  warn_of_dropped_masks(*this);
 }
 
 bool has_compiled_loss(const Model& model) {
@@ -129,8 +130,8 @@ void compile_from_config(const Model& model, const Config& config) {
   fields.finish();
 
   if (optimizer.is_null()) {
-    warn("compile_config names no optimizer, so training uses Adam");
-    optimizer = "adam";
+    warn("compile_config names no optimizer, so training uses RMSprop, as in Keras");
+    optimizer = "rmsprop";
   }
   const std::vector<std::string> names = model.model_impl().output_names();
   CompileOptions options{.optimizer = tolerating("optimizer", optimizer, unavailable_optimizer)};

@@ -54,10 +54,20 @@ std::string keras3_function_name(const std::string& name) {
 
 /// The class that a hand-written config means by "auc" or "top_k_categorical_accuracy".
 std::string keras3_class_name(const std::string& name) {
-  static const std::map<std::string, std::string> short_forms{
-      {"acc", "Accuracy"},           {"auc", "AUC"},
-      {"bce", "BinaryCrossentropy"}, {"huber_loss", "Huber"},
-      {"mae", "MeanAbsoluteError"},  {"mse", "MeanSquaredError"}};
+  static const std::map<std::string, std::string> short_forms{{"acc", "Accuracy"},
+                                                              {"auc", "AUC"},
+                                                              {"bce", "BinaryCrossentropy"},
+                                                              {"huber_loss", "Huber"},
+                                                              {"mae", "MeanAbsoluteError"},
+                                                              {"mse", "MeanSquaredError"},
+                                                              {"kl_divergence", "KLDivergence"},
+                                                              {"mape", "MeanAbsolutePercentageError"},
+                                                              {"msle", "MeanSquaredLogarithmicError"},
+                                                              {"ctc", "CTC"},
+                                                              {"fbeta_score", "FBetaScore"},
+                                                              {"iou", "IoU"},
+                                                              {"mean_iou", "MeanIoU"},
+                                                              {"binary_iou", "BinaryIoU"}};
   if (const auto found = short_forms.find(snake_case(name)); found != short_forms.end()) return found->second;
   std::string class_name;
   for (size_t i = 0; i < name.size(); ++i) {
@@ -87,6 +97,7 @@ Config keras3_options(const Config& config) {
 Config in_module(const char* module, const Config& config, const std::string& class_name, const Config& options) {
   Config object = keras_object(module, class_name, options);
   if (!config.contains("module")) object.set("registered_name", class_name);
+  if (config.contains(builtin_key)) object.set(builtin_key, true);
   return object;
 }
 
@@ -164,10 +175,14 @@ Config keras3_loss(const Config& config) {
 
 Config keras3_metric(const Config& config) {
   // Keras has no metric for these losses, but takes the function.
-  static const std::set<std::string> only_losses{"huber", "log_cosh"};
+  static const std::set<std::string> only_losses{
+      "huber", "log_cosh", "dice", "tversky", "ctc", "binary_focal_crossentropy", "categorical_focal_crossentropy"};
   if (config.is_string()) {
     if (describes_users_object(config)) return keras_function(config.as_string());
     const std::string name = keras3_function_name(config.as_string());
+    // Keras looks these up under other spellings, or not at all.
+    if (name == "binary_iou" || name == "fbeta_score")
+      return keras_object("keras.metrics", keras3_class_name(name), Config::object({{"name", name}}));
     return only_losses.contains(snake_case(name)) ? keras_function(snake_case(name)) : Config(name);
   }
   if (!describes_class(config)) return config;

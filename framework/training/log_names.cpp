@@ -26,7 +26,7 @@ std::vector<LoggedMetric> logged_metrics(const Model& model) {
   for (const bool is_weighted : {false, true}) {
     for (size_t output = 0; output < outputs.size(); ++output) {
       for (const Metric& metric : is_weighted ? options.weighted_metrics : options.metrics) {
-        if (metric.output().value_or(output) != output) continue;
+        if (metric.output().value_or(output) != output || !metric.rule().is_available) continue;
         const std::string stem = (outputs.size() > 1 ? outputs[output] + "_" : "") + metric.name();
         std::string name = is_weighted && is_taken(stem) ? "weighted_" + stem : stem;
         for (int number = 1; is_taken(name); ++number) name = fmt::format("{}_{}", stem, number);

@@ -83,8 +83,10 @@ Stepper::Forward Stepper::with_losses(const Samples& batch, const Tensors& outpu
   for (Tensor& term : terms) term = shard.is_distributed() ? term * shard.share() : term;
   for (size_t i = 0; i < losses_.size(); ++i) {
     if (!losses_[i]) continue;
-    const Tensor loss = at_place(loss_names_[losses_.size() > 1 ? result.losses.size() : 0], [&] {
-      const LossRule& rule = losses_[i].rule();
+    const LossRule& rule = losses_[i].rule();
+    std::string place = loss_names_[losses_.size() > 1 ? result.losses.size() : 0];
+    if (rule.is_ctc) place += fmt::format(" of layer '{}'", model_.model_impl().output_names().at(i));
+    const Tensor loss = at_place(place, [&] {
       const Tensor labels = labels_as(rule.labels, batch.y[i], result.outputs[i]);
       const Tensor weights = batch.weights.empty() ? Tensor() : batch.weights[i];
       return ops::sum(reduced_loss(rule, labels, result.outputs[i], weights, shard));
@@ -110,6 +112,7 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, const Batch
   Tensors parts{counts_of(shard)};
   for (const Tensor& loss : result.losses) parts.push_back(ops::reshape(loss * count, {1}));
   std::vector<int64_t> sizes;
+  const InheritedShard inherited(shard);  // For a loss of the whole batch that serves as a metric.
   for (const LoggedMetric& tracked : metrics_) {
     const Tensor weights = tracked.is_weighted && !batch.weights.empty() ? batch.weights[tracked.output] : Tensor();
     const Loss& loss = losses_[tracked.output];

@@ -83,8 +83,8 @@ class MeanMetricImpl : public MetricImpl {
 /// Makes an instance with its default options.
 using MetricFactory = std::function<std::unique_ptr<MetricImpl>()>;
 
-/// Lets `compile`, configs and saved models name the class by its `class_name`, which must not be that of a built-in
-/// metric or of a loss.
+/// Lets `compile`, configs and saved models name the class by its `class_name`, which wins over a built-in metric of
+/// that name. The accuracies, precision, recall, AUC, the plain errors and the cross-entropies keep theirs.
 void register_metric(const MetricFactory& make);
 
 template <std::derived_from<MetricImpl> Impl>

@@ -2,6 +2,8 @@
 
 // What the built-in losses share. Each family is one file, which lists its losses by their snake-case names.
 
+#include <tarn/ops/sequence.hpp>
+
 #include "framework/training/rules.hpp"
 
 namespace tarn {
@@ -14,7 +16,23 @@ struct LossEntry {
 using LossTable = std::map<std::string, LossEntry>;
 
 void add_crossentropy_losses(LossTable& table);
+void add_margin_losses(LossTable& table);
+void add_overlap_losses(LossTable& table);
+void add_probabilistic_losses(LossTable& table);
 void add_regression_losses(LossTable& table);
+void add_scaled_error_losses(LossTable& table);
+
+inline Tensor clip_probabilities(const Tensor& probabilities) {
+  return ops::clip(probabilities, keras_epsilon, 1 - keras_epsilon);
+}
+
+inline void check_label_smoothing(double smoothing) {
+  if (!(smoothing >= 0 && smoothing <= 1)) fail("label_smoothing must be from 0 to 1, got {}", smoothing);
+}
+
+inline Tensor smooth_labels(const Tensor& targets, double smoothing, int64_t classes) {
+  return smoothing == 0 ? targets : targets * (1 - smoothing) + smoothing / static_cast<double>(classes);
+}
 
 /// The mean along `axis`, unless the batch axis is the only one.
 inline Tensor mean_within_samples(const Tensor& values, int64_t axis) {
@@ -27,7 +45,7 @@ Loss loss_with(const char* class_name, Options options, void (*describe)(Fields&
   Fields fields;
   describe(fields, options);
   fields("reduction", options.reduction);
-  return Loss(keras_object("keras.losses", class_name, fields.config()));
+  return Loss(marked_as_builtin(keras_object("keras.losses", class_name, fields.config())));
 }
 
 }  // namespace tarn

@@ -5,13 +5,6 @@
 namespace tarn {
 namespace {
 
-/// Keras keeps probabilities this far from 0 and 1 before it takes their logarithm.
-constexpr double probability_margin = 1e-7;
-
-Tensor clip_probabilities(const Tensor& probabilities) {
-  return ops::clip(probabilities, probability_margin, 1 - probability_margin);
-}
-
 /// With the classes on the last axis, or no tensor if the predictions come from no logits.
 Tensor class_logits(const Tensor& y_pred, bool from_logits, int64_t axis) {
   if (y_pred.rank() < 2) fail("the model's output has shape {}; expected a batch axis and classes", y_pred.shape());
@@ -27,17 +20,11 @@ Tensor log_probabilities(const Tensor& y_pred, bool from_logits, int64_t axis) {
   return ops::move_axis(ops::log(clip_probabilities(normalized)), axis, -1);
 }
 
-Tensor smooth_labels(const Tensor& targets, double smoothing, int64_t classes) {
-  return smoothing == 0 ? targets : targets * (1 - smoothing) + smoothing / static_cast<double>(classes);
-}
-
 void describe_crossentropy(Fields& fields, CrossentropyOptions& options) {
   fields("from_logits", options.from_logits);
   fields("label_smoothing", options.label_smoothing);
   fields("axis", options.axis);
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
-    fail("label_smoothing must be from 0 to 1, got {}", options.label_smoothing);
-  }
+  check_label_smoothing(options.label_smoothing);
 }
 
 void describe_sparse_crossentropy(Fields& fields, SparseCrossentropyOptions& options) {

@@ -1,5 +1,7 @@
 // The Loss handle: finding a loss by its name, and reducing its values.
 
+#include <tarn/mask.hpp>
+
 #include "autograd/capture/recording.hpp"
 #include "autograd/numerics/sites.hpp"
 #include "framework/training/keras3_settings.hpp"
@@ -12,15 +14,16 @@ namespace {
 /// did. It stands beside "class_name", where Keras ignores it.
 constexpr const char* lambda_key = "tarn_is_lambda";
 
-LossTable builtin_losses() {
+LossTable losses_of(std::initializer_list<void (*)(LossTable&)> families) {
   LossTable table;
-  add_crossentropy_losses(table);
-  add_regression_losses(table);
+  for (const auto add : families) add(table);
   return table;
 }
 
 Catalog<LossEntry>& loss_catalog() {
-  static Catalog<LossEntry> losses("loss", builtin_losses());
+  static Catalog<LossEntry> losses(
+      "loss", losses_of({add_crossentropy_losses, add_regression_losses}),
+      losses_of({add_margin_losses, add_overlap_losses, add_probabilistic_losses, add_scaled_error_losses}));
   return losses;
 }
 
@@ -28,6 +31,8 @@ std::string catalog_name(const std::string& name) { return loss_catalog().find(n
 
 /// A user's loss is only ever one that was registered, whatever its name.
 LossEntry loss_entry(const NamedConfig& named) {
+  if (const auto builtin = loss_catalog().find_builtin(snake_case(named.name)); builtin && named.is_builtin)
+    return *builtin;
   if (!named.is_users) return loss_catalog().at(catalog_name(named.name));
   for (const std::string& name : {named.users_name(), snake_case(without_package(named.name))}) {
     if (const std::optional<LossEntry> entry = loss_catalog().find_users(name)) return *entry;
@@ -43,7 +48,7 @@ LossFunction as_users_code(const LossFunction& function) {
       if (!values.defined()) fail("the function gives no tensor");
       return Tensors{values};
     };
-    return capture::call_users_code(call, {y_true, y_pred}, true)[0];
+    return capture::call_users_code(call, {y_true, y_pred}, !mask_of(y_pred).defined())[0];
   };
 }
 
@@ -86,12 +91,31 @@ std::shared_ptr<const LossRule> loss_rule(const NamedConfig& named, const Config
   rule->is_built_in = !entry.class_name.empty();
   options.set("name", snake_case(entry.class_name));
   rule->config = rule->is_built_in ? keras_object("keras.losses", entry.class_name, options) : config;
+  const bool is_hidden = rule->is_built_in && !loss_catalog().is_builtin(catalog_name(entry.class_name));
+  if (is_hidden) rule->config.set(builtin_key, true);
   return rule;
+}
+
+/// For values that are the same on every rank, each of which takes its share.
+Tensor reduced_batch_loss(const LossRule& rule, const Tensor& values, const Tensor& sample_weight,
+                          const BatchShard& shard) {
+  if (sample_weight.defined()) {
+    fail(
+        "the loss sums over the whole batch, so it cannot weigh its samples; give it an axis that leaves out the "
+        "batch");
+  }
+  const Tensor own = shard.is_distributed() ? values * shard.share() : values;
+  if (rule.reduction == LossRule::Reduction::none) return own;
+  return rule.reduction == LossRule::Reduction::sum ? ops::sum(own) : ops::mean(own);
 }
 
 }  // namespace
 
 bool is_loss_name(const std::string& name) { return loss_catalog().find(catalog_name(name)).has_value(); }
+
+bool is_taken_loss_name(const std::string& name) {
+  return loss_catalog().is_reserved(catalog_name(name)) || loss_catalog().is_registered(catalog_name(name));
+}
 
 Loss::Loss(const Config& config) : rule_(loss_rule(named_loss_or_metric(config), config)) {}
 
@@ -129,7 +153,13 @@ Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor
 
 Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight,
                     const BatchShard& shard) {
+  // A user's function sees only this rank's samples, also if it calls a built-in loss.
+  const InheritedShard inherited(rule.is_built_in ? shard : BatchShard());
   Tensor values = numerics::checked("the loss", [&] { return rule.values(y_true, y_pred); });
+  if (rule.spans_batch && rule.spans_batch(y_pred.shape()))
+    return reduced_batch_loss(rule, values, sample_weight, shard);
+  const Tensor mask = mask_for(values, y_pred);
+  if (mask.defined()) values = ops::where(mask, values, 0);
   if (sample_weight.defined()) values = values * weights_for(values, sample_weight);
   // A rank without samples runs a stand-in sample, to take part in every all-reduce.
   const bool is_stand_in = !shard.has_samples();
@@ -138,7 +168,7 @@ Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_
   if (rule.reduction == LossRule::Reduction::sum) return ops::sum(values);
 
   const bool divides_by_weights = rule.reduction == LossRule::Reduction::mean_with_sample_weight;
-  if (!divides_by_weights && !rule.ignore_class) {
+  if (!divides_by_weights && !rule.ignore_class && !mask.defined()) {
     const Tensor mean = ops::mean(values);
     return shard.is_distributed() ? mean * shard.share() : mean;
   }
@@ -147,6 +177,7 @@ Tensor reduced_loss(const LossRule& rule, const Tensor& y_true, const Tensor& y_
   if (rule.ignore_class) {
     counted = counted * ops::not_equal(class_targets(y_true, y_pred, *rule.class_axis), *rule.ignore_class);
   }
+  if (mask.defined()) counted = ops::where(mask, counted, 0);
   if (is_stand_in) counted = counted * 0;
   const Tensor divisor = all_reduce_together({ops::sum(counted)}, shard)[0];
   return ops::sum(values) / ops::where(ops::equal(divisor, 0), 1, divisor);

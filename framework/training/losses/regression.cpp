@@ -1,5 +1,7 @@
 // Losses that are the mean of a cost of each error, y_pred - y_true.
 
+#include <numbers>
+
 #include "framework/training/losses/builtin_loss.hpp"
 
 namespace tarn {
@@ -34,7 +36,42 @@ void bind_huber(Fields& fields, LossRule& rule) {
   });
 }
 
+void bind_percentage_error(Fields& /*fields*/, LossRule& rule) {
+  rule.labels = {LabelForm::Kind::values};
+  rule.values = [](const Tensor& y_true, const Tensor& y_pred) {
+    const Tensor y = dense_targets(y_true, y_pred);
+    return 100 * mean_within_samples(ops::abs((y - y_pred) / ops::maximum(ops::abs(y), keras_epsilon)), -1);
+  };
+}
+
+void bind_logarithmic_error(Fields& /*fields*/, LossRule& rule) {
+  rule.labels = {LabelForm::Kind::values};
+  rule.values = [](const Tensor& y_true, const Tensor& y_pred) {
+    const auto logarithm = [](const Tensor& x) { return ops::log1p(ops::maximum(x, keras_epsilon)); };
+    return mean_within_samples(ops::square(logarithm(y_pred) - logarithm(dense_targets(y_true, y_pred))), -1);
+  };
+}
+
+void bind_log_cosh(Fields& /*fields*/, LossRule& rule) {
+  rule.labels = {LabelForm::Kind::values};
+  rule.values = log_cosh_errors;
+}
+
 }  // namespace
+
+Tensor log_cosh_errors(const Tensor& y_true, const Tensor& y_pred) {
+  const Tensor error = y_pred - dense_targets(y_true, y_pred);
+  // This form of log(cosh(error)) cannot overflow.
+  return mean_within_samples(error + ops::softplus(-2 * error) - std::numbers::ln2, -1);
+}
+
+void add_scaled_error_losses(LossTable& table) {
+  for (const char* name : {"mean_absolute_percentage_error", "mape"})
+    table[name] = {"MeanAbsolutePercentageError", bind_percentage_error};
+  for (const char* name : {"mean_squared_logarithmic_error", "msle"})
+    table[name] = {"MeanSquaredLogarithmicError", bind_logarithmic_error};
+  for (const char* name : {"log_cosh", "logcosh"}) table[name] = {"LogCosh", bind_log_cosh};
+}
 
 void add_regression_losses(LossTable& table) {
   for (const char* name : {"mean_squared_error", "mse"}) table[name] = {"MeanSquaredError", bind_squared_error};

@@ -1,5 +1,7 @@
 // Brings targets and sample weights into the shapes that losses and metrics compute with.
 
+#include <tarn/mask.hpp>
+
 #include "autograd/ops/indices.hpp"
 #include "framework/training/rules.hpp"
 
@@ -20,6 +22,16 @@ Tensor class_targets(const Tensor& y_true, const Tensor& y_pred, int64_t axis) {
          compatible(y_true.shape(), y_pred.shape()) ? ". For one-hot rows, use categorical_crossentropy" : "");
   }
   return view_as(as_indices(y_true), rows);
+}
+
+Tensor mask_for(const Tensor& values, const Tensor& y_pred) {
+  Tensor mask = mask_of(y_pred);
+  if (!mask.defined() || values.rank() < mask.rank()) return {};
+  if (!compatible(mask.shape(), values.shape().slice(0, mask.rank()))) {
+    fail("the output's mask has shape {}, which does not fit values of shape {}", mask.shape(), values.shape());
+  }
+  while (mask.rank() < values.rank()) mask = ops::expand_dims(mask, -1);
+  return ops::broadcast_to(mask, values.shape());
 }
 
 Tensor weights_for(const Tensor& values, const Tensor& sample_weight) {

@@ -1,7 +1,10 @@
 #include "framework/training/losses/targets.hpp"
 
+#include <tarn/mask.hpp>
+
 #include <cmath>
 
+#include "framework/models/model_impl.hpp"
 #include "framework/training/array_search.hpp"
 #include "framework/training/log_names.hpp"
 
@@ -57,6 +60,24 @@ struct LabelCheck {
          bad->value);
   }
 
+  /// Class 0 is CTC's blank.
+  void check_transcripts(const std::string& layer) const {
+    if (labels.rank() != 2 || output.rank() != 3) return;  // The loss itself says what it expects.
+    check_class_numbers(-1, {});
+    if (output[1] == unknown) return;
+    const Tensor is_symbol = ops::not_equal(labels, 0);
+    const Tensor repeats =
+        ops::equal(labels[{Slice{}, Slice{1}}], labels[{Slice{}, Slice{0, -1}}]) && is_symbol[{Slice{}, Slice{1}}];
+    const auto steps = static_cast<double>(output[1]);
+    const std::optional<FoundElement> bad =
+        find_element(ops::sum(is_symbol, 1) + ops::sum(repeats, 1), [&](double needed) { return needed > steps; });
+    if (!bad) return;
+    fail(
+        "{}, {}: the label is longer than its input. CTC needs {} steps for it, with a blank between equal neighbours, "
+        "and layer '{}' gives {}",
+        name, source_of(bad->row), bad->value, layer, steps);
+  }
+
   void check_for_loss(const LossRule& loss) const {
     const LabelForm& form = loss.labels;
     const bool is_converted = needs_conversion(form, labels.shape(), output);
@@ -65,7 +86,8 @@ struct LabelCheck {
       check_one_hot_rows(form.axis);
     } else if (wants_numbers || is_converted) {
       check_class_numbers(form.axis, loss.ignore_class);
-    } else if (loss.config["class_name"] == "BinaryCrossentropy") {
+    } else if (loss.config["class_name"] == "BinaryCrossentropy" ||
+               loss.config["class_name"] == "BinaryFocalCrossentropy") {
       check_probabilities();
     }
   }
@@ -93,7 +115,8 @@ Tensor predictions_for(const Metric& metric, const Loss& loss, const Tensor& out
     return output;
   }
   const LossRule& rule = loss.rule();
-  return rule.logits_of == Squashing::softmax ? ops::softmax(output, rule.labels.axis) : ops::sigmoid(output);
+  return with_mask(rule.logits_of == Squashing::softmax ? ops::softmax(output, rule.labels.axis) : ops::sigmoid(output),
+                   mask_of(output));
 }
 
 void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of) {
@@ -102,6 +125,7 @@ void check_targets(const Model& model, const Tensors& y, const std::function<std
     const LabelCheck labels{y[i], outputs.at(i).shape, array_name("y", i, y.size()), source_of};
     const Loss loss = loss_of_output(model, i);
     if (loss) labels.check_for_loss(loss.rule());
+    if (loss && loss.rule().is_ctc) labels.check_transcripts(model.model_impl().output_names().at(i));
     if (loss && loss.rule().labels.has_classes()) continue;
     for (const LoggedMetric& logged : logged_metrics(model)) {
       const LabelForm& form = logged.metric.rule().labels;

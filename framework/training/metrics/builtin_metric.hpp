@@ -10,6 +10,9 @@
 namespace tarn {
 
 void add_accuracy_metrics(std::vector<MetricFactory>& table);
+void add_agreement_metrics(std::vector<MetricFactory>& table);
+void add_class_score_metrics(std::vector<MetricFactory>& table);
+void add_threshold_metrics(std::vector<MetricFactory>& table);
 void add_confusion_metrics(std::vector<MetricFactory>& table);
 void add_regression_metrics(std::vector<MetricFactory>& table);
 

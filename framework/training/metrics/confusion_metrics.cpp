@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "framework/training/losses/targets.hpp"
 #include "framework/training/metrics/builtin_metric.hpp"
 
 namespace tarn {
@@ -40,7 +41,7 @@ class PositiveCounts : public MetricImpl {
   }
 
   Tensor measure(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const override {
-    const Tensor actual = ops::not_equal(dense_targets(y_true, y_pred), 0);
+    const Tensor actual = ops::not_equal(dense_targets(labels_as(traits().labels, y_true, y_pred), y_pred), 0);
     Tensor predicted = ops::greater(y_pred, threshold());
     if (top_k_) predicted = ops::logical_and(predicted, among_top(y_pred, *top_k_));
     const Tensor weights = weights_for(y_pred, sample_weight);

@@ -21,7 +21,11 @@ Tensor MeanMetricImpl::measure(const Tensor& y_true, const Tensor& y_pred, const
   // One value for the whole batch counts once for each of its samples.
   const bool is_batch_mean = terms.rank() == 0 && y_pred.rank() > 0 && !sample_weight.defined();
   if (is_batch_mean) terms = ops::broadcast_to(terms, {y_pred.shape()[0]});
-  const Tensor weights = weights_for(terms, sample_weight);
+  Tensor weights = weights_for(terms, sample_weight);
+  if (const Tensor mask = mask_for(terms, y_pred); mask.defined()) {
+    terms = ops::where(mask, terms, 0);
+    weights = ops::where(mask, weights, 0);
+  }
   return ops::stack({ops::sum(terms * weights), ops::sum(weights)});
 }
 

@@ -6,16 +6,23 @@
 namespace tarn {
 namespace {
 
-std::vector<MetricFactory> builtin_metrics() {
+std::vector<MetricFactory> metrics_of(std::initializer_list<void (*)(std::vector<MetricFactory>&)> families) {
   std::vector<MetricFactory> table;
-  add_accuracy_metrics(table);
-  add_confusion_metrics(table);
-  add_regression_metrics(table);
+  for (const auto add : families) add(table);
   return table;
 }
 
+/// Keras's snake case gives "mean_io_u" and "f_beta_score", where people write "mean_iou" and "fbeta_score".
+std::string metric_spelling(std::string_view name) {
+  std::string key = snake_case(name);
+  if (key.ends_with("io_u")) key.erase(key.size() - 2, 1);
+  return key == "f_beta_score" ? "fbeta_score" : key;
+}
+
 ClassRegistry<MetricImpl>& metric_registry() {
-  static ClassRegistry<MetricImpl> registry("metric", builtin_metrics(), snake_case);
+  static ClassRegistry<MetricImpl> registry(
+      "metric", metrics_of({add_accuracy_metrics, add_confusion_metrics, add_regression_metrics}), metric_spelling,
+      metrics_of({add_agreement_metrics, add_class_score_metrics, add_threshold_metrics}));
   return registry;
 }
 
@@ -32,13 +39,16 @@ class LossMean final : public MeanMetricImpl {
 
   Traits traits() const override {
     const LossRule& rule = loss_.rule();
-    Traits found{.labels = rule.labels, .needs_probabilities = rule.labels.has_classes() && !rule.logits_of};
+    Traits found{.labels = rule.labels,
+                 .needs_probabilities = rule.labels.has_classes() && !rule.logits_of && !rule.takes_any_scores};
     if (rule.is_built_in) found.is_higher_better = false;
     return found;
   }
 
   Tensor values(const Tensor& y_true, const Tensor& y_pred) const override {
-    return loss_.rule().values(y_true, y_pred);
+    const LossRule& rule = loss_.rule();
+    const Tensor all = rule.values(y_true, y_pred);
+    return rule.spans_batch && rule.spans_batch(y_pred.shape()) ? ops::mean(all) : all;
   }
 
  private:
@@ -90,34 +100,63 @@ std::unique_ptr<MetricImpl> builtin_metric(NamedConfig named, bool is_class) {
   return impl;
 }
 
-std::string usual_log_name(const std::string& class_name) { return snake_case(without_package(class_name)); }
+std::string usual_log_name(const std::string& class_name) {
+  if (class_name == "FBetaScore") return "fbeta_score";
+  return class_name == "LogCoshError" ? "logcosh" : snake_case(without_package(class_name));
+}
+
+/// A built-in loss gives way to a metric of its name, since the two cosine similarities differ in sign. Only a loss's
+/// config has a reduction.
+bool means_loss(const NamedConfig& named) {
+  if (named.is_users) return true;
+  if (!is_loss_name(named.name)) return false;
+  if (!metric_registry().has_builtin(named.name) || named.options.contains("reduction")) return true;
+  return is_taken_loss_name(named.name) && !named.is_builtin;
+}
+
+/// Keras would log one number for each class or output.
+bool is_unaveraged(const MetricImpl& impl, const Config& options) {
+  if (impl.class_name() == "R2Score")
+    return options.contains("class_aggregation") && options["class_aggregation"].is_null();
+  return (impl.class_name() == "F1Score" || impl.class_name() == "FBetaScore") && options["average"].is_null();
+}
 
 }  // namespace
 
 Metric::Metric(const Config& config) {
-  const NamedConfig named = named_loss_or_metric(config);
+  NamedConfig named = named_loss_or_metric(config);
   const bool has_options = config["config"].is_object();
   const bool is_class = has_options && !named.is_function;
   std::string log_name = is_class ? usual_log_name(named.name) : without_package(named.name);
   if (named.options["name"].is_string()) log_name = named.options["name"].as_string();
+
+  // Keras 2's names for the metric.
+  if (!is_taken_loss_name(named.name) && (named.name == "cosine" || named.name == "cosine_proximity"))
+    named.name = "cosine_similarity";
 
   if (std::unique_ptr<MetricImpl> own = users_metric(named)) {
     *this = Metric(std::move(own), log_name);
     return;
   }
   // A user's function is registered as a loss, and serves as a metric too.
-  const bool is_loss = named.is_users || is_loss_name(named.name);
-  if (named.is_users && is_class && !is_loss_name(named.users_name()) && !is_loss_name(without_package(named.name))) {
+  const bool is_loss = means_loss(named);
+  if (named.is_users && is_class && !is_taken_loss_name(named.users_name()) &&
+      !is_taken_loss_name(without_package(named.name))) {
     metric_registry().refuse_users(named);
   }
   std::unique_ptr<MetricImpl> impl =
       is_loss ? std::make_unique<LossMean>(loss_for_metric(named, config)) : builtin_metric(named, is_class);
+
+  if (is_unaveraged(*impl, named.options))
+    warn(fmt::format("the metric '{}' has no average, so its log is the plain mean", log_name));
 
   Config saved = config;
   if (!named.is_users) {
     saved = has_options ? keras_object("keras.metrics", config["class_name"].as_string(), config["config"])
                         : Config(named.name);
   }
+  if (named.is_builtin && (metric_registry().is_registered(named.name) || is_taken_loss_name(named.name)))
+    saved.set(builtin_key, true);
   rule_ = metric_rule(std::move(impl), log_name, saved);
 }
 
@@ -164,19 +203,20 @@ Metric Metric::for_output(size_t index) const {
 }
 
 Metric unavailable_metric(const Config& config, const std::string& reason) {
-  return Metric(metric_rule(std::make_unique<UnavailableMetric>(reason), NamedConfig(config).name, config));
+  return Metric(std::make_shared<const MetricRule>(
+      MetricRule{{}, config, NamedConfig(config).name, std::make_shared<UnavailableMetric>(reason), false}));
 }
 
 Metric metric_with(const char* class_name, const std::string& name, Config::Members options) {
   options.emplace_back("name", name.empty() ? usual_log_name(class_name) : name);
-  return Metric(keras_object("keras.metrics", class_name, Config::object(std::move(options))));
+  return Metric(marked_as_builtin(keras_object("keras.metrics", class_name, Config::object(std::move(options)))));
 }
 
 void register_metric(const MetricFactory& make) {
   // Losses and "acc" serve as metrics by name too, and a class must not take their place.
   const std::unique_ptr<MetricImpl> instance = make ? make() : nullptr;
   const std::string name = instance ? instance->class_name() : "";
-  if (is_loss_name(name) || snake_case(name) == "acc") {
+  if (is_taken_loss_name(name) || snake_case(name) == "acc") {
     fail("the metric name '{}' is taken; give yours another, such as 'Custom>{}'", name, name);
   }
   metric_registry().add(make);

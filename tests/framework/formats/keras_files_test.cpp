@@ -111,19 +111,25 @@ TEST_CASE("a user's layer or activation is never taken for the built-in of its n
 }
 
 TEST_CASE("a user's loss or metric is never taken for the built-in of its name") {
+  const auto check_metric_is_left_out = [](const std::string& rule) {
+    const Model model = compiled_identity(R"("loss": "mae", "metrics": [)" + rule + "]");
+    for (const Model& opened : {model, model_from_json(model.to_json())}) {
+      CHECK_CONTAINS(opened.warnings().back(), "author's own", "left out");
+      const Logs logs = evaluated_on_pair(opened);
+      CHECK_EQ(std::distance(logs.begin(), logs.end()), 1);
+    }
+  };
   const std::vector<std::string> own{
       saved_function("mse"), saved_function("Mine>mean_squared_error"), "\"Mine>mse\"",
       R"({"module": null, "class_name": "Huber", "registered_name": "Huber", "config": {}})"};
   for (const std::string& rule : own) {
     INFO(rule);
-    for (const std::string& settings : {R"("loss": )" + rule, R"("loss": "mae", "metrics": [)" + rule + "]"}) {
-      const Model model = compiled_identity(settings);
-      CHECK_ERROR(evaluated_on_pair(model), "author's own");
-      CHECK_ERROR(evaluated_on_pair(model_from_json(model.to_json())), "author's own");
-    }
+    const Model model = compiled_identity(R"("loss": )" + rule);
+    CHECK_ERROR(evaluated_on_pair(model), "author's own");
+    CHECK_ERROR(evaluated_on_pair(model_from_json(model.to_json())), "author's own");
+    check_metric_is_left_out(rule);
   }
-  const std::string wrapped = R"({"class_name": "MeanMetricWrapper", "config": {"name": "p", "fn": "precision"}})";
-  CHECK_ERROR(evaluated_on_pair(compiled_identity(R"("loss": "mae", "metrics": [)" + wrapped + "]")), "author's own");
+  check_metric_is_left_out(R"({"class_name": "MeanMetricWrapper", "config": {"name": "p", "fn": "precision"}})");
   CHECK_EQ(evaluated_on_pair(compiled_identity(R"("loss": )" + saved_function("mean_squared_error")))["loss"], 5);
 
   register_loss("Custom>mae", [](const Tensor& y_true, const Tensor& y_pred) { return ops::sum(y_pred - y_true, -1); });

@@ -1,4 +1,6 @@
 // Every rank of an MPI job runs this program. Each trains a model alone and then with the others, and compares.
+#include <tarn/keras.hpp>
+
 #include <cmath>
 
 #include "tests/framework/training/own_rules.hpp"
@@ -153,4 +155,34 @@ TEST_CASE("a model that is written as a class gives one process's numbers") {
     model.build({unknown, 3});
     return model;
   });
+}
+
+TEST_CASE("masks, and losses and metrics of the whole batch, give one process's numbers") {
+  // Each sample is padded from another step on.
+  const Tensor lengths = ops::mod(ops::arange(training_samples, DType::int64), 4) + 2;
+  const Tensor is_shown = ops::less(ops::arange(5, DType::int64), ops::expand_dims(lengths, 1));
+  const Tensor x = noise({training_samples, 5, 3}, 1) * ops::expand_dims(is_shown, -1);
+  const Tensor y = ops::one_hot(ops::argmax(noise({training_samples, 5, 2}, 2)), 2);
+  for (const char* loss : {"dice", "hinge", "categorical_focal_crossentropy", "ctc"}) {
+    INFO(std::string(loss));
+    const auto results = [&](bool distributed) {
+      set_random_seed(7);
+      const Sequential model{Input({5, 3}), Masking(), BatchNormalization({.epsilon = 0.1}),
+                             GRU(3, {.return_sequences = true}), Dense(2, "softmax")};
+      const bool is_ctc = loss == std::string("ctc");
+      const std::vector<Metric> metrics{"mae", "tversky", "r2_score", F1Score({.average = "macro"})};
+      model.compile({.optimizer = Lamb({.learning_rate = 0.05, .use_ema = true, .gradient_accumulation_steps = 2}),
+                     .loss = loss,
+                     .metrics = is_ctc ? std::vector<Metric>() : metrics});
+      const History history = model.fit(x, is_ctc ? ops::ones({training_samples, 1}) : y,
+                                        {.epochs = 2, .batch_size = batch_size, .distributed = distributed});
+      Tensors all = model.get_weights();
+      all.emplace_back(Shape{2}, history["loss"]);
+      for (const Metric& metric : model.compile_options()->metrics) all.emplace_back(Shape{2}, history[metric.name()]);
+      return all;
+    };
+    const Tensors alone = results(false);
+    const Tensors shared = results(true);
+    for (size_t i = 0; i < alone.size(); ++i) CHECK_CLOSE(shared[i], alone[i], 1e-3);
+  }
 }

@@ -1,6 +1,7 @@
 // Optimizers, schedules, metrics and losses in ordinary ops are treated as the built-in ones are.
 #include "tests/framework/training/own_rules.hpp"
 
+#include "backends/support/fail.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -42,7 +43,7 @@ struct WithoutKernel final : OptimizerImpl {
 };
 
 struct RootOfMinusOne final : OptimizerImpl {
-  std::string class_name() const override { return "Lion"; }
+  std::string class_name() const override { return "Adagrad"; }
   std::vector<Slot> slots(const Shape& /*weight*/) const override { return {{"root"}}; }
   void update(Update& u) const override {
     u.weight = u.weight + 1;
@@ -78,11 +79,13 @@ TEST_CASE("optimizers give Keras's weights, and its slots in its order") {
     const Optimizer from_keras(expected["optimizer"]);
     const Optimizer optimizer(from_keras.config());
     Variables weights;
-    for (const Config& weight : values["weights"].items()) weights.emplace_back(flat_tensor(weight));
+    const auto matrix = [](const Config& rows) { return ops::reshape(flat_tensor(rows), {2, 2}); };
+    weights.emplace_back(matrix(values["weights"].items()[0]));
+    weights.emplace_back(flat_tensor(values["weights"].items()[1]));
     for (const Config& step : values["gradients"].items()) {
-      optimizer.apply({flat_tensor(step.items()[0]), flat_tensor(step.items()[1])}, weights);
+      optimizer.apply({matrix(step.items()[0]), flat_tensor(step.items()[1])}, weights);
     }
-    CHECK_CLOSE(ops::concatenate({weights[0], weights[1]}), flat_tensor(expected["weights"]));
+    CHECK_CLOSE(ops::concatenate({ops::reshape(weights[0], {-1}), weights[1]}), flat_tensor(expected["weights"]), 3e-6);
     const Variables state = optimizer.variables(weights);
     REQUIRE_EQ(state.size(), expected["variables"].items().size());
     for (size_t i = 0; i < state.size(); ++i) {
@@ -109,7 +112,7 @@ TEST_CASE_FIXTURE(OwnRules, "a user's optimizer is clipped, decayed and constrai
   const Variable weight(floats({2}, {4, 0}), {.constraint = [](const Tensor& w) { return ops::maximum(w, 0); }});
   optimizer.apply({floats({2}, {10, 1})}, {weight});
   CHECK_CLOSE(weight, floats({2}, {4 - 2 - 0.5, 0}));
-  CHECK_ERROR(register_optimizer<RootOfMinusOne>(), "built in", "Custom>Lion");
+  CHECK_ERROR(register_optimizer<RootOfMinusOne>(), "built in", "Custom>Adagrad");
 }
 
 TEST_CASE_FIXTURE(OwnRules, "a user's rules are saved, and training goes on with the same bits") {
@@ -151,11 +154,11 @@ TEST_CASE_FIXTURE(OwnRules, "a slot that would become NaN stops training and cha
   }
 }
 
-TEST_CASE_FIXTURE(OwnRules, "a file with rules that are not registered opens, and fails when they are used") {
+TEST_CASE_FIXTURE(OwnRules, "a file with rules that are not registered opens, and says what it lacks") {
   with_rules({.optimizer = RootOfMinusOne(), .loss = "mse", .metrics = {SumPerSample()}}).save(folder.path("m.keras"));
   const Model loaded = load_model(folder.path("m.keras"));
-  CHECK_ERROR(loaded.compile_options().value().optimizer.require_supported(), "author's own", "Custom>Lion");
-  CHECK_ERROR(loaded.evaluate(x, y), "author's own", "Custom>SumPerSample");
+  CHECK_ERROR(loaded.compile_options().value().optimizer.require_supported(), "author's own", "Custom>Adagrad");
+  CHECK_CONTAINS(comma_separated(loaded.warnings()), "author's own", "Custom>SumPerSample", "left out");
 }
 
 TEST_CASE_FIXTURE(OwnRules, "a metric whose number of sums depends on the batch is refused") {
