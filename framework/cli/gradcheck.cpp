@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 #include <set>
 
@@ -18,6 +19,13 @@ struct Call {
   Config keywords;
 };
 
+bool gives_no_floats(const Call& call) {
+  Specs inputs;
+  for (const Tensor& input : call.inputs) inputs.push_back(input.spec());
+  return std::ranges::none_of(call.layer.compute_output_specs(inputs, call.keywords),
+                              [](const TensorSpec& output) { return is_floating(output.dtype); });
+}
+
 /// The first call of each layer that has a gradient, with the values that reach it, and then the whole model's.
 std::vector<Call> calls_in(const Model& model, const Tensors& x) {
   std::vector<Call> calls;
@@ -31,6 +39,7 @@ std::vector<Call> calls_in(const Model& model, const Tensors& x) {
   };
   Substitution unchanged({}, {}, model.device(), model.dtype());
   model.call(x, {.training = true});
+  std::erase_if(calls, gives_no_floats);
   calls.push_back({model, x, {}});
   return calls;
 }

@@ -4,7 +4,9 @@
 #include <charconv>
 
 #include "backends/support/files/files.hpp"
+#include "framework/models/model_config.hpp"
 #include "framework/models/model_impl.hpp"
+#include "layers/config/names.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -52,6 +54,34 @@ Model rescaled(const Model& model, double scale) {
   return result;
 }
 
+void add_replacement(const std::string& text, LoadOptions& options) {
+  const size_t sign = text.find('=');
+  if (sign == 0 || sign == std::string::npos) {
+    throw UsageError(
+        fmt::format(R"(--replace {}: expected NAME=JSON, such as 'lambda={{"class_name": "Identity"}}')", text));
+  }
+  const std::string name = text.substr(0, sign);
+  if (options.replacements.contains(name)) throw UsageError(fmt::format("--replace names '{}' twice", name));
+  at_place("--replace " + name, [&] {
+    Config description = Config::parse(text.substr(sign + 1));
+    check_options_are_nested(description);
+    Config config = description["config"];
+    config.set("name", name);
+    description.set("config", config);
+    options.replacements.emplace(name, replacement_from_config(description));
+  });
+}
+
+void check_replacements_are_used(const Model& model, const LoadOptions& options) {
+  const Layers layers = layers_within(model);
+  std::vector<std::string> names;
+  for (const Layer& layer : layers) names.push_back(layer.name());
+  for (const auto& [name, layer] : options.replacements) {
+    if (std::ranges::count(layers, layer) == 0)
+      fail("--replace: the model has no layer named '{}'{}", name, suggestion(name, names));
+  }
+}
+
 }  // namespace
 
 void ModelFlags::add_flags(CLI::App& app) {
@@ -62,6 +92,8 @@ void ModelFlags::add_flags(CLI::App& app) {
   add_precision_flag(app, precision);
   app.add_option("--seed", seed, "For fresh weights, shuffling and dropout")->capture_default_str();
   add_repeated_flag(app, "--input-shape", input_shapes, "The shape of one sample, such as 28,28,1, for each input");
+  add_repeated_flag(app, "--replace", replacements,
+                    "NAME=JSON: a layer to put in the place of the named one, such as a Lambda");
   app.add_option("--rescale", rescale, "Put a layer in front that multiplies by this");
   app.add_flag("--eager", eager, "Run op by op, without capturing the step");
   app.add_flag("--no-winograd", no_winograd, "Use direct convolution only");
@@ -96,7 +128,9 @@ Model open_model(const ModelFlags& flags) {
   apply_precision(device, flags.precision);
   LoadOptions options;
   for (const std::string& text : flags.input_shapes) options.input_shapes.push_back(parse_shape(text));
+  for (const std::string& text : flags.replacements) add_replacement(text, options);
   Model model = load_model(flags.model, options);
+  check_replacements_are_used(model, options);
   if (!flags.weights.empty()) model.load_weights(flags.weights);
   for (const std::string& warning : model.warnings()) tell(fmt::format("warning: {}: {}", flags.model, warning));
   if (flags.rescale) model = rescaled(model, *flags.rescale);
@@ -112,7 +146,8 @@ void mention_fresh_weights(const Model& model, const ModelFlags& flags) {
 
 Tensors random_inputs(const Model& model, int64_t batch_size) {
   if (!model.built()) fail("the model has no input shape; give one with --input-shape, such as 28,28,1");
-  const bool takes_indices = has_layer_of_class(layers_within(model), "Embedding");
+  const Layers layers = layers_within(model);
+  const bool takes_indices = has_layer_of_class(layers, "Embedding") || has_layer_of_class(layers, "CategoryEncoding");
   Tensors x;
   for (const TensorSpec& spec : model.input_specs()) {
     const Shape shape = spec.shape.with(0, batch_size);

@@ -13,6 +13,7 @@ struct ModelFlags : CommonFlags {
   std::string precision;
   int64_t seed = 0;
   std::vector<std::string> input_shapes;
+  std::vector<std::string> replacements;
   std::optional<double> rescale;
   bool eager = false;
   bool no_winograd = false;
