@@ -5,6 +5,8 @@ check_keras.py TARN SUITE...
 layers         every case of tests/layers/layer_cases.json, saved by each side, run by both and by ONNX Runtime
 free-sizes     the classes of python/tarn_keras.py, in models with free sizes
 graphs         constants, nested models and the like, in .keras and .h5 files that Keras saved
+sequences      masks and recurrent layers in models that Keras saved, run and trained by both
+effects        the random layers for images, with their factors fixed
 settings       optimizers, losses and metrics, saved by tarn and used by Keras
 applications   Keras's large image models, saved by Keras and run by tarn
 """
@@ -25,12 +27,14 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "python"))
 
 import keras
 import keras_cases
+import keras_sequences
 import numpy as np
 import onnx
 import onnxruntime
 import tarn_keras
 
 TOLERANCE = 1e-4
+TRAINING_STEPS = 3
 APPLICATIONS = ["MobileNetV2", "MobileNetV3Small", "ResNet50", "DenseNet121", "EfficientNetB0"]
 Arrays = list[np.ndarray]
 # Titles, each with a function that raises an exception if the case fails.
@@ -70,6 +74,11 @@ class Tarn:
         flags = [word for output in outputs for word in ("--output", str(output))]
         self.run("predict", model, *self.array_flags("--x", inputs), *flags)
         return [np.load(output) for output in outputs]
+
+    def train(self, model: Path, inputs: Arrays, targets: Arrays, *flags: str | Path) -> dict[str, list[float]]:
+        data = self.array_flags("--x", inputs) + self.array_flags("--y", targets)
+        printed = self.run("train", model, *data, "--epochs", str(TRAINING_STEPS), "--no-shuffle", "--json", *flags)
+        return dict(json.loads(printed)["history"])
 
 
 def require_close(what: str, got: Arrays, expected: Arrays) -> None:
@@ -152,6 +161,57 @@ def graphs(tarn: Tarn) -> Cases:
         yield graph.__name__, functools.partial(check_graph, tarn, graph)
 
 
+def check_sequence_graph(tarn: Tarn, graph: Callable[[Any], Any]) -> None:
+    x = keras.Input(keras_sequences.SEQUENCE_SHAPE)
+    model = keras.Model(x, graph(x))
+    model.compile(keras.optimizers.SGD(0.02), "mse", metrics=["mae"])
+    inputs = [keras_sequences.padded_sequences()]
+    perturb_weights(model)
+    expected = keras_outputs(model, inputs)
+    saved = tarn.folder / "saved.keras"
+    model.save(saved)
+    require_close("tarn", tarn.predict(saved, inputs, 1), expected)
+    require_close("ONNX Runtime", onnx_outputs(tarn.export(saved, "model.onnx"), inputs), expected)
+
+    targets = np.random.default_rng(2).standard_normal(expected[0].shape).astype("float32")
+    data = tarn.array_flags("--x", inputs) + tarn.array_flags("--y", [targets])
+    logs = json.loads(tarn.run("evaluate", saved, *data, "--json"))
+    for name, value in model.evaluate(inputs[0], targets, verbose=0, return_dict=True).items():
+        require_close(name, [np.array(logs[name])], [np.array(value)])
+
+    history = model.fit(inputs[0], targets, epochs=TRAINING_STEPS, shuffle=False, verbose=0).history
+    trained = tarn.folder / "trained.keras"
+    own = tarn.train(saved, inputs, [targets], "--output", trained)
+    # On JAX, the output's mask does not reach the metrics of a training step.
+    require_close("loss", [np.array(own["loss"])], [np.array(history["loss"])])
+    reopened = keras.saving.load_model(trained)
+    require_close("Keras, from what tarn trained", keras_outputs(reopened, inputs), keras_outputs(model, inputs))
+
+
+def sequences(tarn: Tarn) -> Cases:
+    for graph in keras_sequences.SEQUENCE_GRAPHS:
+        yield graph.__name__, functools.partial(check_sequence_graph, tarn, graph)
+
+
+def check_effect(tarn: Tarn, class_name: str, config: keras_cases.Json) -> None:
+    """Sixteen copies of one image show each sign, and each result of one side must be among the other's."""
+    image = np.random.default_rng(0).uniform(*config.get("value_range", (0, 255)), (7, 6, 3)).astype("float32")
+    copies = np.stack([image] * 16)
+    description = keras_cases.LayerCase(class_name, config | {"seed": 1}, [copies], 1).model()
+    call = description["config"]["layers"][-1]["inbound_nodes"][0]
+    call.update(kwargs={"training": True}, tarn_fixed_training=True)
+    (got,) = tarn.predict(tarn.export(description, "effect.keras"), [copies], 1)
+    expected = np.array(getattr(keras.layers, class_name)(**config, seed=1)(copies, training=True))
+    for results, others in ((got, expected), (expected, got)):
+        for result in results:
+            require_close("tarn", [result], [others[np.abs(others - result).sum(axis=(1, 2, 3)).argmin()]])
+
+
+def effects(tarn: Tarn) -> Cases:
+    for class_name, config in keras_sequences.EFFECTS:
+        yield f"{class_name} {json.dumps(config)}", functools.partial(check_effect, tarn, class_name, config)
+
+
 def check_settings(tarn: Tarn, compile_config: keras_cases.Json, output_keys: list[str], is_supported: bool) -> None:
     x = keras.Input((3,))
     outputs = {key: keras.layers.Dense(2, activation="softmax", name=f"{key}_head")(x) for key in output_keys}
@@ -166,12 +226,10 @@ def check_settings(tarn: Tarn, compile_config: keras_cases.Json, output_keys: li
         if is_supported:
             warnings.filterwarnings("error", "Skipping variable loading")
         model = keras.saving.load_model(saved)
-    steps = 3
-    history = model.fit(inputs, y, epochs=steps, shuffle=False, verbose=0).history
+    history = model.fit(inputs, y, epochs=TRAINING_STEPS, shuffle=False, verbose=0).history
     if not is_supported:
         return
-    data = tarn.array_flags("--x", [inputs]) + tarn.array_flags("--y", list(targets.values()))
-    own = json.loads(tarn.run("train", saved, *data, "--epochs", str(steps), "--no-shuffle", "--json"))["history"]
+    own = tarn.train(saved, [inputs], list(targets.values()))
     # With a dict of outputs, Keras names its logs after the layers or the keys, depending on how it was compiled.
     for name in history if len(targets) == 1 else ["loss"]:
         require_close(name, [np.array(own[name])], [np.array(history[name])])
@@ -212,6 +270,8 @@ SUITES = {
     "layers": layers,
     "free-sizes": free_sizes,
     "graphs": graphs,
+    "sequences": sequences,
+    "effects": effects,
     "settings": settings,
     "applications": applications,
 }

@@ -18,22 +18,25 @@ class LayerCase(NamedTuple):
     class_name: str
     config: Json
     inputs: list[np.ndarray]
+    output_count: int
 
     def title(self) -> str:
         return f"{self.class_name} {json.dumps(self.config)}"
 
     def model(self, has_free_sizes: bool = False) -> Json:
         """The config of a model of this one layer."""
-        shape: list[int | None] = list(self.inputs[0].shape[1:])
-        if has_free_sizes:
-            free: list[int | None] = [None] * (len(shape) - 1)
-            shape = [shape[0], *free] if self.config.get("data_format") == "channels_first" else [*free, shape[-1]]
         names = [f"x{number}" for number in range(len(self.inputs))]
-        described = [{"class_name": "InputLayer", "config": {"name": name, "shape": shape}} for name in names]
+        described: list[Json] = []
+        for name, array in zip(names, self.inputs, strict=True):
+            shape: list[int | None] = list(array.shape[1:])
+            if has_free_sizes:
+                free: list[int | None] = [None] * (len(shape) - 1)
+                shape = [shape[0], *free] if self.config.get("data_format") == "channels_first" else [*free, shape[-1]]
+            described.append({"class_name": "InputLayer", "config": {"name": name, "shape": shape}})
         tensors = [{"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}} for name in names]
         call: Json = {"class_name": self.class_name, "config": self.config | {"name": "y"}}
         described.append(call | {"inbound_nodes": [{"args": tensors}]})
-        outputs = [["y", 0, number] for number in range(2 if self.config.get("return_indices") else 1)]
+        outputs = [["y", 0, number] for number in range(self.output_count)]
         ends = {"input_layers": [[name, 0, 0] for name in names], "output_layers": outputs}
         return {"class_name": "Functional", "config": {"layers": described} | ends}
 
@@ -42,15 +45,19 @@ def layer_cases() -> Iterator[LayerCase]:
     """Each case of the table in each of its ranks, with the shapes that tests/layers/layer_cases.hpp gives it."""
     random = np.random.default_rng(0)
     for case in json.loads(LAYER_TABLE.read_text()):
+        if case.get("needs_tensorflow"):
+            continue
         for rank in case.get("ranks", [1, 2, 3]) if "#" in case["class"] else [2]:
             config = case.get("config", {})
             sizes = [7, 6, 5][:rank]
             shape = case.get("shape") or ([4, *sizes] if config.get("data_format") == "channels_first" else [*sizes, 4])
             # tarn records a model for ONNX at batches of 2 and 3, so another size shows that the axis is free.
-            inputs = [random.standard_normal((5, *shape)).astype("float32") for _ in range(case.get("inputs", 1))]
+            shapes = case.get("shapes", [shape] * case.get("inputs", 1))
+            inputs = [random.standard_normal((5, *sample)).astype("float32") for sample in shapes]
             if case.get("indices"):
                 inputs[-1] = random.integers(0, 5, inputs[-1].shape).astype("float32")
-            yield LayerCase(case["class"].replace("#", str(rank)), config, inputs)
+            output_count = case.get("outputs", 2 if config.get("return_indices") else 1)
+            yield LayerCase(case["class"].replace("#", str(rank)), config, inputs, output_count)
 
 
 # Graphs as Keras saves them. Each is a function of one input of this shape.
@@ -143,9 +150,6 @@ SUPPORTED_SETTINGS: list[Json] = [
     },
     {"optimizer": described("Lion", learning_rate=0.01, beta_1=0.8), "loss": "mse"},
     {"optimizer": described("Adadelta", learning_rate=1.0, rho=0.9), "loss": "mse"},
-]
-# tarn only keeps these.
-KEPT_SETTINGS: list[Json] = [
     {
         "optimizer": described("Nadam", lr=0.002, beta_1=0.9, schedule_decay=0.004),
         "loss": "kullback_leibler_divergence",
@@ -160,6 +164,24 @@ KEPT_SETTINGS: list[Json] = [
         "optimizer": described("Custom>Adamax", learning_rate=0.01, jit_compile=True, is_legacy_optimizer=False),
         "loss": "poisson",
     },
+    {
+        "optimizer": described("Lamb", learning_rate=0.05, use_ema=True, ema_momentum=0.5, ema_overwrite_frequency=2),
+        "loss": "dice",
+        "metrics": ["tversky", "cosine_similarity", "binary_iou", "true_negatives", "r2_score", "mape", "msle"],
+    },
+    {
+        "optimizer": described("Muon", learning_rate=0.1, gradient_accumulation_steps=2),
+        "loss": described("CategoricalFocalCrossentropy", alpha=[0.3, 0.7], gamma=1.5),
+        "metrics": [described("F1Score", average="macro"), described("OneHotMeanIoU", num_classes=2)],
+    },
+    {"optimizer": described("Adafactor", learning_rate=0.1), "loss": "binary_focal_crossentropy"},
+    {"optimizer": described("Ftrl", learning_rate=0.1), "loss": "categorical_hinge", "metrics": ["squared_hinge"]},
+    {"optimizer": described("ScheduleFreeAdamW", learning_rate=0.1), "loss": "cosine_similarity"},
+]
+# tarn only keeps these.
+KEPT_SETTINGS: list[Json] = [
+    {"optimizer": described("Adam", loss_scale_factor=2.0), "loss": "mse"},
+    {"optimizer": "sgd", "loss": "mse", "metrics": [described("AUC", name="area", multi_label=True)]},
 ]
 # For a model whose outputs are a dict with the keys "first" and "second".
 SETTINGS_BY_OUTPUT: list[Json] = [
