@@ -37,6 +37,19 @@ class SelfAttention(nn.MultiheadAttention):
         return super().forward(x, x, x, need_weights=False)[0]
 
 
+class Recurrent(nn.Module):
+    """An LSTM over the last axis, in one direction or both."""
+
+    def __init__(self, channels: int, config: dict[str, Any], both_ways: bool = False) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(channels, config["units"], batch_first=True, bidirectional=both_ways)
+        self.returns_sequences = config["return_sequences"]
+
+    def forward(self, x: Any) -> Any:
+        outputs, (last, _cell) = self.lstm(x.transpose(1, 2))
+        return outputs.transpose(1, 2) if self.returns_sequences else last.transpose(0, 1).flatten(1)
+
+
 class InTraining(nn.Module):
     def __init__(self, augment: Step) -> None:
         super().__init__()
@@ -124,6 +137,7 @@ def make_layer(kind: str, site: Site) -> Step:
         "Add": lambda: torch.add,
         "AveragePooling": lambda: site.pool("AvgPool", count_include_pad=False),
         "BatchNormalization": lambda: site.of_rank("BatchNorm")(channels),
+        "Bidirectional": lambda: Recurrent(channels, config["layer"]["config"], both_ways=True),
         "Concatenate": lambda: lambda *parts: torch.cat(parts, 1),
         "Conv": lambda: site.conv(config["filters"], config["groups"]),
         "ConvTranspose": site.transposed_conv,
@@ -135,6 +149,7 @@ def make_layer(kind: str, site: Site) -> Step:
         "GroupNormalization": lambda: nn.GroupNorm(config["groups"], channels),
         "LayerNormalization": lambda: ChannelsLast(nn.LayerNorm(channels)),
         "LeakyReLU": lambda: nn.LeakyReLU(config["negative_slope"], inplace=True),
+        "LSTM": lambda: Recurrent(channels, config),
         "MaxPooling": lambda: site.pool("MaxPool"),
         "MultiHeadAttention": lambda: ChannelsLast(SelfAttention(channels, config["num_heads"], batch_first=True)),
         "Multiply": lambda: torch.mul,

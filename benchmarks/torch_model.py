@@ -31,7 +31,8 @@ class TorchModel(nn.Module):
                 sources = [places[tensor["config"]["keras_history"][0]] for tensor in tensors]
             site = Site(layer["config"], tuple(values[sources[0]].shape), exportable)
             add(make_layer(layer["class_name"], site), sources)
-            if (activation := layer["config"].get("activation", "linear")) != "linear":
+            activation = layer["config"].get("activation", "linear")
+            if activation != "linear" and layer["class_name"] != "LSTM":
                 add(ACTIVATIONS[activation](), [len(values) - 1])
             places[layer["config"]["name"]] = len(values) - 1
         self.output_shape = tuple(values[-1].shape[1:])
