@@ -92,7 +92,7 @@ Tensor path_losses(const Tensor& labels, const Tensor& logits, const ops::CtcOpt
 
 Tensor best_path(const Tensor& logits, const ops::CtcOptions& options) {
   const Tensor is_counted = counted_steps(logits, options);
-  const Tensor best = ops::argmax(logits);
+  Tensor best = ops::argmax(logits);
   if (!best.shape().is_known()) return best;
   // Moves the chosen entries of each row to its front. Adding 1 leaves 0 for the places that stay empty.
   const auto packed = [](const Tensor& values, const Tensor& is_chosen) {

@@ -63,7 +63,7 @@ class EinsumDenseImpl final : public Builtin<EinsumDenseOptions> {
   /// The size of each of the output's letters.
   Shape output_sizes(const DenseEquation& equation, const Shape& named_input) const {
     // Unless the ellipsis hides it, the first letter is the batch.
-    const Shape sizes = equation.elides_first ? options_.output_shape : join({unknown}, options_.output_shape);
+    Shape sizes = equation.elides_first ? options_.output_shape : join({unknown}, options_.output_shape);
     if (sizes.rank() != std::ssize(equation.output)) {
       fail("output_shape is {}, which does not fit the output of '{}'", options_.output_shape, options_.equation);
     }

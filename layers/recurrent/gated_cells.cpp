@@ -83,7 +83,7 @@ class GatedCell : public RandomLayer<Options>, public SequenceCell {
   Tensor project(const Tensor& x, const Product& product, const CallOptions& call) const {
     const Tensors factors = dropout_factors(x.shape().with(1, 1), options_.dropout, call);
     GateColumns columns(kernel_, units_);
-    const Tensor sums = gate_products(x, columns, factors, 0, kind_.gates(), product);
+    Tensor sums = gate_products(x, columns, factors, 0, kind_.gates(), product);
     if (!bias_.defined()) return sums;
     return sums + (kind_.cell == ir::Cell::gru_reset_after ? bias_[0] : bias_.value());
   }

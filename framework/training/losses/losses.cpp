@@ -104,7 +104,7 @@ Tensor reduced_batch_loss(const LossRule& rule, const Tensor& values, const Tens
         "the loss sums over the whole batch, so it cannot weigh its samples; give it an axis that leaves out the "
         "batch");
   }
-  const Tensor own = shard.is_distributed() ? values * shard.share() : values;
+  Tensor own = shard.is_distributed() ? values * shard.share() : values;
   if (rule.reduction == LossRule::Reduction::none) return own;
   return rule.reduction == LossRule::Reduction::sum ? ops::sum(own) : ops::mean(own);
 }

@@ -8,9 +8,9 @@ using namespace tarn::testing;
 
 namespace {
 
-class Dice {
+class Draws {
  public:
-  explicit Dice(int seed) : engine_(seed) {}
+  explicit Draws(int seed) : engine_(seed) {}
 
   int64_t between(int64_t least, int64_t most) { return least + static_cast<int64_t>(engine_() % (most - least + 1)); }
   bool flip() { return between(0, 1) == 1; }
@@ -48,48 +48,48 @@ void check_against_reference(const std::function<Tensor(const Tensors&)>& functi
   for (size_t i = 0; i < got.size(); ++i) CHECK_CLOSE(got[i], expected[i], 5e-5);
 }
 
-Symbol random_block(Dice& dice, const Symbol& x, const DataFormat& format) {
+Symbol random_block(Draws& draws, const Symbol& x, const DataFormat& format) {
   const int64_t axis = format.channels_first() ? 1 : -1;
   const auto conv = [&](int64_t filters, int64_t stride) {
     return Conv2D({.filters = filters,
-                   .kernel_size = dice.one_of({1, 3, 3, 5}),
+                   .kernel_size = draws.one_of({1, 3, 3, 5}),
                    .strides = stride,
                    .padding = "same",
                    .data_format = format,
-                   .activation = dice.one_of({"linear", "relu", "tanh"}),
-                   .use_bias = dice.flip()})(x);
+                   .activation = draws.one_of({"linear", "relu", "tanh"}),
+                   .use_bias = draws.flip()})(x);
   };
-  switch (dice.between(0, 9)) {
+  switch (draws.between(0, 9)) {
     case 0: return ReLU()(Add()({x, BatchNormalization({.axis = axis})(conv(x.shape()[axis], 1))}));
-    case 1: return Concatenate({.axis = axis})({x, conv(dice.between(1, 9), 1)});
+    case 1: return Concatenate({.axis = axis})({x, conv(draws.between(1, 9), 1)});
     case 2:
       return DepthwiseConv2D(
-          {.kernel_size = 3, .strides = dice.between(1, 2), .padding = "same", .data_format = format})(x);
+          {.kernel_size = 3, .strides = draws.between(1, 2), .padding = "same", .data_format = format})(x);
     case 3:
-      return MaxPooling2D({.pool_size = dice.between(2, 3), .strides = 2, .padding = "same", .data_format = format})(
+      return MaxPooling2D({.pool_size = draws.between(2, 3), .strides = 2, .padding = "same", .data_format = format})(
           ReLU()(x));
     case 4:
-      return AveragePooling2D({.pool_size = 2, .padding = 1, .data_format = format, .count_include_pad = dice.flip()})(
+      return AveragePooling2D({.pool_size = 2, .padding = 1, .data_format = format, .count_include_pad = draws.flip()})(
           x);
-    case 5: return AdaptiveAveragePooling2D({.output_size = dice.sizes(2, 2, 9), .data_format = format})(x);
+    case 5: return AdaptiveAveragePooling2D({.output_size = draws.sizes(2, 2, 9), .data_format = format})(x);
     case 6: return Dropout({.rate = 0.2})(x);
     case 7: return BatchNormalization({.axis = axis})(x);
     default: {
-      const int64_t filters = dice.one_of({1, 5, 16, 24, 33});
-      return conv(filters, dice.between(1, 2));
+      const int64_t filters = draws.one_of({1, 5, 16, 24, 33});
+      return conv(filters, draws.between(1, 2));
     }
   }
 }
 
 Model random_model(int seed) {
   set_random_seed(seed);
-  Dice dice(seed);
-  const DataFormat format = dice.one_of({"channels_last", "channels_last", "channels_first"});
-  const Shape sizes = dice.sizes(2, 5, 14);
-  const Shape channels{dice.one_of({1, 3, 16})};
+  Draws draws(seed);
+  const DataFormat format = draws.one_of({"channels_last", "channels_last", "channels_first"});
+  const Shape sizes = draws.sizes(2, 5, 14);
+  const Shape channels{draws.one_of({1, 3, 16})};
   const Input input(format.channels_first() ? join(channels, sizes) : join(sizes, channels));
   Symbol x = input;
-  for (int64_t blocks = dice.between(2, 6); blocks > 0; --blocks) x = random_block(dice, x, format);
+  for (int64_t blocks = draws.between(2, 6); blocks > 0; --blocks) x = random_block(draws, x, format);
   Model model(input, Dense({.units = 3})(Flatten()(x)));
   model.compile({.optimizer = SGD({.learning_rate = 1e-3, .momentum = 0.5}), .loss = "mse"});
   return model;
@@ -100,23 +100,23 @@ Model random_model(int seed) {
 TEST_CASE("convolution and pooling of random shapes agree with the reference, forward and backward") {
   for (int seed = 0; seed < seed_count(60); ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    const int64_t rank = dice.between(1, 3);
-    const int64_t groups = dice.one_of({1, 1, 2, 9});
-    const int64_t channels = groups == 9 ? 1 : dice.one_of({1, 2, 3, 7, 17});
-    const Shape window = dice.flip() ? dice.sizes(rank, 3, 3) : dice.sizes(rank, 1, 4);
-    const Sizes strides = dice.sizes(rank, 1, dice.between(1, 3));
-    const Sizes dilation = dice.sizes(rank, 1, dice.between(1, 2));
-    const Shape sizes = dice.sizes(rank, 7, 7 + 20 / (rank * rank));
-    const int64_t batch = dice.between(1, 3);
-    const DataFormat format = dice.one_of({"channels_last", "channels_first"});
+    Draws draws(seed);
+    const int64_t rank = draws.between(1, 3);
+    const int64_t groups = draws.one_of({1, 1, 2, 9});
+    const int64_t channels = groups == 9 ? 1 : draws.one_of({1, 2, 3, 7, 17});
+    const Shape window = draws.flip() ? draws.sizes(rank, 3, 3) : draws.sizes(rank, 1, 4);
+    const Sizes strides = draws.sizes(rank, 1, draws.between(1, 3));
+    const Sizes dilation = draws.sizes(rank, 1, draws.between(1, 2));
+    const Shape sizes = draws.sizes(rank, 7, 7 + 20 / (rank * rank));
+    const int64_t batch = draws.between(1, 3);
+    const DataFormat format = draws.one_of({"channels_last", "channels_first"});
     const Shape sample = format.channels_first() ? join({groups * channels}, sizes) : join(sizes, {groups * channels});
     const Tensor x = noise(join({batch}, sample), seed);
-    const Padding padding = dice.one_of({"valid", "same"});
-    const bool ceil_mode = dice.flip();
-    const Sizes output = dice.sizes(rank, 1, 9);
+    const Padding padding = draws.one_of({"valid", "same"});
+    const bool ceil_mode = draws.flip();
+    const Sizes output = draws.sizes(rank, 1, 9);
 
-    const Tensor kernel = noise(join(window, {channels, groups * dice.between(1, groups == 9 ? 2 : 19)}), seed + 1);
+    const Tensor kernel = noise(join(window, {channels, groups * draws.between(1, groups == 9 ? 2 : 19)}), seed + 1);
     using Args = const Tensors&;
     check_against_reference(
         [&](Args a) {
