@@ -50,6 +50,13 @@ def encoder_and_decoder(x: Tensor) -> Tensor:
     return layers.GlobalAveragePooling1D()(layers.Attention(use_scale=True)([attended, encoded]))
 
 
+def initial_states(x: Tensor) -> Tensor:
+    masked = layers.Masking()(x)
+    state = layers.Dense(2)(x[:, 3])
+    both_ways = layers.Bidirectional(layers.GRU(2, return_sequences=True))(masked, initial_state=[state, state])
+    return layers.Add()([layers.SimpleRNN(2)(both_ways), layers.GRU(2)(masked, initial_state=state)])
+
+
 def transformer_block(x: Tensor) -> Tensor:
     y = layers.Dense(4)(layers.Masking()(x))
     y = layers.LayerNormalization()(layers.Add()([y, layers.MultiHeadAttention(2, 3)(y, y)]))
@@ -90,6 +97,7 @@ SEQUENCE_GRAPHS: list[Callable[[Tensor], Tensor]] = [
     tagger,
     outputs_of_masked_steps,
     encoder_and_decoder,
+    initial_states,
     transformer_block,
     attention_at_masked_steps,
     merged_masks,

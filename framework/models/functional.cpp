@@ -2,8 +2,8 @@
 
 #include "backends/support/fail.hpp"
 #include "framework/models/graph.hpp"
+#include "framework/models/mask_rules.hpp"
 #include "framework/models/weight_audit.hpp"
-#include "layers/base/masks.hpp"
 
 namespace tarn {
 namespace {
@@ -32,16 +32,14 @@ class FunctionalImpl final : public BuiltinModel {
     if (inputs.size() != graph.inputs.size()) {
       fail("the model takes {} inputs, got {}", graph.inputs.size(), inputs.size());
     }
-    TakenMasks taken_masks;
-    const Tensors outputs = run(inputs, [&](const LayerCall& call, const Tensors& given) {
-      const Tensors values = taken_masks.applied_to(given);
-      taken_masks.note_call(call.layer, values, call.arguments);
+    MaskRules mask_rules;
+    const Tensors outputs = run(inputs, [&](const LayerCall& call, const Tensors& values) {
       CallOptions inner = options;
       inner.arguments = call.arguments;
       if (call.arguments["training"].is_bool()) inner.training = call.arguments["training"].as_bool();
-      return call.layer.call(values, inner);
+      return mask_rules.call(call.layer, values, inner);
     });
-    return taken_masks.applied_to(outputs);
+    return mask_rules.without_taken_masks(outputs);
   }
 
   Layers layers() const override { return graph.layers; }

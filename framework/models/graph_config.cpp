@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "framework/models/graph.hpp"
+#include "framework/models/mask_rules.hpp"
 #include "framework/models/model_config.hpp"
 #include "layers/base/builtin.hpp"
 #include "layers/base/masks.hpp"
@@ -104,10 +105,6 @@ Config layer_inputs(const Config& node, const Layer& layer) {
   return is_flat ? in_input_order(inputs[0], *nested) : Config::list(inputs);
 }
 
-bool is_multi_head_attention(const Layer& layer) {
-  return layer.class_name() == "MultiHeadAttention" && !layer.impl().state().is_users;
-}
-
 /// Operators and some built-in layers check their own keywords, and a user's layer is handed them all.
 bool reads_keywords(const Layer& layer) {
   const auto* builtin = dynamic_cast<const BuiltinBase*>(&layer.impl());
@@ -182,11 +179,10 @@ class GraphWriter {
       }
       positional = as_positional(call.layer, rest);
     }
-    keywords.erase(takes_masks_keyword);
+    keywords.erase(mask_rules_keyword);
     Config node = Config::object({{"args", positional}, {"kwargs", keywords}});
-    if (is_multi_head_attention(call.layer) && call.arguments[takes_masks_keyword] != true) {
-      node.set(keeps_masks_key, true);
-    }
+    const Config mask_rules = saved_mask_rules(call.layer, call.inputs.size(), call.arguments);
+    if (!mask_rules.is_null()) node.set(mask_rules_key, mask_rules);
     if (keywords["training"].is_bool()) node.set(fixed_mode_key, true);
     return node;
   }
@@ -276,9 +272,9 @@ class GraphReader {
       if (key != "mask" && !reads_keywords(layer)) fail("the call keyword '{}' is not supported", key);
       call.arguments.set(key, value);
     }
-    if (is_multi_head_attention(layer) && !is_hand_written && node[keeps_masks_key] != true) {
-      call.arguments.set(takes_masks_keyword, true);
-    }
+    const Config usual_rules = is_hand_written ? "tarn" : "keras3";
+    note_mask_rules(layer, call.sources.size(), node.contains(mask_rules_key) ? node[mask_rules_key] : usual_rules,
+                    call.arguments);
     if (call.sources.empty()) fail("a call has no input tensor: {}", shown(node));
     return call;
   }

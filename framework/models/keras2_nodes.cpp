@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "framework/models/mask_rules.hpp"
 #include "framework/models/model_config.hpp"
 
 namespace tarn {
@@ -41,7 +42,7 @@ class Rewiring {
       converted.push_back(Config::object({{"args", Config::list({tensors(call)})},
                                           {"kwargs", keywords},
                                           {fixed_mode_key, true},
-                                          {keeps_masks_key, true}}));
+                                          {mask_rules_key, "keras2"}}));
     }
     return Config::list(converted);
   }

@@ -35,7 +35,12 @@ class Survey {
   explicit Survey(const LoadOptions& options) : options_(options) {}
 
   void visit(const Config& description) {
-    if (replacement_for(description, options_)) return;
+    if (description["class_name"] == "Masking" || description["config"]["mask_zero"] == true) has_masks_ = true;
+    if (const std::optional<Layer> replacement = replacement_for(description, options_)) {
+      const bool dropped_masks = description["class_name"] == "Lambda" && description["config"]["mask"].is_null();
+      if (dropped_masks && replacement->impl().mask_use() != MaskUse::dropped) mask_keepers_.push_back(*replacement);
+      return;
+    }
     if (count_ > most_layers) report_too_many_layers();  // The first is the model itself.
     ++count_;
     const Config& config = description["config"];
@@ -54,6 +59,9 @@ class Survey {
   }
 
   void report() const {
+    for (const Layer& layer : has_masks_ ? mask_keepers_ : Layers()) {
+      warn(fmt::format("{} passes masks on, where the Lambda that it replaces dropped them", place_of(layer)));
+    }
     if (missing_.empty()) return;
     fail(
         "unsupported layer{}: {}. In C++, a layer of your own loads after register_layer(){}",
@@ -83,6 +91,8 @@ class Survey {
   std::set<std::string> classes_;
   std::vector<std::string> missing_;
   std::string lambda_name_ = "NAME";
+  bool has_masks_ = false;
+  Layers mask_keepers_;  ///< Replacements that pass masks on, for a Lambda that did not.
 };
 
 /// Gives unnamed layers the names that Keras would in a fresh process, so that a config always loads alike.

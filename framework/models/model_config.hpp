@@ -8,8 +8,6 @@ namespace tarn {
 
 /// Marks a node whose `training` keyword fixes the mode of that call. Keras 3 itself saves the keyword, but ignores it.
 inline constexpr const char* fixed_mode_key = "tarn_fixed_training";
-/// Marks a node of MultiHeadAttention that Keras 3 did not make, and which so leaves its inputs their masks.
-inline constexpr const char* keeps_masks_key = "tarn_keeps_masks";
 
 /// A layer or a nested model, as an entry of "layers".
 Config describe_layer(const Layer& layer);

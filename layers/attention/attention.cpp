@@ -60,7 +60,7 @@ struct Roles {
 
   Roles(const std::vector<Value>& inputs, const Config& arguments) {
     Fields fields(arguments.is_null() ? Config::object() : arguments);
-    fields.ignore({"training", "use_causal_mask", "return_attention_scores", takes_masks_keyword});
+    fields.ignore({"training", "use_causal_mask", "return_attention_scores", mask_rules_keyword});
     std::vector<bool> is_named(inputs.size());
     const auto take_keyword = [&](const char* keyword, Value& role) {
       Config reference;

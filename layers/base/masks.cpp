@@ -32,15 +32,11 @@ Config renumbered(const Config& value, const std::vector<bool>& is_kept) {
   return Config::object(std::move(members));
 }
 
-void note_once(const std::string& message) {
-  if (dropped_masks != nullptr && std::ranges::count(*dropped_masks, message) == 0) dropped_masks->push_back(message);
-}
-
 void note_dropped_mask(const Layer& layer) {
   // Keras's operators drop masks too, and it writes them into its graphs to compute masks with.
   if (is_operation(layer)) return;
-  note_once(fmt::format("{} drops the mask of its input, as in Keras, so the layers behind it see the padding",
-                        place_of(layer)));
+  note_lost_mask(fmt::format("{} drops the mask of its input, as in Keras, so the layers behind it see the padding",
+                             place_of(layer)));
 }
 
 }  // namespace
@@ -113,25 +109,8 @@ void settle_masks(const Layer& layer, const Tensors& inputs, Tensors& outputs) {
   }
 }
 
-void TakenMasks::note_call(const Layer& layer, const Tensors& inputs, const Config& arguments) {
-  if (arguments[takes_masks_keyword] != true) return;
-  for (const Tensor& input : inputs) {
-    if (mask_of(input).defined()) taken_.emplace_back(input, layer);
-  }
-}
-
-Tensors TakenMasks::applied_to(Tensors tensors) const {
-  for (const auto& [taken, taker] : taken_) {
-    for (Tensor& tensor : tensors) {
-      if (&TensorData::of(tensor) != &TensorData::of(taken)) continue;
-      tensor = with_mask(tensor, {});
-      note_once(fmt::format(
-          "{} takes the mask off its input, as in Keras 3. Behind the other readers of that input, attention "
-          "layers and the loss see the padding",
-          place_of(taker)));
-    }
-  }
-  return tensors;
+void note_lost_mask(const std::string& message) {
+  if (dropped_masks != nullptr && std::ranges::count(*dropped_masks, message) == 0) dropped_masks->push_back(message);
 }
 
 std::vector<std::string> find_dropped_masks(const Layer& layer, const std::vector<TensorSpec>& inputs) {

@@ -18,20 +18,11 @@ Tensors take_mask_keyword(const Tensors& inputs, Config& arguments);
 /// Gives the outputs of a call the masks that the layer's `mask_use` promises.
 void settle_masks(const Layer& layer, const Tensors& inputs, Tensors& outputs);
 
-/// Keras 3's MultiHeadAttention takes the masks off its inputs, so that a residual connection around it has none. The
-/// calls in a graph that Keras 3 saved have this keyword, which makes the graph do the same.
-inline constexpr const char* takes_masks_keyword = "takes_masks_off_inputs";
+/// A keyword that a graph reads and its layers ignore; see framework/models/mask_rules.hpp.
+inline constexpr const char* mask_rules_keyword = "mask_rules";
 
-/// The tensors whose masks such calls have taken, during one run of a graph.
-class TakenMasks {
- public:
-  void note_call(const Layer& layer, const Tensors& inputs, const Config& arguments);
-  /// The tensors, without the masks that were taken.
-  Tensors applied_to(Tensors tensors) const;
-
- private:
-  std::vector<std::pair<Tensor, Layer>> taken_;
-};
+/// Adds a message to what `find_dropped_masks` gives, if that is running.
+void note_lost_mask(const std::string& message);
 
 /// The warnings about the masks that `layer` drops within itself, for inputs without any.
 std::vector<std::string> find_dropped_masks(const Layer& layer, const std::vector<TensorSpec>& inputs);

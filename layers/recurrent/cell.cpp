@@ -1,5 +1,6 @@
 #include "layers/recurrent/cell.hpp"
 
+#include "layers/base/masks.hpp"
 #include "layers/keras_ops/operation.hpp"
 
 namespace tarn {
@@ -67,7 +68,7 @@ Tensors initial_states_in(const Tensors& inputs, const Config& arguments) {
   Config named;
   Fields keywords(arguments.is_null() ? Config::object() : arguments);
   keywords("initial_state", named);
-  keywords.ignore({"training", input_order_keyword});
+  keywords.ignore({"training", input_order_keyword, mask_rules_keyword});
   keywords.finish_strictly();
   if (named.is_null()) return {inputs.begin() + 1, inputs.end()};
   Tensors states;
