@@ -86,11 +86,17 @@ std::vector<std::string> row_of(const Layer& layer, const GradcheckReport& repor
           fmt::format("{:.2f}%", 100 * float32)};
 }
 
+/// A stateful model takes only the size that it declares.
+int64_t checked_batch_size(const Model& model) {
+  constexpr int64_t usual = 3;
+  const Specs inputs = model.input_specs();
+  return inputs.empty() || inputs[0].shape[0] == unknown ? usual : inputs[0].shape[0];
+}
+
 int run_gradcheck(const GradcheckArgs& args) {
-  constexpr int64_t batch_size = 3;
   const Model model = open_model(args);
   const auto numerics_check = args.start_numerics_check();
-  const Tensors x = random_inputs(model, batch_size);
+  const Tensors x = random_inputs(model, checked_batch_size(model));
 
   bool passed = true;
   Config::Items entries;

@@ -75,7 +75,11 @@ int run_gradient(const GradientArgs& args) {
   const std::string source = comma_separated(args.x);
   Samples samples{load_arrays(args.x), load_arrays(args.upstream)};
   samples.x = at_place(source, [&] { return fitted_inputs(model, samples.x); });
-  const Specs outputs = at_place(source, [&] { return float_outputs(model, samples.x); });
+  const Tensors first_batch = Samples{samples.x}.rows(0, args.batch_size).x;
+  Specs outputs = at_place(source, [&] { return float_outputs(model, first_batch); });
+  for (TensorSpec& output : outputs) {
+    if (output.shape.rank() > 0 && samples.count() > args.batch_size) output.shape[0] = samples.count();
+  }
   at_place(comma_separated(args.upstream), [&] { check_upstream(samples.y, outputs); });
   check_array_outputs(args.outputs, samples.x.size(), "inputs", ".png");
   mention_fresh_weights(model, args);
