@@ -23,7 +23,8 @@ ZipReader::ZipReader(const std::string& path) : archive_(nullptr, zip_discard) {
 
 // Members are found in any folder, because people unpack an archive and zip the folder again.
 bool ZipReader::has(const std::string& member) const {
-  return zip_name_locate(archive_.get(), member.c_str(), ZIP_FL_NODIR) >= 0;
+  return zip_name_locate(archive_.get(), member.c_str(), 0) >= 0 ||
+         zip_name_locate(archive_.get(), member.c_str(), ZIP_FL_NODIR) >= 0;
 }
 
 std::vector<std::string> ZipReader::names() const {

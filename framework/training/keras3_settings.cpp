@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include "framework/training/rules.hpp"
 
 namespace tarn {
 namespace {
@@ -165,6 +166,7 @@ Config keras3_optimizer(const Config& config) {
 
 Config keras3_loss(const Config& config) {
   if (config.is_string() && describes_users_object(config)) return keras_function(config.as_string());
+  if (config.is_string() && is_registered_loss(config.as_string())) return config;
   if (config.is_string()) return keras3_function_name(config.as_string());
   if (!describes_class(config)) return config;
   if (describes_users_object(config)) return as_users_class(config);
@@ -179,6 +181,7 @@ Config keras3_metric(const Config& config) {
       "huber", "log_cosh", "dice", "tversky", "ctc", "binary_focal_crossentropy", "categorical_focal_crossentropy"};
   if (config.is_string()) {
     if (describes_users_object(config)) return keras_function(config.as_string());
+    if (is_registered_loss(config.as_string())) return config;
     const std::string name = keras3_function_name(config.as_string());
     // Keras looks these up under other spellings, or not at all.
     if (name == "binary_iou" || name == "fbeta_score")

@@ -48,7 +48,9 @@ Optimizer unavailable_optimizer(const Config& config, const std::string& reason)
 
 /// Whether a built-in or registered loss has that name.
 bool is_loss_name(const std::string& name);
-/// Whether that loss is the user's, or has been built in since the first release.
+/// Whether that loss is the user's.
+bool is_registered_loss(const std::string& name);
+/// Whether it is the user's, or has been built in since the first release.
 bool is_taken_loss_name(const std::string& name);
 
 /// The function of the loss that `named` stands for, to serve as a metric. `config` is what `named` was read from.

@@ -26,6 +26,8 @@ Config with_assets_at(Config layer, const std::string& folder, const ZipReader& 
   const std::string asset = folder + "vocabulary.txt";
   if (layer["class_name"] == "IntegerLookup" && config["vocabulary"].is_null() && archive.has(asset)) {
     config.set("vocabulary", at_place(asset, [&] { return integers_in(archive.read(asset, most_config_bytes)); }));
+  } else if (config["layer"].is_object()) {
+    config.set("layer", with_assets_at(config["layer"], folder + "layer/", archive));
   } else if (config["layers"].is_list()) {
     std::map<std::string, int64_t> counts;
     Config::Items inner_layers = config["layers"].items();

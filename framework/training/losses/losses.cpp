@@ -113,8 +113,10 @@ Tensor reduced_batch_loss(const LossRule& rule, const Tensor& values, const Tens
 
 bool is_loss_name(const std::string& name) { return loss_catalog().find(catalog_name(name)).has_value(); }
 
+bool is_registered_loss(const std::string& name) { return loss_catalog().is_registered(catalog_name(name)); }
+
 bool is_taken_loss_name(const std::string& name) {
-  return loss_catalog().is_reserved(catalog_name(name)) || loss_catalog().is_registered(catalog_name(name));
+  return loss_catalog().is_reserved(catalog_name(name)) || is_registered_loss(name);
 }
 
 Loss::Loss(const Config& config) : rule_(loss_rule(named_loss_or_metric(config), config)) {}

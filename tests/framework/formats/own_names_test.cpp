@@ -48,5 +48,11 @@ TEST_CASE("a user's layer and loss win over built-in ones that came later, also 
   const double both = ops::sum(y).item();
   CHECK_EQ(again.evaluate(x, ops::ones({1, 2}))["loss"], doctest::Approx(1 - 2 * both / (2 + both)));
 
+  for (const char* name : {"kld", "logcosh", "cosine", "Tversky"}) {
+    register_loss(name, [](const Tensor& /*y_true*/, const Tensor& y_pred) { return ops::sum(0 * y_pred, -1) + 7; });
+    own.compile({.optimizer = "sgd", .loss = name, .metrics = {name}});
+    for (const auto& log : model_from_json(own.to_json()).evaluate(x, x)) CHECK_EQ(log.second, 7);
+  }
+
   CHECK_ERROR(register_layer("Dense", [make](const Config& /*config*/) { return make(); }), "built in");
 }
