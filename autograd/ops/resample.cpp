@@ -214,11 +214,17 @@ Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interp
     for (int64_t tap = 0; tap < taps; ++tap) weights[i * taps + tap] /= total;
   }
   if (taps == 1) std::fill(weights.begin(), weights.end(), 1);
-  if (taps == 1 && !is_floating(x.dtype())) return ops::take(x, Tensor({size}, indices, x.device()), axis);
+  return resample_axis(x, axis, {size, taps, indices, weights});
+}
+
+Tensor resample_axis(const Tensor& x, int axis, const ResampleTable& table) {
+  const Shape shape{table.size, table.taps};
+  if (table.taps == 1 && !is_floating(x.dtype()))
+    return ops::take(x, Tensor({table.size}, table.sources, x.device()), axis);
   const Tensor values = as_float(x);
-  const Tensor factors = Tensor({size, taps}, weights, Device::host()).to(values.dtype()).to(x.device());
-  const Tensors inputs{view_around(values, axis), Tensor({size, taps}, indices, x.device()), factors};
-  return view_as(apply_fused(std::make_shared<Resample>(std::nullopt), inputs)[0], x.shape().with(axis, size));
+  const Tensor factors = Tensor(shape, table.weights, Device::host()).to(values.dtype()).to(x.device());
+  const Tensors inputs{view_around(values, axis), Tensor(shape, table.sources, x.device()), factors};
+  return view_as(apply_fused(std::make_shared<Resample>(std::nullopt), inputs)[0], x.shape().with(axis, table.size));
 }
 
 Images::Images(Tensor x, const DataFormat& format)

@@ -14,6 +14,17 @@ Interpolation interpolation_named(const std::string& name);
 /// With pixel centres at half-integers. `antialias` widens the kernel when the axis shrinks.
 Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interpolation, bool antialias);
 
+/// Output j is the sum over t of weights[j * taps + t] times the input at sources[j * taps + t].
+struct ResampleTable {
+  int64_t size = 0;
+  int64_t taps = 0;
+  std::vector<int64_t> sources{};
+  std::vector<double> weights{};
+};
+
+/// Integers give floats, unless there is one tap.
+Tensor resample_axis(const Tensor& x, int axis, const ResampleTable& table);
+
 /// A batch of images in either data format.
 struct Images {
   Tensor values;

@@ -184,6 +184,7 @@ void add_encoding_layers(LayerTable& table);
 void add_image_filter_layers(LayerTable& table);
 void add_length_normalization_layers(LayerTable& table);
 void add_merging_layers(LayerTable& table);
+void add_onnx_operator_layer(LayerTable& table);
 void add_pooling_layers(LayerTable& table);
 void add_recurrent_layers(LayerTable& table);
 void add_regularization_layers(LayerTable& table);

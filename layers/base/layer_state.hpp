@@ -29,6 +29,8 @@ struct LayerState {
   Regularizer activity_regularizer;
   std::vector<std::string> warnings;
   bool is_users = false;
+  /// The layer, or one within a model, works along the first axis, so `predict` must not cut its data into batches.
+  bool needs_whole_batch = false;
   /// Keras 2 saved the layer as trainable, inside a frozen model, where nothing trains.
   bool is_frozen_by_model = false;
 

@@ -22,7 +22,7 @@ Catalog<LayerEntry>& layer_catalog() {
       table_of({add_bidirectional_layer, add_cell_layers, add_color_layers, add_dot_layer, add_einsum_dense_layer,
                 add_encoding_layers, add_image_filter_layers, add_length_normalization_layers, add_recurrent_layers,
                 add_regularization_layers, add_score_attention_layers, add_sequence_layers, add_spectrogram_layers,
-                add_stacked_cells_layer, add_wrapper_layers}));
+                add_onnx_operator_layer, add_stacked_cells_layer, add_wrapper_layers}));
   return layers;
 }
 
