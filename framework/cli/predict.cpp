@@ -7,6 +7,7 @@
 #include "framework/models/classes.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/batches.hpp"
+#include "layers/base/layer_state.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -137,7 +138,8 @@ void predict_arrays(const Model& model, const PredictArgs& args) {
   check_array_outputs(args.outputs, model.output_specs().size(), "outputs", ".csv");
   std::vector<Tensors> parts(args.outputs.size());
   // Inputs that are too large for memory pass through it a chunk at a time.
-  const int64_t chunk = data.impl().is_in_memory() ? data.size() : args.batch_size;
+  const int64_t chunk =
+      data.impl().is_in_memory() || model.impl().state().needs_whole_batch ? data.size() : args.batch_size;
   for (int64_t first = 0; first == 0 || first < data.size(); first += std::max<int64_t>(chunk, 1)) {
     const Tensors x = data.get(first, std::min(data.size(), first + chunk)).x;
     const Tensors outputs = at_place(source, [&] { return model.predict(x, {.batch_size = args.batch_size}); });
@@ -145,7 +147,7 @@ void predict_arrays(const Model& model, const PredictArgs& args) {
   }
   Config::Items shapes;
   for (size_t i = 0; i < parts.size(); ++i) {
-    const Tensor output = ops::concatenate(parts[i]);
+    const Tensor output = parts[i].size() == 1 ? parts[i][0] : ops::concatenate(parts[i]);
     save_output(model, args.outputs[i], output);
     shapes.push_back(to_config(output.shape()));
   }

@@ -48,6 +48,7 @@ void BuiltinModel::adopt(const Layer& layer) {
   check_name(layer);
   const bool is_new = by_name_.emplace(layer.name(), &layer.impl()).second;
   if (is_new) state().inner.emplace_back("", layer);
+  state().needs_whole_batch = state().needs_whole_batch || layer.impl().state().needs_whole_batch;
   state().revision.advance();
 }
 

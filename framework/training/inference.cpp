@@ -9,6 +9,7 @@
 #include "framework/models/custom_model.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/step.hpp"
+#include "layers/base/layer_state.hpp"
 
 namespace tarn {
 namespace {
@@ -23,6 +24,13 @@ void check_batch_has_no_nan(const Batches::Batch& batch, const Dataset& data) {
           find_non_finite({samples.x, samples.y, samples.weights}, false, source_of)) {
     fail("{}", *found);
   }
+}
+
+bool has_declared_shapes(const Model& model, const Tensors& x) {
+  const auto fits = [](const Tensor& given, const TensorSpec& declared) {
+    return compatible(given.shape(), declared.shape);
+  };
+  return std::ranges::equal(x, model.input_specs(), fits);
 }
 
 }  // namespace
@@ -62,7 +70,11 @@ Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
   check_batch_size(options.batch_size);
   const ForkBarrier fork_barrier;
   const NoGradient no_gradient;
-  const Samples samples{fitted_inputs(*this, x)};
+  const bool needs_whole_batch = impl().state().needs_whole_batch;
+  const bool is_one_batch = needs_whole_batch && has_declared_shapes(*this, x);
+  const Samples samples{is_one_batch ? x : fitted_inputs(*this, x)};
+  const int64_t declared_batch = needs_whole_batch ? input_specs()[0].shape[0] : options.batch_size;
+  const int64_t batch_size = declared_batch == unknown ? samples.count() : declared_batch;
   const auto step = [&](const Tensors& inputs) { return call(inputs); };
   const bool is_eager = compile_options() && compile_options()->run_eagerly;
   capture::Round round;
@@ -72,15 +84,15 @@ Tensors Model::predict(const Tensors& x, const PredictOptions& options) const {
   // Data without rows still takes one step, which gives the shapes of the outputs.
   do {
     const int64_t first = done;
-    done += std::min(options.batch_size, samples.count() - first);
-    const Tensors inputs = samples.rows(first, done).on(device()).x;
+    done += std::min(batch_size, samples.count() - first);
+    const Tensors inputs = (is_one_batch ? samples : samples.rows(first, done)).on(device()).x;
     const Tensors outputs = is_eager ? step(inputs) : model_impl().predictions.run(step, inputs, &round);
     parts.resize(outputs.size());
     // A fresh identity lets go of the logits that an activation remembers.
     for (size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(fresh_identity(outputs[i]).to(x[0].device()));
   } while (done < samples.count());
   Tensors outputs;
-  for (const Tensors& part : parts) outputs.push_back(ops::concatenate(part));
+  for (const Tensors& part : parts) outputs.push_back(part.size() == 1 ? part[0] : ops::concatenate(part));
   return outputs;
 }
 

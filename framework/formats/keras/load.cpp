@@ -7,6 +7,8 @@
 #include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/keras/vocabularies.hpp"
 #include "framework/formats/keras/weights.hpp"
+#include "framework/formats/onnx/graph_file.hpp"
+#include "framework/formats/onnx/import.hpp"
 #include "framework/formats/zip_file.hpp"
 #include "framework/models/model_config.hpp"
 #include "framework/models/model_impl.hpp"
@@ -16,7 +18,7 @@
 namespace tarn {
 namespace {
 
-enum class Format { archive, hdf5, text };
+enum class Format { archive, hdf5, onnx, text };
 
 Format format_of(const std::string& path) {
   std::error_code error;
@@ -29,6 +31,7 @@ Format format_of(const std::string& path) {
     fail("the file is a Git LFS pointer; fetch the real file with `git lfs pull`");
   }
   if (start.starts_with("PK\3\4")) return Format::archive;
+  if (onnx::starts_like_onnx(start)) return Format::onnx;
   return start.starts_with(hdf5_signature) ? Format::hdf5 : Format::text;
 }
 
@@ -123,6 +126,7 @@ Model load_any_format(const std::string& path, const LoadOptions& options, Loade
   switch (format) {
     case Format::archive: return load_archive(path, options, values);
     case Format::hdf5: return load_hdf5(path, options, values);
+    case Format::onnx: return import_onnx(path, options);
     case Format::text: return load_text(path, options, values);
   }
   fail_for_enumerator(format);

@@ -5,35 +5,14 @@
 #include <algorithm>
 
 #include "backends/support/fail.hpp"
+#include "framework/formats/onnx/schema.hpp"
 
 namespace tarn::onnx {
 namespace {
 
 using Writer = protozero::pbf_writer;
 
-// The field numbers of onnx.proto.
-enum ModelField { ir_version = 1, producer_name = 2, graph = 7, opset_import = 8, metadata_props = 14 };
-enum GraphField { graph_node = 1, graph_name = 2, initializer = 5, graph_input = 11, graph_output = 12 };
-enum NodeField { node_input = 1, node_output = 2, op_type = 4, attribute = 5 };
-enum AttributeField {
-  attribute_name = 1,
-  one_integer = 3,
-  one_string = 4,
-  many_floats = 7,
-  many_integers = 8,
-  many_strings = 9,
-  attribute_type = 20
-};
-enum TensorField { dims = 1, data_type = 2, tensor_name = 8, raw_data = 9 };
-enum ValueInfoField { value_name = 1, value_type = 2 };
-enum TypeField { tensor_type_field = 1 };
-enum TensorTypeField { element_type = 1, tensor_shape = 2 };
-enum ShapeField { shape_dim = 1 };
-enum DimensionField { dim_value = 1, dim_param = 2 };
-enum OperatorSetField { set_domain = 1, set_version = 2 };
-enum EntryField { entry_key = 1, entry_value = 2 };
-
-constexpr int64_t operator_set = 17;
+constexpr int64_t written_operator_set = 17;
 constexpr int64_t file_format_version = 8;  // The one that came with that operator set.
 
 /// Built apart from its parent, since protozero would drop an empty one.
@@ -48,21 +27,9 @@ std::string holding(int field, const std::string& inner) {
   return message([&](Writer& writer) { writer.add_bytes(field, inner); });
 }
 
-/// TensorProto.DataType.
-int64_t type_code(DType dtype) {
-  switch (dtype) {
-    case DType::float32: return 1;
-    case DType::uint8: return 2;
-    case DType::int32: return 6;
-    case DType::int64: return 7;
-    case DType::boolean: return 9;
-    case DType::float64: return 11;
-  }
-  fail_for_enumerator(dtype);
-}
-
 void write_attribute(Writer& writer, const Attribute& entry) {
-  constexpr int type_codes[] = {2, 7, 3, 6, 8};  // INT, INTS, STRING, FLOATS and STRINGS, in the order of the variant.
+  // In the order of the variant.
+  constexpr int type_codes[] = {integer_code, integers_code, string_code, floats_code, strings_code};
   writer.add_string(attribute_name, entry.name);
   writer.add_int32(attribute_type, type_codes[entry.value.index()]);
   if (const auto* one = std::get_if<int64_t>(&entry.value)) writer.add_int64(one_integer, *one);
@@ -117,14 +84,15 @@ void Graph::add_output(const std::string& name, const Value& value, const FreeSh
 
 void Graph::add_node(const char* op, const Values& inputs, const Values& outputs,
                      const std::vector<Attribute>& attributes) {
-  bytes_ += holding(graph_node, message([&](Writer& writer) {
-                      for (const Value& input : inputs) writer.add_string(node_input, input.name);
-                      for (const Value& output : outputs) writer.add_string(node_output, output.name);
-                      writer.add_string(op_type, op);
-                      for (const Attribute& entry : attributes) {
-                        writer.add_bytes(attribute, message([&](Writer& inner) { write_attribute(inner, entry); }));
-                      }
-                    }));
+  bytes_ +=
+      holding(graph_node, message([&](Writer& writer) {
+                for (const Value& input : inputs) writer.add_string(node_input, input.name);
+                for (const Value& output : outputs) writer.add_string(node_output, output.name);
+                writer.add_string(op_type, op);
+                for (const Attribute& entry : attributes) {
+                  writer.add_bytes(node_attribute, message([&](Writer& inner) { write_attribute(inner, entry); }));
+                }
+              }));
 }
 
 Value Graph::node(const char* op, const Values& inputs, const std::vector<Attribute>& attributes,
@@ -179,9 +147,9 @@ std::string Graph::model_bytes(const std::string& name,
   return message([&](Writer& model) {
     model.add_int64(ir_version, file_format_version);
     model.add_string(producer_name, "tarn");
-    model.add_bytes(graph, bytes_ + holding(graph_name, name));
-    model.add_bytes(opset_import,
-                    holding(set_domain, "") + message([](Writer& set) { set.add_int64(set_version, operator_set); }));
+    model.add_bytes(model_graph, bytes_ + holding(graph_name, name));
+    model.add_bytes(opset_import, holding(set_domain, "") +
+                                      message([](Writer& set) { set.add_int64(set_version, written_operator_set); }));
     for (const auto& [key, value] : metadata) {
       model.add_bytes(metadata_props, holding(entry_key, key) + holding(entry_value, value));
     }
