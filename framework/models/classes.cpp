@@ -2,6 +2,7 @@
 
 #include <tarn/ops.hpp>
 
+#include <algorithm>
 #include <cmath>
 
 #include "autograd/core/dispatch.hpp"
@@ -83,6 +84,16 @@ ImageOptions image_options(const Model& model) {
 }
 
 bool is_channels_first(const Model& model) {
+  // A model from ONNX moves its input's channels last before any layer that has a format.
+  const Specs inputs = model.input_specs();
+  const Layers layers = model.layers();
+  const bool starts_by_moving_channels = std::ranges::any_of(layers, [](const Layer& layer) {
+    return layer.class_name() == "Permute" && layer.get_config()["dims"] == Config::list({2, 3, 1});
+  });
+  const auto could_be_colors = [](int64_t size) { return size == 1 || size == 3 || size == 4; };
+  if (starts_by_moving_channels && inputs.size() == 1 && inputs[0].shape.rank() == 4 &&
+      could_be_colors(inputs[0].shape[1]))
+    return true;
   for (const Layer& layer : layers_within(model)) {
     const Config format = is_model(layer) ? Config() : layer.get_config()["data_format"];
     if (format.is_string()) return format == "channels_first";

@@ -12,6 +12,7 @@
 #include "framework/training/checkpoints/checkpoint_folder.hpp"
 #include "framework/training/checkpoints/fingerprint.hpp"
 #include "framework/training/distributed.hpp"
+#include "framework/training/fine_tuning.hpp"
 
 namespace tarn {
 namespace {
@@ -22,7 +23,9 @@ using Clock = std::chrono::steady_clock;
 Config sampling_of(const FitOptions& options) {
   Config weights = Config::object();
   for (const auto& [label, weight] : options.class_weight) weights.set(std::to_string(label), weight);
-  return Config::object({{"shuffle", options.shuffle}, {"class_weight", weights}});
+  Config sampling = Config::object({{"shuffle", options.shuffle}, {"class_weight", weights}});
+  if (options.freeze_epochs) sampling.set("freeze_epochs", *options.freeze_epochs);
+  return sampling;
 }
 
 std::vector<CallbackPtr> checkpointed_among(std::vector<CallbackPtr> callbacks) {
@@ -36,10 +39,11 @@ void print_warning(const std::string& message) { write_standard_error("Warning: 
 class Fit {
  public:
   Fit(const Model& model, const Dataset& data, const std::optional<Dataset>& validation, const FitOptions& options,
-      Communicator* ranks)
+      Communicator* ranks, FineTuning* fine_tuning)
       : model_(model),
         options_(options),
         ranks_(ranks),
+        fine_tuning_(fine_tuning),
         state_{{model, data, validation, options.epochs, options.initial_epoch},
                Stepper(model, true, ranks, options.sync_batch_norm),
                checkpointed_among(options.callbacks),
@@ -123,6 +127,24 @@ class Fit {
     }
     EpochProgress progress(options_.verbose && training_.is_chief, training_.epoch, options_.epochs,
                            training_.data.size(), state_.samples_done);
+    const bool trains_only_head = training_.epoch < options_.freeze_epochs.value_or(0);
+    Logs logs = trains_only_head ? train_head(progress) : train_and_validate(progress);
+    for (const CallbackPtr& callback : options_.callbacks) callback->on_epoch_end(training_, logs);
+    progress.finish(logs);
+    warn_if_rate_is_unused();
+    for (const auto& [name, value] : logs) training_.history.entry(name).push_back(value);
+    ++training_.epoch;
+    state_.samples_done = 0;
+    between_steps(After::epoch);
+  }
+
+  Logs train_head(EpochProgress& progress) {
+    Logs logs = fine_tuning_->train_head(training_, options_);
+    progress.measure_rate(training_.data.size());
+    return logs;
+  }
+
+  Logs train_and_validate(EpochProgress& progress) {
     run_steps(progress);
     check_steps();
     progress.measure_rate(state_.samples_done);
@@ -133,13 +155,7 @@ class Fit {
         logs.entry("val_" + name) = value;
       }
     }
-    for (const CallbackPtr& callback : options_.callbacks) callback->on_epoch_end(training_, logs);
-    progress.finish(logs);
-    warn_if_rate_is_unused();
-    for (const auto& [name, value] : logs) training_.history.entry(name).push_back(value);
-    ++training_.epoch;
-    state_.samples_done = 0;
-    between_steps(After::epoch);
+    return logs;
   }
 
   /// The rest of the epoch's batches, unless a callback asks to stop.
@@ -206,6 +222,7 @@ class Fit {
   const Model& model_;
   const FitOptions& options_;
   Communicator* ranks_;
+  FineTuning* fine_tuning_;  ///< Null without `freeze_epochs`.
   FitState state_;
   Training& training_ = state_.training;
   std::optional<ResidentSamples> resident_;
@@ -218,6 +235,7 @@ void check_options(const Model& model, const Dataset& data, const FitOptions& op
     fail("epochs and initial_epoch must not be negative, got {} and {}", options.epochs, options.initial_epoch);
   }
   check_batch_size(options.batch_size);
+  if (options.freeze_epochs.value_or(0) < 0) fail("freeze_epochs must not be negative");
   if (options.resume && options.checkpoint_dir.empty()) fail("resume needs a checkpoint_dir");
   if (std::ranges::count(options.callbacks, nullptr) > 0) fail("a callback is null");
   check_dataset(model, true, data);
@@ -258,7 +276,11 @@ History fit_on(const Model& model, const Dataset& all, const FitOptions& options
   });
 
   remember_facts(model, data.facts());
-  return Fit(model, data, validation, options, ranks).run();
+  if (!options.freeze_epochs) return Fit(model, data, validation, options, ranks, nullptr).run();
+  const auto fine_tuning = std::make_shared<FineTuning>(model);
+  FitOptions extended = options;
+  extended.callbacks.push_back(fine_tuning);
+  return Fit(model, data, validation, extended, ranks, fine_tuning.get()).run();
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ struct LayerState {
   Regularizer activity_regularizer;
   std::vector<std::string> warnings;
   bool is_users = false;
+  bool has_fixed_statistics = false;  ///< Batch normalization then trains gamma and beta on its moving statistics.
   /// The layer, or one within a model, works along the first axis, so `predict` must not cut its data into batches.
   bool needs_whole_batch = false;
   /// Keras 2 saved the layer as trainable, inside a frozen model, where nothing trains.

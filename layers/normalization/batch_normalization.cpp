@@ -38,7 +38,7 @@ class BatchNormalizationImpl final : public AffineNormalization<BatchNormalizati
     const Tensor x = input.to(dtype());
     ops::BatchNormOptions op_options{options_.axis, options_.epsilon};
     if (call.shard.is_distributed()) op_options.shard = call.shard;
-    if (!call.training || !trainable() || x.size() == 0) {
+    if (!call.training || !follows_batches() || x.size() == 0) {
       return ops::batch_norm(x, {moving_mean_, moving_variance_}, gamma_, beta_, op_options);
     }
     const Tensor mask = mask_of(input);
@@ -73,7 +73,8 @@ class BatchNormalizationImpl final : public AffineNormalization<BatchNormalizati
     return {ops::batch_norm(x, moments, gamma_, beta_, op_options), moments};
   }
 
-  bool mixes_samples(bool training) const override { return training && trainable(); }
+  bool follows_batches() const { return trainable() && !state().has_fixed_statistics; }
+  bool mixes_samples(bool training) const override { return training && follows_batches(); }
 
   Variable moving_mean_;
   Variable moving_variance_;

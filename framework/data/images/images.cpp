@@ -16,6 +16,10 @@ enum Fit { stretch, crop, pad };
 
 int fit_of(const ImageOptions& options) { return choice_of("fit", options.fit, {"stretch", "crop", "pad"}); }
 
+bool is_cubic(const ImageOptions& options) {
+  return choice_of("interpolation", options.interpolation, {"antialias", "bicubic"}) == 1;
+}
+
 /// value(y, x, channel) for each element of a new image.
 template <class Value>
 Image drawn(int64_t height, int64_t width, int64_t channels, const Value& value) {
@@ -63,11 +67,18 @@ struct Taps {
   std::vector<float> weights;
 };
 
-/// A triangle that widens as the image shrinks, over the central `span` of `size` pixels. From 8 pixels to 4,
-/// output 1 is centred at 3 and reaches 2 each way, so pixels 1 to 4 get the weights 1/8, 3/8, 3/8 and 1/8.
-std::vector<Taps> taps_along(int64_t size, double span, int64_t outputs) {
+/// Of a distance from 0 to 2.
+double keys_cubic(double distance) {
+  constexpr double a = -0.5;
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+/// A triangle or a cubic that widens as the image shrinks, over the central `span` of `size` pixels. From 8 pixels to
+/// 4, output 1 is centred at 3 and reaches 2 each way, so pixels 1 to 4 get the weights 1/8, 3/8, 3/8 and 1/8.
+std::vector<Taps> taps_along(int64_t size, double span, int64_t outputs, bool is_bicubic) {
   const double scale = span / static_cast<double>(outputs);
-  const double reach = std::max(scale, 1.0);
+  const double reach = std::max(scale, 1.0) * (is_bicubic ? 2 : 1);
   std::vector<Taps> all;
   for (int64_t i = 0; i < outputs; ++i) {
     const double centre = (static_cast<double>(size) - span) / 2 + (static_cast<double>(i) + 0.5) * scale;
@@ -75,7 +86,8 @@ std::vector<Taps> taps_along(int64_t size, double span, int64_t outputs) {
     float total = 0;
     for (int64_t source = taps.first; source < std::min<int64_t>(size, std::llround(centre + reach)); ++source) {
       const double distance = std::abs(static_cast<double>(source) + 0.5 - centre);
-      taps.weights.push_back(static_cast<float>(std::max(0.0, 1 - distance / reach)));
+      taps.weights.push_back(
+          static_cast<float>(is_bicubic ? keys_cubic(2 * distance / reach) : std::max(0.0, 1 - distance / reach)));
       total += taps.weights.back();
     }
     for (float& weight : taps.weights) weight /= total;
@@ -83,9 +95,10 @@ std::vector<Taps> taps_along(int64_t size, double span, int64_t outputs) {
   return all;
 }
 
-Image resized(const Image& from, double height_span, double width_span, int64_t height, int64_t width) {
-  const std::vector<Taps> down = taps_along(from.height, height_span, height);
-  const std::vector<Taps> across = taps_along(from.width, width_span, width);
+Image resized(const Image& from, double height_span, double width_span, int64_t height, int64_t width,
+              bool is_bicubic) {
+  const std::vector<Taps> down = taps_along(from.height, height_span, height, is_bicubic);
+  const std::vector<Taps> across = taps_along(from.width, width_span, width, is_bicubic);
   std::vector<float> row(from.width * from.channels);
   return drawn(height, width, from.channels, [&](int64_t y, int64_t x, int64_t c) {
     if (x == 0 && c == 0) {
@@ -100,20 +113,41 @@ Image resized(const Image& from, double height_span, double width_span, int64_t 
     for (int64_t tap = 0; tap < std::ssize(across[x].weights); ++tap) {
       total += across[x].weights[tap] * row[(across[x].first + tap) * from.channels + c];
     }
-    return static_cast<uint8_t>(std::min(std::lround(total), 255L));
+    return static_cast<uint8_t>(std::clamp(std::lround(total), 0L, 255L));
   });
 }
 
+/// With torchvision's rounding of each size and offset.
+Image resized_and_cropped(const Image& from, const ImageOptions& to) {
+  const auto larger = [&](int64_t size) { return static_cast<int64_t>(static_cast<double>(size) / to.crop_share); };
+  int64_t height = larger(to.height);
+  int64_t width = larger(to.width);
+  if (fit_of(to) == crop && from.height * width > from.width * height) {
+    height = from.height * width / from.width;
+  } else if (fit_of(to) == crop) {
+    width = from.width * height / from.height;
+  }
+  const Image whole =
+      resized(from, static_cast<double>(from.height), static_cast<double>(from.width), height, width, is_cubic(to));
+  const auto offset = [](int64_t excess) { return std::lrint(static_cast<double>(excess) / 2); };
+  const int64_t top = offset(height - to.height);
+  const int64_t left = offset(width - to.width);
+  return drawn(to.height, to.width, from.channels,
+               [&](int64_t y, int64_t x, int64_t c) { return pixel(whole, top + y, left + x)[c]; });
+}
+
 Image fitted(const Image& from, const ImageOptions& to) {
+  if (to.crop_share < 1 && fit_of(to) != pad) return resized_and_cropped(from, to);
   const auto height = static_cast<double>(from.height);
   const auto width = static_cast<double>(from.width);
   const double down = height / static_cast<double>(to.height);
   const double across = width / static_cast<double>(to.width);
-  if (fit_of(to) == stretch) return resized(from, height, width, to.height, to.width);
+  if (fit_of(to) == stretch) return resized(from, height, width, to.height, to.width, is_cubic(to));
   const double scale = fit_of(to) == crop ? std::min(down, across) : std::max(down, across);
-  if (fit_of(to) == crop) return resized(from, height * scale / down, width * scale / across, to.height, to.width);
+  if (fit_of(to) == crop)
+    return resized(from, height * scale / down, width * scale / across, to.height, to.width, is_cubic(to));
   const Image small = resized(from, height, width, std::max<int64_t>(1, std::llround(height / scale)),
-                              std::max<int64_t>(1, std::llround(width / scale)));
+                              std::max<int64_t>(1, std::llround(width / scale)), is_cubic(to));
   return drawn(to.height, to.width, from.channels, [&](int64_t y, int64_t x, int64_t c) {
     y -= (to.height - small.height) / 2;
     x -= (to.width - small.width) / 2;
@@ -124,7 +158,12 @@ Image fitted(const Image& from, const ImageOptions& to) {
 }  // namespace
 
 void check_image_options(const ImageOptions& options) {
+  constexpr double least_crop_share = 0.1;
   fit_of(options);
+  is_cubic(options);
+  if (!(options.crop_share >= least_crop_share && options.crop_share <= 1)) {
+    fail("crop_share must be from {} to 1, got {}", least_crop_share, options.crop_share);
+  }
   if (options.channels != 1 && options.channels != 3 && options.channels != 4) {
     fail("images have 1, 3 or 4 channels, but {} are asked for", options.channels);
   }
@@ -145,7 +184,8 @@ Image read_image(const std::string& path, const ImageOptions& options) {
     Image image = is_png ? decode_png(bytes) : decode_jpeg(bytes);
     if (image.channels != options.channels) image = with_channels(image, options.channels);
     if (image.orientation != 1) image = upright(image);
-    if (options.height > 0 && (image.height != options.height || image.width != options.width)) {
+    if (options.height > 0 &&
+        (image.height != options.height || image.width != options.width || options.crop_share < 1)) {
       image = fitted(image, options);
     }
     if (options.data_format.channels_first()) {

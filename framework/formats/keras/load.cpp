@@ -1,5 +1,7 @@
 // Files are told apart by their content, because Keras has written each format under each suffix.
 
+#include <tarn/pretrained.hpp>
+
 #include <filesystem>
 
 #include "backends/support/arithmetic.hpp"
@@ -9,6 +11,8 @@
 #include "framework/formats/keras/weights.hpp"
 #include "framework/formats/onnx/graph_file.hpp"
 #include "framework/formats/onnx/import.hpp"
+#include "framework/formats/safetensors/hub_folder.hpp"
+#include "framework/formats/safetensors/safetensors.hpp"
 #include "framework/formats/zip_file.hpp"
 #include "framework/models/model_config.hpp"
 #include "framework/models/model_impl.hpp"
@@ -18,18 +22,34 @@
 namespace tarn {
 namespace {
 
-enum class Format { archive, hdf5, onnx, text };
+enum class Format { archive, hdf5, onnx, safetensors, hub_folder, text };
+
+/// Files that people take for models that tarn reads.
+void refuse_foreign_format(const std::string& start) {
+  constexpr const char* torch_advice =
+      "which may run code and is never read. In Python, export the model with torch.onnx.export, or save its "
+      "state_dict() with "
+      "safetensors.torch.save_file";
+  if (start.starts_with("PK\3\4") && start.find("data.pkl") != std::string::npos)
+    fail("the file is PyTorch's archive of a pickle, {}", torch_advice);
+  if (start.starts_with("\x80")) fail("the file is a pickle, {}", torch_advice);
+  if (start.find("TFL3") == 4)
+    fail("the file is a TensorFlow Lite model; convert it to ONNX with `python -m tf2onnx.convert --tflite`");
+}
 
 Format format_of(const std::string& path) {
   std::error_code error;
   if (std::filesystem::exists(std::filesystem::path(path) / "saved_model.pb", error)) {
     fail("the folder is a TensorFlow SavedModel, which tarn does not read; save the model as .keras or .h5");
   }
+  if (std::filesystem::is_directory(path, error)) return Format::hub_folder;
   if (std::filesystem::is_fifo(path, error)) return Format::text;  // A pipe can be read only once.
-  const std::string start = read_start(path, 64);
+  const std::string start = read_start(path, 512);
   if (start.starts_with("version https://git-lfs")) {
     fail("the file is a Git LFS pointer; fetch the real file with `git lfs pull`");
   }
+  if (starts_like_safetensors(start)) return Format::safetensors;
+  refuse_foreign_format(start);
   if (start.starts_with("PK\3\4")) return Format::archive;
   if (onnx::starts_like_onnx(start)) return Format::onnx;
   return start.starts_with(hdf5_signature) ? Format::hdf5 : Format::text;
@@ -111,6 +131,11 @@ Model load_hdf5(const std::string& path, const LoadOptions& options, LoadedValue
 
 Model load_text(const std::string& path, const LoadOptions& options, LoadedValues& values) {
   const Config document = Config::parse(read_start(path, most_config_bytes + 1));
+  if (document["format"] == "graph-model" || document["modelTopology"].contains("node")) {
+    fail(
+        "the file is a TensorFlow.js graph model, and tarn reads only layers models; convert it to ONNX with `python "
+        "-m tf2onnx.convert --tfjs`");
+  }
   Model model = model_from_config(document, options);
   const Config& manifest = document["weightsManifest"];
   const std::string folder = std::filesystem::path(path).parent_path().string();
@@ -127,9 +152,37 @@ Model load_any_format(const std::string& path, const LoadOptions& options, Loade
     case Format::archive: return load_archive(path, options, values);
     case Format::hdf5: return load_hdf5(path, options, values);
     case Format::onnx: return import_onnx(path, options);
+    case Format::hub_folder: return load_hub_folder(path, options);
+    case Format::safetensors:
+      fail(
+          "the file holds weights but no model; open the folder that also has config.json, or load this file as a "
+          "model's weights");
     case Format::text: return load_text(path, options, values);
   }
   fail_for_enumerator(format);
+}
+
+/// Gives the names of the weights that it skipped.
+std::vector<std::string> load_keras_weights(const Model& model, const std::string& path, Format format,
+                                            const LoadWeightsOptions& options) {
+  if (format != Format::archive && format != Format::hdf5) {
+    fail("the file holds no weights that tarn reads; expected a .weights.h5, .h5, .keras or .safetensors file");
+  }
+  LoadedValues values(options.skip_mismatch);
+  DataFacts facts = model.data_facts();
+  if (format == Format::archive) {
+    const ZipReader archive(path);
+    const Config metadata = metadata_of(archive);
+    if (metadata.contains(data_facts_key)) facts = facts_in(metadata);
+    read_archive_weights(model, archive, values);
+  } else {
+    read_weights(model, Hdf5Reader::open(path), values);
+  }
+  values.assign();
+  // The file's classes are those of its own head.
+  if (!values.skipped().empty()) facts.class_names = model.data_facts().class_names;
+  model.set_data_facts(facts);
+  return values.skipped();
 }
 
 }  // namespace
@@ -145,26 +198,20 @@ Model load_model(const std::string& path, const LoadOptions& options) {
   });
 }
 
-void Model::load_weights(const std::string& path) const {
-  at_place(path, [&] {
+void Model::load_weights(const std::string& path) const { load_weights(path, {}); }
+
+std::vector<std::string> Model::load_weights(const std::string& path, const LoadWeightsOptions& options) const {
+  const Format format = at_place(path, [&] { return format_of(path); });
+  const NamedTensors state = format == Format::safetensors ? load_safetensors(path).tensors : NamedTensors();
+  return at_place(path, [&] {
     WarningScope warnings;
-    LoadedValues values;
-    const Format format = format_of(path);
-    if (format == Format::text) {
-      fail("the file holds no weights that tarn reads; expected a .weights.h5, .h5 or .keras file");
-    }
-    DataFacts facts = data_facts();
-    if (format == Format::archive) {
-      const ZipReader archive(path);
-      const Config metadata = metadata_of(archive);
-      if (metadata.contains(data_facts_key)) facts = facts_in(metadata);
-      read_archive_weights(*this, archive, values);
-    } else {
-      read_weights(*this, Hdf5Reader::open(path), values);
-    }
-    values.assign();
-    set_data_facts(facts);
+    std::vector<std::string> skipped =
+        format == Format::safetensors ? load_state_dict(*this, state, {.skip_mismatch = options.skip_mismatch}).skipped
+                                      : load_keras_weights(*this, path, format, options);
+    if (!skipped.empty())
+      warn("these weights have other shapes in the file, and were skipped: " + comma_separated(skipped));
     for (const std::string& message : warnings.messages) impl().state().warnings.push_back(message);
+    return skipped;
   });
 }
 

@@ -21,14 +21,17 @@ std::string metadata(const Model& model) {
   // The Keras version is the one whose format and arithmetic the file follows.
   return Config::object({{"keras_version", "3.15.1"},
                          {"date_saved", date},
-                         {format_version_key, format_version},
+                         {format_version_key, format_version_for(model.data_facts())},
                          {data_facts_key, to_config(model.data_facts())}})
       .dump();
 }
 
 }  // namespace
 
-void Model::save(const std::string& path) const {
+void Model::save(const std::string& path) const { save(path, {}); }
+void Model::save_weights(const std::string& path) const { save_weights(path, {}); }
+
+void Model::save(const std::string& path, const SaveOptions& options) const {
   if (!path.ends_with(".keras")) {
     fail("{}: a model is saved as a .keras file, and Keras opens it under no other suffix", path);
   }
@@ -37,18 +40,18 @@ void Model::save(const std::string& path) const {
   write_file(path, [&](const ByteSink& write) {
     write(zip_bytes({{"metadata.json", metadata(*this)},
                      {"config.json", to_json()},
-                     {"model.weights.h5", weight_tree_bytes(*this)}}));
+                     {"model.weights.h5", weight_tree_bytes(*this, options)}}));
   });
 }
 
-void Model::save_weights(const std::string& path) const {
+void Model::save_weights(const std::string& path, const SaveOptions& options) const {
   if (!path.ends_with(".weights.h5")) {
     fail("{}: weights are saved as a .weights.h5 file, and Keras opens them under no other suffix", path);
   }
   check_finite_before_saving(*this, path);
   write_file(path, [&](const ByteSink& write) {
     require_weights(*this);
-    write(weight_tree_bytes(*this));
+    write(weight_tree_bytes(*this, options));
   });
 }
 

@@ -183,10 +183,10 @@ void read_weight_tree(const Model& model, const Hdf5Reader& file, LoadedValues& 
   values.add_optimizer_state(model, file, root["optimizer"].variables());
 }
 
-std::string weight_tree_bytes(const Model& model) {
+std::string weight_tree_bytes(const Model& model, const SaveOptions& options) {
   TreeWriter writer;
   writer.add(model, "");
-  const Variables state = optimizer_state(model);
+  const Variables state = options.include_optimizer ? optimizer_state(model) : Variables();
   if (!state.empty()) writer.add_variables("optimizer/", state);
   return hdf5_bytes(writer.groups, writer.datasets);
 }

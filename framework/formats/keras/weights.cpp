@@ -7,6 +7,10 @@ namespace tarn {
 
 void LoadedValues::add(const std::string& owner, const Variable& variable, const Shape& stored_shape,
                        const std::function<Tensor()>& read) {
+  if (stored_shape != variable.shape() && skips_mismatch_) {
+    skipped_.push_back(variable.name());
+    return;
+  }
   if (stored_shape != variable.shape()) {
     fail("{}: weight '{}' has shape {}, but the file's has shape {}", owner, variable.name(), variable.shape(),
          stored_shape);

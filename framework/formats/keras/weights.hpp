@@ -12,6 +12,8 @@ namespace tarn {
 
 class LoadedValues {
  public:
+  explicit LoadedValues(bool skips_mismatch = false) : skips_mismatch_(skips_mismatch) {}
+
   /// Checks the shape before it calls `read`. `owner` says whose variable it is.
   void add(const std::string& owner, const Variable& variable, const Shape& stored_shape,
            const std::function<Tensor()>& read);
@@ -27,8 +29,12 @@ class LoadedValues {
   void require_used(const std::string& dataset) const;
 
   void assign() const;
+  /// The names of the variables whose stored shapes differ.
+  const std::vector<std::string>& skipped() const { return skipped_; }
 
  private:
+  bool skips_mismatch_;
+  std::vector<std::string> skipped_;
   std::vector<std::pair<Variable, Tensor>> values_;
   std::set<std::string> used_datasets_;
 };
@@ -38,7 +44,7 @@ Variables optimizer_state(const Model& model);
 
 /// The tree of `.weights.h5` files and `.keras` archives.
 void read_weight_tree(const Model& model, const Hdf5Reader& file, LoadedValues& values);
-std::string weight_tree_bytes(const Model& model);
+std::string weight_tree_bytes(const Model& model, const SaveOptions& options = {});
 
 /// The lists of legacy `.h5` files.
 bool has_legacy_weights(const Hdf5Reader& file);

@@ -263,7 +263,9 @@ void ProbedGraph::free_batch_in(FileNode& node, const Probe& larger) {
   constexpr size_t resize_sizes = 3;
   if (node.type == "Resize" && has_constant(resize_sizes) && !node.attributes.contains("axes")) {
     const Integers sizes = file.constants[node.inputs[resize_sizes]].to_vector<int64_t>();
-    if (sizes.empty() || sizes[0] != input[0] || node.attributes.contains("keep_aspect_ratio_policy")) return;
+    if (sizes.empty() || sizes[0] != input[0]) return;
+    const Config& policy = std::as_const(node.attributes)["keep_aspect_ratio_policy"];
+    if (policy.is_string() && policy.as_string() != "stretch") return;
     Integers axes(sizes.size() - 1);
     std::iota(axes.begin(), axes.end(), 1);
     node.attributes.set("axes", to_config(axes));

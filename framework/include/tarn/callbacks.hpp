@@ -76,6 +76,7 @@ struct ModelCheckpointOptions {
   bool save_best_only = false;
   bool save_weights_only = false;
   std::string mode = "auto";
+  bool include_optimizer = true;
 };
 /// Saves the model or its weights after each epoch, or after each that is the best so far.
 CallbackPtr ModelCheckpoint(const ModelCheckpointOptions& options);

@@ -23,6 +23,10 @@ struct ImageOptions {
   int64_t channels = 3;         ///< 1 for grey, 3 for colour, or 4 for colour and alpha.
   std::string fit = "stretch";  ///< Or "crop", to the central window of that shape, or "pad", with black.
   DataFormat data_format{};
+  /// "antialias" is a triangle, and "bicubic" Keys's cubic as in Pillow. Both widen as an image shrinks.
+  std::string interpolation = "antialias";
+  /// Below 1, the image is fitted to a size that is larger by that factor, and its center is cut out, as timm does.
+  double crop_share = 1;
 };
 
 /// What a model remembers of its training data, and saves.

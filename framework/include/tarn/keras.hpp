@@ -12,6 +12,7 @@
 #include <tarn/layers/sequence.hpp>
 #include <tarn/layers/wrappers.hpp>
 #include <tarn/mask.hpp>
+#include <tarn/pretrained.hpp>
 #include <tarn/tarn.hpp>
 #include <tarn/task_losses.hpp>
 #include <tarn/task_metrics.hpp>

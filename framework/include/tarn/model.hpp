@@ -14,6 +14,16 @@ struct SymbolList : Symbols {
   SymbolList(Symbols symbols) : Symbols(std::move(symbols)) {}
 };
 
+/// For `Model::save` and `save_weights`.
+struct SaveOptions {
+  bool include_optimizer = true;  ///< Its state, which for Adam is twice the size of the weights.
+};
+
+/// For `Model::load_weights`.
+struct LoadWeightsOptions {
+  bool skip_mismatch = false;  ///< Leaves a weight as it is if the file's has another shape, as a new head's does.
+};
+
 /// A handle to a layer that is made of layers, and can be trained: a Sequential, a graph of layer calls, or a class of
 /// your own (<tarn/custom_model.hpp>).
 ///
@@ -49,11 +59,16 @@ class Model : public Layer {
 
   /// A .keras archive with the config, weights and optimizer state, which Keras 3 opens too.
   void save(const std::string& path) const;
+  void save(const std::string& path, const SaveOptions& options) const;
   /// A .weights.h5 file.
   void save_weights(const std::string& path) const;
-  /// From a .weights.h5, legacy .h5 or .keras file. Weights that do not fit are an error, and change nothing.
-  /// The optimizer's state comes too if it fits, and so do an archive's `data_facts`.
+  void save_weights(const std::string& path, const SaveOptions& options) const;
+  /// From a .weights.h5, legacy .h5 or .keras file, or PyTorch's state dictionary in a .safetensors file. Weights that
+  /// do not fit are an error, and change nothing. The optimizer's state comes too if it fits, and so do an archive's
+  /// `data_facts`.
   void load_weights(const std::string& path) const;
+  /// Gives the names of the weights that it skipped, which `warnings()` also tell.
+  std::vector<std::string> load_weights(const std::string& path, const LoadWeightsOptions& options) const;
 
   /// An ONNX file for prediction in float32, with a free batch axis. The other input sizes must be known.
   void export_onnx(const std::string& path) const;
@@ -124,7 +139,8 @@ struct LoadOptions {
 
 /// A model with fresh weights, from a Keras config. Its `warnings()` tell what was not understood.
 Model model_from_json(std::string_view json, const LoadOptions& options = {});
-/// From a JSON config, a .keras archive, a legacy .h5 file or a TensorFlow.js model, whatever the file is called.
+/// From a JSON config, a .keras archive, a legacy .h5 file, a TensorFlow.js model or an ONNX file, whatever the file is
+/// called, or from a model hub's folder.
 Model load_model(const std::string& path, const LoadOptions& options = {});
 
 }  // namespace tarn

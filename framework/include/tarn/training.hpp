@@ -86,6 +86,10 @@ struct FitOptions {
   /// Receives each warning as it arises, such as that of a log that cannot be written. Without it, `verbose` shows
   /// them. Either way the model's `warnings()` keep them.
   std::function<void(const std::string&)> on_warning{};
+  /// Fine-tuning. So many epochs train only the last layer that has weights, on features that are computed once unless
+  /// they are random. Then all layers train, frozen ones too, at a tenth of the rate, which the optimizer keeps. Batch
+  /// normalization's statistics stay fixed throughout.
+  std::optional<int64_t> freeze_epochs{};
 };
 
 /// For `Model::evaluate`.

@@ -32,9 +32,9 @@ class ModelSaver final : public Callback {
     const std::string path = filled_in(training.epoch + 1, logs);
     make_parent_folder(path);
     if (options_.save_weights_only) {
-      training.model.save_weights(path);
+      training.model.save_weights(path, {options_.include_optimizer});
     } else {
-      training.model.save(path);
+      training.model.save(path, {options_.include_optimizer});
     }
   }
 
