@@ -5,10 +5,12 @@ namespace {
 
 struct ExportArgs : ModelFlags {
   std::string output;
+  bool no_optimizer = false;
 
   void add_flags(CLI::App& app) {
     ModelFlags::add_flags(app);
     app.add_option("--output", output, "A .keras, .onnx, .weights.h5 or .json file")->required();
+    add_no_optimizer_flag(app, no_optimizer);
   }
 
   CommandFiles files() const {
@@ -22,7 +24,7 @@ int run_export(const ExportArgs& args) {
   check_model_output(args.output);
   const Model model = open_model(args);
   if (!args.output.ends_with(".json")) mention_fresh_weights(model, args);
-  write_model(model, args.output);
+  write_model(model, args.output, {.include_optimizer = !args.no_optimizer});
   if (args.json) print_json(Config::object({{"output", args.output}}));
   return exit_success;
 }

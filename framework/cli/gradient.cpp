@@ -1,5 +1,7 @@
 #include "framework/cli/gradient.hpp"
 
+#include <tarn/pretrained.hpp>
+
 #include <algorithm>
 
 #include "autograd/ops/common.hpp"
@@ -12,6 +14,8 @@ namespace tarn::cli {
 namespace {
 
 struct GradientArgs : RunFlags {
+  std::string image;
+  std::optional<int64_t> class_number;
   std::vector<std::string> x;
   std::vector<std::string> upstream;
   std::vector<std::string> outputs;
@@ -19,14 +23,19 @@ struct GradientArgs : RunFlags {
 
   void add_flags(CLI::App& app) {
     RunFlags::add_flags(app);
-    add_repeated_flag(app, "--x", x, "A .npy file for each input")->required();
-    add_repeated_flag(app, "--upstream", upstream, "A .npy file for each output; by default the top class counts");
+    CLI::Option* image_flag = app.add_option("IMAGE", image, "A PNG or JPEG file, to draw Grad-CAM over");
+    app.add_option("--class", class_number, "The class that Grad-CAM explains; by default the likeliest")
+        ->needs(image_flag);
+    add_repeated_flag(app, "--x", x, "A .npy file for each input")->excludes(image_flag);
+    add_repeated_flag(app, "--upstream", upstream, "A .npy file for each output; by default the top class counts")
+        ->excludes(image_flag);
     add_repeated_flag(app, "--output", outputs, "A .npy file for each input, or a .png for a saliency map")->required();
     add_batch_size_flag(app, batch_size);
   }
 
   CommandFiles files() const {
     CommandFiles named = RunFlags::files();
+    named.inputs.add("", {image});
     named.inputs.add("--x", x);
     named.inputs.add("--upstream", upstream);
     named.outputs.add("--output", outputs);
@@ -40,7 +49,12 @@ Tensors load_arrays(const std::vector<std::string>& paths) {
   return arrays;
 }
 
-/// The largest magnitude over channels and depth, from black through red and yellow to white at each sample's peak.
+/// From levels of 0 to 1 with a last axis of size 1, to black, red, yellow and white.
+Tensor heat_colors(const Tensor& levels) {
+  return 255 * ops::clip(3 * levels - ops::arange(3, DType::float32, Device::host()), 0, 1);
+}
+
+/// The largest magnitude over channels and depth, which is white at each sample's peak.
 Tensor saliency_map(const Tensor& gradient, bool channels_first) {
   Tensor strength = ops::abs(gradient.to(Device::host()));
   if (strength.rank() > 2) strength = ops::max(strength, channels_first ? 1 : -1);
@@ -58,7 +72,7 @@ Tensor saliency_map(const Tensor& gradient, bool channels_first) {
   const Tensor blocks = ops::broadcast_to(ops::reshape(strength, {shape[0], shape[1], 1, shape[2], 1}),
                                           {shape[0], shape[1], vertical, shape[2], zoom});
   const Tensor levels = ops::reshape(blocks, {shape[0], shape[1] * vertical, shape[2] * zoom, 1});
-  return 255 * ops::clip(3 * levels - ops::arange(3, DType::float32, Device::host()), 0, 1);
+  return heat_colors(levels);
 }
 
 void check_upstream(const Tensors& upstream, const Specs& outputs) {
@@ -69,9 +83,42 @@ void check_upstream(const Tensors& upstream, const Specs& outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) expect_shape("the upstream", upstream[i].shape(), outputs[i].shape);
 }
 
+/// The image as the model sees it, enlarged if it is small, with the heat shining through it.
+Tensor heat_over_image(const Tensor& heat, const Tensor& image, const DataFormat& format) {
+  constexpr int64_t least_side = 224;
+  constexpr double strongest_share = 0.6;
+  const Tensor pixels = ops::slice_axis(format.channels_first() ? ops::move_axis(image, 1, -1) : image, -1, {0, 3});
+  const int64_t zoom = std::max<int64_t>(1, least_side / std::max(pixels.shape()[1], pixels.shape()[2]));
+  const Sizes size{zoom * pixels.shape()[1], zoom * pixels.shape()[2]};
+  const Tensor levels = ops::resize(ops::expand_dims(heat, -1), size).to(DType::float32);
+  const Tensor share = strongest_share * ops::sqrt(levels);
+  return (1 - share) * ops::resize(pixels, size, {.interpolation = "nearest"}) +
+         share * heat_colors((1 + 2 * levels) / 4);
+}
+
+void draw_grad_cam(const Model& model, const GradientArgs& args) {
+  check_array_outputs(args.outputs, 1, "inputs", ".png");
+  const ImageOptions options = image_options(model);
+  const Tensor image = ops::expand_dims(load_image(args.image, options), 0).to(Device::host());
+  const Tensor heat = grad_cam(model, image, args.class_number);
+  mention_fresh_weights(model, args);
+  if (ops::max(heat).item() == 0) tell("warning: no part of the image speaks for the class, so the map is empty");
+  if (lowered(args.outputs[0]).ends_with(".png")) {
+    save_png(args.outputs[0], heat_over_image(heat, image, options.data_format)[0]);
+  } else {
+    save_npy(args.outputs[0], heat);
+  }
+  if (args.json) print_json(Config::object({{"map_shape", to_config(heat.shape())}}));
+}
+
 int run_gradient(const GradientArgs& args) {
+  if (args.x.empty() && args.image.empty()) throw UsageError("give either an image, or --x X.npy");
   const Model model = open_model(args);
   const auto numerics_check = args.start_numerics_check();
+  if (!args.image.empty()) {
+    draw_grad_cam(model, args);
+    return exit_success;
+  }
   const std::string source = comma_separated(args.x);
   Samples samples{load_arrays(args.x), load_arrays(args.upstream)};
   samples.x = at_place(source, [&] { return fitted_inputs(model, samples.x); });
@@ -132,7 +179,7 @@ Tensors input_gradients(const Model& model, const Tensors& x, const Tensors& ups
 }
 
 Subcommand gradient_command() {
-  return make_subcommand("gradient", "Write the gradient with respect to the input",
+  return make_subcommand("gradient", "Write the gradient with respect to the input, or draw Grad-CAM over an image",
                          "tarn gradient model.keras --x x.npy --output saliency.png", run_gradient);
 }
 

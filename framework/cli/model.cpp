@@ -86,8 +86,12 @@ void check_replacements_are_used(const Model& model, const LoadOptions& options)
 
 void ModelFlags::add_flags(CLI::App& app) {
   CommonFlags::add_flags(app);
-  app.add_option("MODEL", model, "A Keras JSON config, a .keras archive or a legacy .h5 file")->required();
-  app.add_option("--weights", weights, "A .weights.h5, .h5 or .keras file to take the weights from");
+  app.add_option("MODEL", model, "A Keras JSON config, a .keras, .h5 or .onnx file, or a model hub's folder")
+      ->required();
+  CLI::Option* weights_flag =
+      app.add_option("--weights", weights, "A .weights.h5, .h5, .keras or .safetensors file to take the weights from");
+  app.add_flag("--skip-mismatch", skip_mismatch, "Leave out the weights that have other shapes there")
+      ->needs(weights_flag);
   app.add_option("--device", device, "A name from `tarn devices`")->capture_default_str();
   add_precision_flag(app, precision);
   app.add_option("--seed", seed, "For fresh weights, shuffling and dropout")->capture_default_str();
@@ -131,7 +135,7 @@ Model open_model(const ModelFlags& flags) {
   for (const std::string& text : flags.replacements) add_replacement(text, options);
   Model model = load_model(flags.model, options);
   check_replacements_are_used(model, options);
-  if (!flags.weights.empty()) model.load_weights(flags.weights);
+  if (!flags.weights.empty()) model.load_weights(flags.weights, {.skip_mismatch = flags.skip_mismatch});
   for (const std::string& warning : model.warnings()) tell(fmt::format("warning: {}: {}", flags.model, warning));
   if (flags.rescale) model = rescaled(model, *flags.rescale);
   model.to(device);
@@ -168,15 +172,19 @@ void check_model_output(const std::string& path) {
   check_writable(path);
 }
 
-void write_model(const Model& model, const std::string& path) {
+void add_no_optimizer_flag(CLI::App& app, bool& no_optimizer) {
+  app.add_flag("--no-optimizer", no_optimizer, "Save without the optimizer's state");
+}
+
+void write_model(const Model& model, const std::string& path, const SaveOptions& options) {
   if (path.ends_with(".json")) {
     write_file(path, [&](const ByteSink& write) { write(model.to_json(2) + "\n"); });
   } else if (path.ends_with(".onnx")) {
     model.export_onnx(path);
   } else if (path.ends_with(".keras")) {
-    model.save(path);
+    model.save(path, options);
   } else {
-    model.save_weights(path);
+    model.save_weights(path, options);
   }
 }
 

@@ -15,6 +15,7 @@ struct ModelFlags : CommonFlags {
   std::vector<std::string> input_shapes;
   std::vector<std::string> replacements;
   std::optional<double> rescale;
+  bool skip_mismatch = false;
   bool eager = false;
   bool no_winograd = false;
 
@@ -43,6 +44,7 @@ Tensors random_inputs(const Model& model, int64_t batch_size);
 /// Fails unless `write_model` could write there.
 void check_model_output(const std::string& path);
 /// In the format that the name's ending asks for.
-void write_model(const Model& model, const std::string& path);
+void write_model(const Model& model, const std::string& path, const SaveOptions& options);
+void add_no_optimizer_flag(CLI::App& app, bool& no_optimizer);
 
 }  // namespace tarn::cli

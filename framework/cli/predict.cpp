@@ -104,36 +104,64 @@ Dataset open_inputs(const Model& model, const PredictArgs& args) {
   return splits.training.value();
 }
 
-/// One row for each sample. With `names`, it starts with the name of the largest value's class.
-void save_csv(const std::string& path, const Tensor& output, const std::vector<std::string>& names) {
+/// One row for each sample. It starts with its entry of `files`, if there are any, and with `names` goes on with the
+/// name of the largest value's class.
+void save_csv(const std::string& path, const Tensor& output, const std::vector<std::string>& names,
+              const std::vector<std::string>& files) {
   const int64_t width = output.shape().from(1).size();
   const std::vector<float> values = output.to_vector();
   const auto end_of_cell = [&](int64_t column) { return column + 1 < width ? ',' : '\n'; };
-  std::string text = names.empty() ? "" : "class,";
+  std::string text = files.empty() ? "" : "file,";
+  if (!names.empty()) text += "class,";
   for (int64_t i = 0; i < width; ++i) {
     text += names.empty() ? fmt::format("output_{}", i) : csv_cell(names[i], ",");
     text += end_of_cell(i);
   }
   for (auto row = values.begin(); row != values.end(); row += width) {
+    if (!files.empty()) text += csv_cell(files[(row - values.begin()) / width], ",") + ",";
     if (!names.empty()) text += csv_cell(names[std::max_element(row, row + width) - row], ",") + ",";
     for (int64_t i = 0; i < width; ++i) text += fmt::format("{}{}", row[i], end_of_cell(i));
   }
   write_file(path, [&](const ByteSink& write) { write(text); });
 }
 
-void save_output(const Model& model, const std::string& path, const Tensor& output) {
+void save_output(const Model& model, const std::string& path, const Tensor& output,
+                 const std::vector<std::string>& files) {
   if (!lowered(path).ends_with(".csv")) {
     save_npy(path, output);
   } else if (class_count(model) > 0 && !model.data_facts().class_names.empty()) {
-    save_csv(path, class_probabilities(model, output), class_names(model));
+    save_csv(path, class_probabilities(model, output), class_names(model), files);
   } else {
-    save_csv(path, output, {});
+    save_csv(path, output, {}, files);
   }
 }
 
+/// Reads each file when it is needed.
+class ListedImages final : public DatasetImpl {
+ public:
+  ListedImages(std::vector<std::string> paths, ImageOptions options)
+      : paths_(std::move(paths)), options_(std::move(options)) {
+    check_readable(paths_, options_);
+  }
+
+  int64_t size() const override { return std::ssize(paths_); }
+
+  Examples get(std::span<const int64_t> rows) const override {
+    Tensors images;
+    for (const int64_t row : rows) images.push_back(load_image(paths_[row], options_));
+    if (images.empty()) return {{ops::slice(ops::expand_dims(load_image(paths_[0], options_), 0), {{0, 0}})}};
+    return {{at_place("the images differ in size", [&] { return ops::stack(images); })}};
+  }
+
+ private:
+  std::vector<std::string> paths_;
+  ImageOptions options_;
+};
+
 void predict_arrays(const Model& model, const PredictArgs& args) {
-  const std::string source = comma_separated(args.x);
-  const Dataset data = open_inputs(model, args);
+  const std::string source = args.x.empty() ? "the images" : comma_separated(args.x);
+  const Dataset data = args.x.empty() ? Dataset(std::make_shared<ListedImages>(args.images, image_options(model)))
+                                      : open_inputs(model, args);
   at_place(source, [&] { fitted_inputs(model, as_placeholders(data.get(0, 0).x, data.size())); });
   check_array_outputs(args.outputs, model.output_specs().size(), "outputs", ".csv");
   std::vector<Tensors> parts(args.outputs.size());
@@ -148,19 +176,19 @@ void predict_arrays(const Model& model, const PredictArgs& args) {
   Config::Items shapes;
   for (size_t i = 0; i < parts.size(); ++i) {
     const Tensor output = parts[i].size() == 1 ? parts[i][0] : ops::concatenate(parts[i]);
-    save_output(model, args.outputs[i], output);
+    save_output(model, args.outputs[i], output, args.images);
     shapes.push_back(to_config(output.shape()));
   }
   if (args.json) print_json(Config::object({{"output_shapes", Config::list(shapes)}}));
 }
 
 int run_predict(const PredictArgs& args) {
-  if (args.x.empty() == args.images.empty() || args.x.empty() != args.outputs.empty()) {
+  if (args.x.empty() == args.images.empty()) {
     throw UsageError("give either images, or --x X.npy --output Y.npy");
   }
   const Model model = open_model(args);
   const auto numerics_check = args.start_numerics_check();
-  if (args.images.empty()) {
+  if (!args.outputs.empty()) {
     predict_arrays(model, args);
   } else {
     classify(model, args);

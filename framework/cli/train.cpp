@@ -3,6 +3,7 @@
 
 #include "framework/cli/data.hpp"
 #include "framework/cli/model.hpp"
+#include "framework/cli/new_head.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/checkpoints/checkpoint_folder.hpp"
@@ -34,6 +35,9 @@ struct TrainArgs : RunFlags {
 
   bool distributed = false;
   bool local_batch_norm = false;
+  bool new_head = false;
+  std::optional<int64_t> freeze_epochs;
+  bool no_optimizer = false;
 
   void add_flags(CLI::App& app) {
     RunFlags::add_flags(app);
@@ -43,6 +47,11 @@ struct TrainArgs : RunFlags {
     settings.add_optimizer_flags(app);
     app.add_option("--epochs", epochs, "Passes over the data")->check(at_least_one())->capture_default_str();
     app.add_option("--output", output, "A .keras file for the trained model");
+    add_no_optimizer_flag(app, no_optimizer);
+    app.add_flag("--new-head", new_head, "Replace the last layer that has weights by a fresh one, sized for the data");
+    app.add_option("--freeze-epochs", freeze_epochs,
+                   "Train only that layer for so many epochs, and then all at a tenth of the rate")
+        ->check(CLI::NonNegativeNumber);
     app.add_flag("--no-shuffle", no_shuffle, "Keep the samples in order");
     app.add_option("--validation-split", validation_split, "Validate on this share of the samples, from the end")
         ->check(CLI::Range(0.0, 1.0));
@@ -151,18 +160,19 @@ ValidationSplit validation_split_of(const DataSplits& splits, const TrainArgs& a
 /// Writes --output. It stands after early stopping, which restores the best weights, and before the report.
 class OutputSaver final : public Callback {
  public:
-  explicit OutputSaver(std::string path) : path_(std::move(path)) {}
+  OutputSaver(std::string path, const SaveOptions& options) : path_(std::move(path)), options_(options) {}
 
   bool is_checkpointed() const override { return false; }
 
   void on_train_end(Training& training) override {
     if (!training.is_chief) return;
-    write_model(training.model, path_);
+    write_model(training.model, path_, options_);
     tell("saved " + path_);
   }
 
  private:
   std::string path_;
+  SaveOptions options_;
 };
 
 /// Null without --early-stopping.
@@ -182,10 +192,14 @@ std::vector<CallbackPtr> callbacks_for(const TrainArgs& args, const std::string&
   }
   if (early_stopping) callbacks.push_back(early_stopping);
   if (!args.save_best.empty()) {
-    callbacks.push_back(
-        ModelCheckpoint({.filepath = args.save_best, .monitor = monitor, .save_best_only = true, .mode = mode}));
+    callbacks.push_back(ModelCheckpoint({.filepath = args.save_best,
+                                         .monitor = monitor,
+                                         .save_best_only = true,
+                                         .mode = mode,
+                                         .include_optimizer = !args.no_optimizer}));
   }
-  if (!args.output.empty()) callbacks.push_back(std::make_shared<OutputSaver>(args.output));
+  if (!args.output.empty())
+    callbacks.push_back(std::make_shared<OutputSaver>(args.output, SaveOptions{!args.no_optimizer}));
   if (!args.csv_log.empty()) callbacks.push_back(CSVLogger({args.csv_log}));
   if (!args.log_dir.empty()) {
     callbacks.insert(callbacks.end(), {TensorBoard({args.log_dir}), HtmlReport({args.log_dir})});
@@ -224,9 +238,11 @@ int run_train(const TrainArgs& args) {
   const bool is_chief = !args.distributed || join_ranks().rank == 0;
   check_flags(args);
   if (!args.output.empty() && is_chief) check_model_output(args.output);
-  const Model model = open_model(args);
-  const DataSplits data = open_data(model, args.data, Purpose::training, args.distributed);
+  const Model opened = open_model(args);
+  if (args.new_head) forget_classes(opened);
+  const DataSplits data = open_data(opened, args.data, Purpose::training, args.distributed);
   if (!data.training) fail("{} has test data, but no training data", args.data.path);
+  const Model model = args.new_head ? with_head_for(opened, *data.training) : opened;
   if (data.training->facts().images) warn_of_folders_among_classes(args.files(), args.data.path);
 
   const ValidationSplit validation = validation_split_of(data, args);
@@ -253,7 +269,8 @@ int run_train(const TrainArgs& args) {
                            .is_interrupted = [] { return received_signal != 0; },
                            .distributed = args.distributed,
                            .sync_batch_norm = !args.local_batch_norm,
-                           .on_warning = show_warning};
+                           .on_warning = show_warning,
+                           .freeze_epochs = args.freeze_epochs};
   prepare_for(model, *data.training, args.data.source(), args.settings, Purpose::training);
   if (validation.data) {
     at_place(fmt::format("{}: the {} data", args.data.path, validation.is_test ? "test" : "validation"),
