@@ -1,9 +1,11 @@
-"""Compares tarn with Keras 3 and ONNX Runtime. `./run keras` installs both and runs all suites but the last.
+"""Compares tarn with Keras 3, ONNX Runtime and OpenCV. `./run keras` installs them and runs all suites but the last.
 
 check_keras.py TARN SUITE...
 
 layers         every case of tests/layers/layer_cases.json, saved by each side, run by both and by ONNX Runtime
 free-sizes     the classes of python/tarn_keras.py, in models with free sizes
+onnx-sizes     every case with free sizes, exported to ONNX and run by ONNX Runtime at two sizes, or refused
+opencv         convolution, pooling and resizing, exported to ONNX and run by OpenCV 4
 graphs         constants, nested models and the like, in .keras and .h5 files that Keras saved
 sequences      masks and recurrent layers in models that Keras saved, run and trained by both
 effects        the random layers for images, with their factors fixed
@@ -25,6 +27,7 @@ from typing import Any
 os.environ.setdefault("KERAS_BACKEND", "jax")
 sys.path.append(str(Path(__file__).resolve().parent.parent / "python"))
 
+import cv2
 import keras
 import keras_cases
 import keras_sequences
@@ -36,6 +39,12 @@ import tarn_keras
 TOLERANCE = 1e-4
 TRAINING_STEPS = 3
 APPLICATIONS = ["MobileNetV2", "MobileNetV3Small", "ResNet50", "DenseNet121", "EfficientNetB0"]
+SPATIAL_WORDS = ("Conv", "Pool", "pool", "Sampling", "Resizing", "Padding", "Cropping", "Normalization")
+# With these, export at free sizes may be refused.
+FIXED_SIZE_CLASSES = ("Fractional", "MaxUnpooling")
+FIXED_SIZE_OPTIONS = ("return_indices", "antialias", "crop_to_aspect_ratio")
+OPENCV_FAMILIES = ("Conv", "MaxPooling", "AveragePooling", "AdaptiveMaxPooling", "AdaptiveAveragePooling", "UpSampling")
+OPENCV_CLASSES = {"Resizing"} | {f"{family}{rank}D" for family in OPENCV_FAMILIES for rank in (1, 2)}
 Arrays = list[np.ndarray]
 # Titles, each with a function that raises an exception if the case fails.
 Cases = Iterator[tuple[str, Callable[[], None]]]
@@ -139,6 +148,47 @@ def free_sizes(tarn: Tarn) -> Cases:
         # Fold's input is a list of patches, whose length its options fix.
         if hasattr(tarn_keras, case.class_name) and not case.class_name.startswith("Fold"):
             yield case.title(), functools.partial(check_free_sizes, tarn, case)
+
+
+def check_onnx_sizes(tarn: Tarn, case: keras_cases.LayerCase) -> None:
+    saved = tarn.export(case.model(has_free_sizes=True), "free.keras")
+    if any(case.config.get(option) for option in FIXED_SIZE_OPTIONS) or case.class_name.startswith(FIXED_SIZE_CLASSES):
+        try:
+            tarn.export(saved, "free.onnx")
+        except RuntimeError as error:
+            if "--input-shape" in str(error):
+                return
+            raise
+    exported = tarn.export(saved, "free.onnx")
+    first_axis = 2 if case.config.get("data_format") == "channels_first" else 1
+    rank = case.inputs[0].ndim - 2
+    margins = [(0, 0)] * first_axis + [(0, 5), (2, 1), (1, 0)][:rank] + [(0, 0)] * (2 - first_axis)
+    for inputs in (case.inputs, [np.pad(x, margins, "reflect") for x in case.inputs]):
+        require_close("ONNX Runtime", onnx_outputs(exported, inputs), tarn.predict(saved, inputs, case.output_count))
+
+
+def onnx_sizes(tarn: Tarn) -> Cases:
+    for case in keras_cases.layer_cases():
+        is_spatial = any(word in case.class_name for word in SPATIAL_WORDS) and case.inputs[0].ndim > 2
+        # A recurrence over images is written out step by step, and weights along a spatial axis fix its size.
+        if is_spatial and "LSTM" not in case.class_name and "axis" not in case.config:
+            yield case.title(), functools.partial(check_onnx_sizes, tarn, case)
+
+
+def check_opencv(tarn: Tarn, case: keras_cases.LayerCase) -> None:
+    saved = tarn.export(case.model(), "fresh.keras")
+    network = cv2.dnn.readNetFromONNX(str(tarn.export(saved, "model.onnx")))
+    sample = case.inputs[0][:1]
+    (expected,) = tarn.predict(saved, [sample], 1)
+    # Without this, OpenCV's Python interface takes the last of three axes for an image's channels.
+    network.setInput(cv2.Mat(sample, wrap_channels=False))
+    require_close("OpenCV", [network.forward().reshape(expected.shape)], [expected])
+
+
+def opencv(tarn: Tarn) -> Cases:
+    for case in keras_cases.layer_cases():
+        if case.class_name in OPENCV_CLASSES and case.output_count == 1:
+            yield case.title(), functools.partial(check_opencv, tarn, case)
 
 
 def check_graph(tarn: Tarn, graph: Callable[[Any], Any]) -> None:
@@ -269,6 +319,8 @@ def applications(tarn: Tarn) -> Cases:
 SUITES = {
     "layers": layers,
     "free-sizes": free_sizes,
+    "onnx-sizes": onnx_sizes,
+    "opencv": opencv,
     "graphs": graphs,
     "sequences": sequences,
     "effects": effects,

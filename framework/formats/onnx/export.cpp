@@ -1,23 +1,21 @@
-// A model is recorded at two batch sizes, which shows how each shape depends on the batch. So whatever is made of
-// tarn's ops can be exported, a user's layers too. A size of 128 at a batch of two and 192 at three, for
-// example, is 64 * batch.
+// A model is recorded at several sizes, which shows how each shape depends on the batch and on any other free size. So
+// whatever is made of tarn's ops can be exported, a user's layers too. A size of 128 at a batch of two and 192 at
+// three, for example, is 64 * batch. With free sizes the graph is written from each trial, and stands only if all
+// agree.
 
-#include <tarn/ir/rewriter.hpp>
 #include <tarn/model.hpp>
 #include <tarn/ops.hpp>
 
 #include <set>
 
-#include "autograd/capture/passes.hpp"
-#include "autograd/core/tensor_data.hpp"
 #include "backends/support/fail.hpp"
 #include "backends/support/files/files.hpp"
 #include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/onnx/ops.hpp"
 #include "framework/formats/onnx/recurrence.hpp"
+#include "framework/formats/onnx/trials.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/training/finite_weights.hpp"
-#include "layers/base/call_scope.hpp"
 
 namespace tarn {
 namespace {
@@ -25,117 +23,134 @@ namespace {
 using capture::Recording;
 using ir::Ref;
 
-Recording recorded(const Model& model, const Tensors& weights, int64_t batch) {
-  Tensors inputs;
-  for (const TensorSpec& spec : known_inputs(model)) {
-    if (!spec.shape.from(1).is_known()) {
-      fail("the input shape {} has free sizes besides the batch; fix them with --input-shape (in C++, LoadOptions)",
-           spec.shape);
-    }
-    inputs.push_back(TensorData::placeholder(
-        {spec.shape.with(0, batch), is_floating(spec.dtype) ? DType::float32 : spec.dtype}, Device::host()));
-  }
-  const auto step = [&](const Tensors& x) {
-    CallScope scope;
-    scope.dtype = DType::float32;
-    Substitution constants(model.weights(), weights, Device::host(), DType::float32);
-    return model.call(x);
-  };
-  Recording recording = capture::trace(step, inputs);
-  ir::remove_dead_nodes(recording.program);
-  capture::fold_batch_norm(recording);
-  onnx::expand_all_but_recurrences(recording);
-  return recording;
-}
-
 class Exporter {
  public:
-  Exporter(const Recording& at_two, const Recording& at_three)
-      : at_two_(at_two), at_three_(at_three), two_(at_two.program), three_(at_three.program) {
-    const auto is_alike = [](const ir::Node& a, const ir::Node& b) {
-      return a.kernel->name() == b.kernel->name() && a.inputs.size() == b.inputs.size();
-    };
-    if (!std::equal(two_.nodes.begin(), two_.nodes.end(), three_.nodes.begin(), three_.nodes.end(), is_alike)) {
-      fail("the model runs other ops for other batch sizes");
-    }
-  }
+  /// Settings such as padding are those of the trial `source`. Each op must add what it added to `first`, if given.
+  Exporter(const std::vector<Recording>& trials, size_t source, const Exporter* first)
+      : trials_(trials), source_(trials[source]), first_(first) {}
 
-  std::string bytes(const Model& model) {
+  void add_all(const Model& model) {
+    const ir::Program& program = source_.program;
     std::set<std::string> names;
-    for (size_t i = 0; i < two_.inputs.size(); ++i) {
-      const onnx::FreeShape shape(two_.inputs[i].shape, three_.inputs[i].shape);
+    for (size_t i = 0; i < program.inputs.size(); ++i) {
+      const onnx::FreeShape shape = shape_of([&](const ir::Program& trial) { return trial.inputs[i]; });
       const std::string name = model.inputs()[i].layer().name();
       names.insert(name);
-      known_.emplace(i, Known{graph_.add_input(name, two_.values[i].spec.dtype, shape), shape});
+      known_.emplace(i, Known{graph_.add_input(name, program.values[i].spec.dtype, shape), shape});
     }
-    for (size_t i = 0; i < two_.nodes.size(); ++i) {
-      at_place(fmt::format("op '{}'", two_.nodes[i].kernel->name()), [&] { add(two_.nodes[i], three_.nodes[i]); });
+    for (size_t i = 0; i < program.nodes.size(); ++i) {
+      at_place(fmt::format("op '{}'", program.nodes[i].kernel->name()), [&] { add(i); });
     }
     std::vector<std::string> outputs = model.model_impl().output_names();
-    for (size_t i = 0; i < two_.outputs.size(); ++i) {
+    for (size_t i = 0; i < program.outputs.size(); ++i) {
       while (!names.insert(outputs[i]).second) outputs[i] += "_output";
-      graph_.add_output(outputs[i], value_of(two_.outputs[i], three_.outputs[i]),
-                        {two_.outputs[i].shape, three_.outputs[i].shape});
+      const RefOf output = [&](const ir::Program& trial) { return trial.outputs[i]; };
+      graph_.add_output(outputs[i], value_of(output), shape_of(output));
     }
-    return graph_.model_bytes(model.name(), {{data_facts_key, to_config(model.data_facts()).dump()}});
+    check_against_first();
   }
 
+  const onnx::Graph& graph() const { return graph_; }
+
  private:
+  /// Finds the same operand in any trial.
+  using RefOf = std::function<Ref(const ir::Program&)>;
+
   struct Known {
     onnx::Value value;
     onnx::FreeShape shape;
   };
 
-  /// A constant may grow with the batch, as a tensor of zeros does, if it only repeats itself.
-  onnx::Value constant(const Tensor& small, const Tensor& large) {
-    const onnx::FreeShape shape(small.shape(), large.shape());
-    std::vector<Slice> first(small.rank());
-    for (int axis = 0; axis < small.rank(); ++axis) first[axis] = shape.per_sample[axis] != 0 ? Slice{0, 1} : Slice{};
-    const Tensor unit = ops::slice(small, first);
-    if (!ops::min(ops::logical_or(ops::equal(unit, large), ops::not_equal(large, large))).item<bool>()) {
-      fail("the model uses a constant that depends on the batch size");
-    }
-    return small.shape() == large.shape() ? graph_.constant(small) : graph_.expand(graph_.constant(unit), shape);
+  onnx::FreeShape shape_of(const RefOf& ref) const {
+    std::vector<Shape> shapes;
+    for (const Recording& trial : trials_) shapes.push_back(ref(trial.program).shape);
+    return onnx::FreeShape(shapes);
   }
 
-  onnx::Value value_of(const Ref& small, const Ref& large) {
-    if (two_.values[small.value].origin == ir::Origin::constant) {
-      return constant(at_two_.constant_of(small), at_three_.constant_of(large));
+  /// A number that counts elements, as a mean's divisor does.
+  onnx::Value count(const Tensors& values) {
+    onnx::FreeSize size;
+    for (const Tensor& value : values) {
+      const Tensor rounded = value.to(DType::int64);
+      if (value.size() != 1 || !ops::min(ops::equal(rounded, value)).item<bool>()) {
+        fail("the model uses a constant that depends on a free size; {}", onnx::fixed_sizes_advice);
+      }
+      size.trials.push_back(rounded.item<int64_t>());
     }
-    const Known& known = known_.at(small.value);
-    const onnx::FreeShape shape(small.shape, large.shape);
+    return graph_.cast(graph_.reshape(graph_.size(size), values[0].shape()), values[0].dtype());
+  }
+
+  /// A constant may grow with a free size, as a tensor of zeros does, if it only repeats itself.
+  onnx::Value constant(const RefOf& ref) {
+    const onnx::FreeShape shape = shape_of(ref);
+    std::vector<Slice> first;
+    for (const onnx::FreeSize& size : shape.sizes) first.push_back(size.is_fixed() ? Slice{} : Slice{0, 1});
+    Tensors values;
+    for (const Recording& trial : trials_) values.push_back(trial.constant_of(ref(trial.program)));
+    const Tensor unit = ops::slice(values[0], first);
+    const auto repeats_unit = [&](const Tensor& value) {
+      return value.size() == 0 ||
+             ops::min(ops::logical_or(ops::equal(unit, value), ops::not_equal(value, value))).item<bool>();
+    };
+    const bool is_fixed = std::ranges::all_of(shape.sizes, &onnx::FreeSize::is_fixed);
+    // The first exporter has compared the weights.
+    if (first_ != nullptr && is_fixed && unit.size() > 1) return graph_.constant(unit);
+    if (!repeats_unit(values[1])) fail("the model uses a constant that depends on the batch size");
+    if (!std::ranges::all_of(values, repeats_unit)) return count(values);
+    return is_fixed ? graph_.constant(unit) : graph_.expand(graph_.constant(unit), shape);
+  }
+
+  onnx::Value value_of(const RefOf& ref) {
+    const size_t value = ref(source_.program).value;
+    if (source_.program.values[value].origin == ir::Origin::constant) return constant(ref);
+    const Known& known = known_.at(value);
+    const onnx::FreeShape shape = shape_of(ref);
     return known.shape == shape ? known.value : graph_.reshape(known.value, shape);
   }
 
-  void add(const ir::Node& small, const ir::Node& large) {
-    onnx::Call call{graph_, small.kind};
-    call.first_shape = small.inputs[0].shape;
-    for (size_t i = 0; i < small.inputs.size(); ++i) {
-      call.constants.push_back(at_two_.constant_of(small.inputs[i]));
-      // Convolutions and recurrences write their weights themselves, in another order.
-      const bool is_kernel =
-          small.kind.is<ir::Conv, ir::ConvInputGradient>() && i == ir::Conv::kernel && call.constants[i].defined();
-      const bool is_recurrent_weight = small.kind.is<ir::Recurrence>() && onnx::is_weight_operand(i);
-      call.inputs.push_back(is_kernel || is_recurrent_weight ? onnx::Value()
-                                                             : value_of(small.inputs[i], large.inputs[i]));
-      call.input_shapes.emplace_back(small.inputs[i].shape, large.inputs[i].shape);
+  /// Convolutions, recurrences and resampling write their weights themselves, in another order.
+  static bool writes_own(const ir::Kind& kind, size_t operand, bool is_constant) {
+    if (kind.is<ir::Conv, ir::ConvInputGradient>()) return operand == ir::Conv::kernel && is_constant;
+    if (kind.is<ir::Resample>()) return operand != ir::Resample::x;
+    return kind.is<ir::Recurrence>() && onnx::is_weight_operand(operand);
+  }
+
+  void add(size_t number) {
+    const ir::Node& node = source_.program.nodes[number];
+    onnx::Call call{graph_, node.kind};
+    call.first_shape = node.inputs[0].shape;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const RefOf input = [&](const ir::Program& trial) { return trial.nodes[number].inputs[i]; };
+      call.constants.push_back(source_.constant_of(node.inputs[i]));
+      call.inputs.push_back(writes_own(node.kind, i, call.constants[i].defined()) ? onnx::Value() : value_of(input));
+      call.input_shapes.push_back(shape_of(input));
     }
-    for (size_t i = 0; i < small.outputs.size(); ++i) {
-      call.outputs.push_back(two_.values[small.outputs[i].value].spec);
-      call.output_shapes.emplace_back(small.outputs[i].shape, large.outputs[i].shape);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      call.outputs.push_back(source_.program.values[node.outputs[i].value].spec);
+      call.output_shapes.push_back(shape_of([&](const ir::Program& trial) { return trial.nodes[number].outputs[i]; }));
     }
     const onnx::Values results = onnx::translate(call);
     for (size_t i = 0; i < results.size(); ++i) {
-      known_.emplace(small.outputs[i].value, Known{results[i], call.output_shapes[i]});
+      known_.emplace(node.outputs[i].value, Known{results[i], call.output_shapes[i]});
+      graph_.note_sizes(results[i], call.output_shapes[i]);
     }
+    check_against_first();
   }
 
-  const Recording& at_two_;
-  const Recording& at_three_;
-  const ir::Program& two_;
-  const ir::Program& three_;
+  void check_against_first() {
+    const std::string_view added = graph_.bytes().substr(checked_bytes_);
+    if (first_ != nullptr && !first_->graph_.bytes().substr(checked_bytes_).starts_with(added)) {
+      fail("its form in ONNX would depend on a free size; {}", onnx::fixed_sizes_advice);
+    }
+    checked_bytes_ += added.size();
+  }
+
+  const std::vector<Recording>& trials_;
+  const Recording& source_;
+  const Exporter* first_;
   onnx::Graph graph_;
   std::map<size_t, Known> known_;
+  size_t checked_bytes_ = 0;
 };
 
 }  // namespace
@@ -148,11 +163,11 @@ void Model::export_onnx(const std::string& path) const {
       fail("{} is stateful, and an ONNX model keeps nothing between runs; pass its states in and out with return_state",
            place_of(layer));
     }
-    Tensors weights = get_weights();
-    for (Tensor& weight : weights) {
-      weight = weight.to(Device::host()).to(is_floating(weight.dtype()) ? DType::float32 : weight.dtype());
-    }
-    return Exporter(recorded(*this, weights, 2), recorded(*this, weights, 3)).bytes(*this);
+    const std::vector<Recording> trials = onnx::record_trials(*this);
+    Exporter first(trials, 0, nullptr);
+    first.add_all(*this);
+    for (size_t trial = 2; trial < trials.size(); ++trial) Exporter(trials, trial, &first).add_all(*this);
+    return first.graph().model_bytes(name(), {{data_facts_key, to_config(data_facts()).dump()}});
   });
   write_file(path, [&](const ByteSink& write) { write(bytes); });
 }

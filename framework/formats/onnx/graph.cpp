@@ -47,23 +47,13 @@ void write_attribute(Writer& writer, const Attribute& entry) {
 
 }  // namespace
 
-FreeShape::FreeShape(const Shape& at_two, const Shape& at_three) {
-  if (at_two.rank() != at_three.rank()) fail("a tensor's rank depends on the batch size");
-  for (int axis = 0; axis < at_two.rank(); ++axis) {
-    per_sample.push_back(at_three[axis] - at_two[axis]);
-    fixed.push_back(at_two[axis] - 2 * per_sample.back());
-    if (fixed.back() < 0 && per_sample.back() != 0) {
-      fail("a size grows faster than the batch, as in shapes {} and {}", at_two, at_three);
-    }
-  }
-}
-
 void Graph::declare(int field, const std::string& name, DType dtype, const FreeShape& shape) {
   std::string sizes;
-  for (size_t axis = 0; axis < shape.fixed.size(); ++axis) {
-    sizes += holding(shape_dim, message([&](Writer& size) {
-                       if (shape.per_sample[axis] == 0) size.add_int64(dim_value, shape.fixed[axis]);
-                       if (shape.per_sample[axis] == 1 && shape.fixed[axis] == 0) size.add_string(dim_param, "batch");
+  for (const FreeSize& size : shape.sizes) {
+    const auto named = std::ranges::find(size_names_, size, &std::pair<FreeSize, std::string>::first);
+    sizes += holding(shape_dim, message([&](Writer& dimension) {
+                       if (size.is_fixed()) dimension.add_int64(dim_value, size.trials[0]);
+                       if (named != size_names_.end()) dimension.add_string(dim_param, named->second);
                      }));
   }
   const std::string tensor_type =
@@ -72,8 +62,12 @@ void Graph::declare(int field, const std::string& name, DType dtype, const FreeS
 }
 
 Value Graph::add_input(const std::string& name, DType dtype, const FreeShape& shape) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis].is_fixed()) continue;
+    size_names_.emplace_back(shape[axis], axis == 0 ? "batch" : fmt::format("{}_size_{}", name, axis));
+  }
   declare(graph_input, name, dtype, shape);
-  if (first_input_.name.empty()) first_input_ = {name, dtype};
+  note_sizes({name, dtype}, shape);
   return {name, dtype};
 }
 
@@ -128,18 +122,68 @@ Value Graph::cast(const Value& x, DType dtype) {
   return x.dtype == dtype ? x : node("Cast", {x}, {{"to", type_code(dtype)}}, dtype);
 }
 
-Value Graph::sizes(const FreeShape& shape) {
-  if (std::count(shape.per_sample.begin(), shape.per_sample.end(), 0) == std::ssize(shape.per_sample)) {
-    return integers(shape.fixed);
+void Graph::note_sizes(const Value& x, const FreeShape& shape) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const FreeSize& size = shape[axis];
+    if (size.is_fixed() || std::ranges::count(size.trials, 0) > 0) continue;
+    if (std::ranges::count(noted_, size, &NotedSize::size) == 0) noted_.push_back({size, x, axis});
   }
-  if (batch_size_.name.empty()) batch_size_ = node("Shape", {first_input_}, {{"end", int64_t{1}}}, DType::int64);
-  return node("Add", {node("Mul", {batch_size_, integers(shape.per_sample)}), integers(shape.fixed)});
+}
+
+/// At most so many noted sizes, by which `size` is divided until it is fixed.
+std::optional<std::vector<Graph::NotedSize>> Graph::factors_of(FreeSize& size, int most) const {
+  if (size.is_fixed()) return std::vector<NotedSize>();
+  if (most == 0) return std::nullopt;
+  for (const NotedSize& noted : noted_) {
+    const auto divides = [](int64_t whole, int64_t part) { return whole % part == 0; };
+    if (!std::ranges::equal(size.trials, noted.size.trials, divides)) continue;
+    FreeSize rest = size;
+    std::ranges::transform(size.trials, noted.size.trials, rest.trials.begin(), std::divides());
+    auto factors = factors_of(rest, most - 1);
+    if (!factors) continue;
+    factors->push_back(noted);
+    size = rest;
+    return factors;
+  }
+  return std::nullopt;
+}
+
+Value Graph::size(const FreeSize& size) {
+  constexpr int most_factors = 4;  // The batch, and three spatial sizes.
+  if (size.is_fixed()) return integers({size.trials[0]});
+  const auto read = [&](const NotedSize& noted) {
+    return node("Shape", {noted.holder}, {{"start", noted.axis}, {"end", noted.axis + 1}}, DType::int64);
+  };
+  if (size.follows_only_batch()) {
+    const int64_t fixed = size.trials[0] - 2 * size.per_sample();
+    return node("Add", {node("Mul", {read(noted_[0]), integers({size.per_sample()})}), integers({fixed})});
+  }
+  for (int most = 1; most <= most_factors; ++most) {
+    FreeSize rest = size;
+    const auto factors = factors_of(rest, most);
+    if (!factors) continue;
+    Value product = integers({rest.trials[0]});
+    for (const NotedSize& factor : *factors) product = node("Mul", {product, read(factor)});
+    return product;
+  }
+  fail("a size follows from the free sizes in a way that tarn cannot write down; {}", fixed_sizes_advice);
+}
+
+Value Graph::sizes(const FreeShape& shape) {
+  Integers fixed;
+  for (const FreeSize& one : shape.sizes) fixed.push_back(one.trials[0]);
+  if (std::ranges::all_of(shape.sizes, &FreeSize::is_fixed)) return integers(fixed);
+  Values parts;
+  for (const FreeSize& one : shape.sizes) parts.push_back(size(one));
+  return node("Concat", parts, {{"axis", int64_t{0}}});
 }
 
 Value Graph::reshape(const Value& x, const FreeShape& shape) {
-  Integers listed = shape.fixed;
-  for (size_t axis = 0; axis < listed.size(); ++axis) listed[axis] = shape.per_sample[axis] != 0 ? -1 : listed[axis];
-  return node("Reshape", {x, std::count(listed.begin(), listed.end(), -1) > 1 ? sizes(shape) : integers(listed)});
+  Integers listed;
+  for (const FreeSize& one : shape.sizes) {
+    listed.push_back(one.is_fixed() ? one.trials[0] : -1);
+  }
+  return node("Reshape", {x, std::ranges::count(listed, -1) > 1 ? sizes(shape) : integers(listed)});
 }
 
 std::string Graph::model_bytes(const std::string& name,

@@ -6,20 +6,9 @@
 #include <optional>
 #include <variant>
 
+#include "framework/formats/onnx/free_shape.hpp"
+
 namespace tarn::onnx {
-
-using Integers = std::vector<int64_t>;
-
-/// Sizes that may grow with the batch: fixed + batch * per_sample.
-struct FreeShape {
-  Integers fixed;
-  Integers per_sample;
-
-  /// From the shapes at two batch sizes.
-  FreeShape(const Shape& at_two, const Shape& at_three);
-  FreeShape(const Shape& sizes) : FreeShape(sizes, sizes) {}
-  bool operator==(const FreeShape&) const = default;
-};
 
 struct Value {
   std::string name;
@@ -53,20 +42,33 @@ class Graph {
   Value expand(const Value& x, const FreeShape& shape) { return node("Expand", {x, sizes(shape)}); }
   /// The int64 vector of a shape's sizes.
   Value sizes(const FreeShape& shape);
+  /// A vector of one element. A free size must be a multiple of the batch, or a product of sizes that were noted.
+  Value size(const FreeSize& size);
+  void note_sizes(const Value& x, const FreeShape& shape);
+
+  /// Of the graph so far.
+  std::string_view bytes() const { return bytes_; }
 
   /// The whole file.
   std::string model_bytes(const std::string& name,
                           const std::vector<std::pair<std::string, std::string>>& metadata) const;
 
  private:
+  struct NotedSize {
+    FreeSize size;
+    Value holder;
+    int64_t axis;
+  };
+
+  std::optional<std::vector<NotedSize>> factors_of(FreeSize& size, int most) const;
   std::string fresh_name() { return "tarn/" + std::to_string(names_++); }
   void add_node(const char* op, const Values& inputs, const Values& outputs, const std::vector<Attribute>& attributes);
   void declare(int field, const std::string& name, DType dtype, const FreeShape& shape);
 
   std::string bytes_;
   int64_t names_ = 0;
-  Value first_input_;
-  Value batch_size_;
+  std::vector<NotedSize> noted_;  ///< The first is the batch.
+  std::vector<std::pair<FreeSize, std::string>> size_names_;
 };
 
 }  // namespace tarn::onnx

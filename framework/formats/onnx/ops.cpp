@@ -4,6 +4,7 @@
 
 #include "backends/support/fail.hpp"
 #include "framework/formats/onnx/recurrence.hpp"
+#include "framework/formats/onnx/resampling.hpp"
 
 namespace tarn::onnx {
 namespace {
@@ -98,13 +99,14 @@ class Translator {
     return {g_.node("Concat", in_, {{"axis", int64_t{kind.axis}}})};
   }
   Values operator()(const ir::Unstack& kind) const {
-    if (call_.input_shapes[0].per_sample.end()[kind.axis] != 0) fail("the op takes the batch axis apart");
+    if (!call_.input_shapes[0][kind.axis].is_fixed()) fail("the op takes the batch axis or a free one apart");
     Values slices = g_.node_with_outputs(call_.outputs.size(), "Split", in_, {{"axis", int64_t{kind.axis}}});
     const Value axis = g_.integers({kind.axis});
     for (Value& slice : slices) slice = g_.node("Squeeze", {slice, axis});
     return slices;
   }
   Values operator()(const ir::Recurrence& kind) const { return translate_recurrence(call_, kind); }
+  Values operator()(const ir::Resample& /*kind*/) const { return {translate_resample(call_)}; }
   Values operator()(const ir::Softmax& kind) const {
     return {g_.node(kind.take_log ? "LogSoftmax" : "Softmax", in_, {{"axis", int64_t{-1}}})};
   }
@@ -140,8 +142,17 @@ class Translator {
     for (const int64_t axis : axes) {
       const int64_t last = at.starts[axis] + at.steps[axis] * (at.block[axis] - 1);
       const int64_t end = at.steps[axis] > 0 ? last + 1 : last - 1;
-      starts.push_back(at.starts[axis]);
-      ends.push_back(end < 0 ? INT64_MIN : end);  // -1 would count from the end.
+      // On a free axis, a place in the second half counts from the end.
+      const int64_t size = at.whole[static_cast<int>(axis)];
+      const bool is_free = !call_.input_shapes[0][static_cast<int>(axis)].is_fixed();
+      const auto place = [&](int64_t index) { return is_free && 2 * index > size ? index - size : index; };
+      const int64_t next = last + at.steps[axis];
+      starts.push_back(place(at.starts[axis]));
+      if (next < 0) {
+        ends.push_back(INT64_MIN);
+      } else {
+        ends.push_back(next >= size && is_free ? INT64_MAX : place(end));
+      }
       steps.push_back(at.steps[axis]);
     }
     return {g_.node("Slice", {wide(ir::StridedSlice::x), g_.integers(starts), g_.integers(ends), g_.integers(axes),
@@ -165,8 +176,8 @@ class Translator {
     const Value& x = in_[ir::Gather::x];
     const Value& indices = in_[ir::Gather::indices];
     const FreeShape& listed = call_.input_shapes[ir::Gather::indices];
-    const bool is_one_list =
-        listed.fixed[0] == 1 && listed.fixed[2] == 1 && listed.per_sample[0] == 0 && listed.per_sample[2] == 0;
+    const auto is_one = [](const FreeSize& size) { return size.is_fixed() && size.trials[0] == 1; };
+    const bool is_one_list = is_one(listed[0]) && is_one(listed[2]);
     if (is_one_list) return {g_.node("Gather", {x, g_.reshape(indices, Shape{-1})}, {middle_axis()})};
     return {g_.node("GatherElements", {x, g_.expand(indices, call_.output_shapes[0])}, {middle_axis()})};
   }
@@ -217,7 +228,7 @@ class Translator {
     Integers axes;
     for (int axis = 0; axis < at.whole.rank(); ++axis) {
       if (at.block[axis] == at.whole[axis] && at.steps[axis] == 1) continue;
-      if (call_.input_shapes[0].per_sample[axis] != 0) fail("the op slices or pads the batch axis");
+      if (call_.input_shapes[0][axis].per_sample() != 0) fail("the op slices or pads the batch axis");
       axes.push_back(axis);
     }
     return axes;

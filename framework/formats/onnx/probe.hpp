@@ -59,6 +59,7 @@ class ProbedGraph {
   void simplify_nodes();
   void probe_free_batch();
   void probe_fixed_batch();
+  void replace_gather_of_all(FileNode& node);
   void free_batch_in(FileNode& node, const Probe& larger);
   void find_mixing(const Probe& larger);
 

@@ -96,9 +96,10 @@ const char* operator_name(ir::Cell cell) {
 
 }  // namespace
 
-void expand_all_but_recurrences(capture::Recording& recording) {
+void expand_all_but_recurrences(capture::Recording& recording, const std::function<bool(const ir::Node&)>& stays) {
   const Projections before(recording.program);
-  capture::expand_fused_ops(recording, [&](const ir::Node& node) { return !before.operands_behind(node).empty(); });
+  capture::expand_fused_ops(recording,
+                            [&](const ir::Node& node) { return !before.operands_behind(node).empty() || stays(node); });
   const Projections after(recording.program);
   for (ir::Node& node : recording.program.nodes) {
     const ir::Refs operands = after.operands_behind(node);

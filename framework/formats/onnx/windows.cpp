@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "backends/support/fail.hpp"
 #include "framework/formats/onnx/ops.hpp"
 
 namespace tarn::onnx {
@@ -32,6 +33,13 @@ class ChannelsFirst {
     return axes_.channels_first ? x : call_.graph.transpose(x, moved(axes_.rank + 2, axes_.rank + 1, 1));
   }
 
+  bool has_free_sizes() const {
+    for (int number = 0; number < axes_.rank; ++number) {
+      if (!call_.input_shapes[0][axes_.spatial(number)].is_fixed()) return true;
+    }
+    return false;
+  }
+
   Value output(const Value& y) const {
     const Value ordered = axes_.channels_first ? y : call_.graph.transpose(y, moved(axes_.rank + 2, 1, axes_.rank + 1));
     return is_flat_ ? ordered : call_.graph.reshape(ordered, call_.output_shapes[0]);
@@ -46,6 +54,7 @@ class ChannelsFirst {
 /// Windows of one size at even steps, with the padding written out.
 struct Sliding {
   Integers sizes, strides, dilations, before, after;
+  bool pads_to_same = false;  ///< Leaves the padding to the runtime, since it depends on a free size.
 
   void add(const WindowAxis& window_axis, int64_t inputs, int64_t outputs) {
     sizes.push_back(window_axis.size);
@@ -56,11 +65,40 @@ struct Sliding {
         std::max<int64_t>((outputs - 1) * window_axis.stride + window_axis.extent() - before.back() - inputs, 0));
   }
 
-  std::vector<Attribute> attributes(bool with_dilations) const {
-    std::vector<Attribute> all{{"kernel_shape", sizes}, {"strides", strides}, {"pads", join(before, after).sizes()}};
-    if (with_dilations) all.push_back({"dilations", dilations});
-    return all;
+  /// With the padding that holds for every size of the input. Nothing if ONNX has no such form.
+  static std::optional<Sliding> at_free_sizes(const std::vector<WindowAxis>& window_axes) {
+    Sliding sliding;
+    bool are_all_same = true;
+    for (const WindowAxis& axis : window_axes) {
+      if (axis.ceil_mode) return std::nullopt;
+      sliding.add(axis, 1, 1);
+      sliding.after.back() = axis.margins(1).after;
+      sliding.pads_to_same = sliding.pads_to_same || (axis.mode == Padding::Mode::same && axis.stride > 1);
+      // Runtimes refuse "same" with gaps.
+      are_all_same = are_all_same && axis.mode == Padding::Mode::same && axis.dilation == 1;
+    }
+    if (sliding.pads_to_same && !are_all_same) return std::nullopt;
+    return sliding;
   }
+
+  /// OpenCV 4 miscomputes uneven padding in 1D, so that becomes one row in 2D. A kernel must have that row already.
+  Value apply(Graph& g, const char* op, Values inputs, std::vector<Attribute> attributes = {}) const {
+    if (becomes_row()) {
+      const Sliding row{{1, sizes[0]}, {1, strides[0]}, {1, dilations[0]}, {0, before[0]}, {0, after[0]}};
+      const Value row_axis = g.integers({2});
+      inputs[0] = g.node("Unsqueeze", {inputs[0], row_axis});
+      return g.node("Squeeze", {row.apply(g, op, inputs, attributes), row_axis});
+    }
+    attributes.push_back({"kernel_shape", sizes});
+    attributes.push_back({"strides", strides});
+    attributes.push_back(pads_to_same ? Attribute{"auto_pad", "SAME_UPPER"}
+                                      : Attribute{"pads", join(before, after).sizes()});
+    if (has_gaps()) attributes.push_back({"dilations", dilations});
+    return g.node(op, inputs, attributes);
+  }
+
+  bool becomes_row() const { return sizes.size() == 1 && !pads_to_same && before != after; }
+  bool has_gaps() const { return dilations != Integers(dilations.size(), 1); }
 };
 
 /// Nothing if the windows are uneven, or have more padding than runtimes accept.
@@ -123,6 +161,30 @@ Value gathered(Graph& g, Value x, std::span<const PoolAxis> tables, bool is_max)
   return x;
 }
 
+/// Whether the windows are few and without gaps, so that each can be cut out. OpenCV 4 reads that, and no gather.
+bool can_be_sliced(std::span<const PoolAxis> tables) {
+  constexpr int64_t most_slices = 64;
+  return std::ranges::all_of(
+      tables, [](const PoolAxis& table) { return table.step == 1 && table.output_size() <= most_slices; });
+}
+
+/// MaxPool or AveragePool of each window's real elements, one axis after the other.
+Value sliced(Graph& g, Value x, std::span<const PoolAxis> tables, const char* op) {
+  for (int64_t number = 0; number < std::ssize(tables); ++number) {
+    const int64_t axis = number + 2;
+    Values parts;
+    for (const Window& window : tables[number].windows) {
+      const Value part = g.node(
+          "Slice", {x, g.integers({window.start}), g.integers({window.start + window.count}), g.integers({axis})});
+      Integers sizes(tables.size(), 1);
+      sizes[number] = window.count;
+      parts.push_back(g.node(op, {part}, {{"kernel_shape", sizes}}));
+    }
+    x = g.node("Concat", parts, {{"axis", axis}});
+  }
+  return x;
+}
+
 /// The flat element of each window's first maximum.
 Value first_maxima(Graph& g, const Value& x, std::span<const PoolAxis> tables) {
   Tensor elements = ops::zeros({1, 1}, DType::int64, Device::host());
@@ -146,16 +208,46 @@ Value first_maxima(Graph& g, const Value& x, std::span<const PoolAxis> tables) {
 
 /// Each window's sum over its divisor. ONNX's own average divides by the number of real elements.
 Value averaged(Graph& g, const Value& x, std::span<const PoolAxis> tables, const std::optional<Sliding>& sliding) {
+  const bool is_sum = !sliding && !can_be_sliced(tables);
   Tensor factors = Tensor::scalar(1, DType::float64, Device::host());
   for (const PoolAxis& table : tables) {
     std::vector<double> own;
     for (const Window& window : table.windows) {
-      own.push_back(static_cast<double>(sliding ? window.count : 1) / static_cast<double>(window.divisor));
+      own.push_back(static_cast<double>(is_sum ? 1 : window.count) / static_cast<double>(window.divisor));
     }
     factors = ops::expand_dims(factors, -1) * Tensor({table.output_size()}, own, Device::host());
   }
-  const Value y = sliding ? g.node("AveragePool", {x}, sliding->attributes(false)) : gathered(g, x, tables, false);
+  Value y;
+  if (sliding) {
+    y = sliding->apply(g, "AveragePool", {x});
+  } else {
+    y = is_sum ? gathered(g, x, tables, false) : sliced(g, x, tables, "AveragePool");
+  }
   return ops::min(ops::equal(factors, 1)).item<bool>() ? y : g.node("Mul", {y, g.constant(factors.to(x.dtype))});
+}
+
+Value pooled_at_fixed_sizes(Graph& g, const Value& x, const PoolSpec& spec, std::span<const PoolAxis> tables,
+                            bool is_max) {
+  const std::optional<Sliding> sliding = as_sliding(spec, tables);
+  if (!is_max) return averaged(g, x, tables, sliding && sliding->has_gaps() ? std::nullopt : sliding);
+  if (sliding) return sliding->apply(g, "MaxPool", {x});
+  return can_be_sliced(tables) ? sliced(g, x, tables, "MaxPool") : gathered(g, x, tables, true);
+}
+
+/// ONNX's own pooling, if that is the same at every size.
+std::optional<Value> plainly_pooled(Graph& g, const Value& x, const PoolSpec& spec, bool is_max) {
+  std::vector<WindowAxis> window_axes;
+  for (const WindowRule& rule : spec.rules) {
+    const WindowAxis& axis = rule.window_axis;
+    const bool is_padded_too_far = std::max(axis.margins(1).before, axis.margins(1).after) >= axis.size;
+    const bool has_own_divisor = !is_max && (rule.fixed_divisor != 0 || rule.count_include_pad || axis.dilation > 1);
+    if (rule.kind != WindowRule::Kind::sliding || is_padded_too_far || has_own_divisor) return std::nullopt;
+    if (axis.mode == Padding::Mode::same && axis.size < axis.stride) return std::nullopt;
+    window_axes.push_back(axis);
+  }
+  const std::optional<Sliding> sliding = Sliding::at_free_sizes(window_axes);
+  if (!sliding) return std::nullopt;
+  return sliding->apply(g, is_max ? "MaxPool" : "AveragePool", {x});
 }
 
 }  // namespace
@@ -164,24 +256,29 @@ Values translate_pool(const Call& call, const ir::Pool& pool) {
   Graph& g = call.graph;
   const PoolGeometry geometry = pool.spec.geometry(call.first_shape);
   const std::span<const PoolAxis> tables = std::span(geometry.axes).last(pool.spec.axes.rank);
-  const std::optional<Sliding> sliding = as_sliding(pool.spec, tables);
   const ChannelsFirst layout(call, pool.spec.axes);
+  const auto pooled = [&](const Value& values, bool is_max) {
+    if (!layout.has_free_sizes()) return pooled_at_fixed_sizes(g, values, pool.spec, tables, is_max);
+    const std::optional<Value> plain = plainly_pooled(g, values, pool.spec, is_max);
+    return plain ? *plain : pooled_at_free_sizes(g, values, pool.spec, is_max);
+  };
   const Value x = layout.input();
-  if (pool.mode == ir::PoolMode::average) return {layout.output(averaged(g, x, tables, sliding))};
+  if (pool.mode == ir::PoolMode::average) return {layout.output(pooled(x, false))};
   if (pool.mode == ir::PoolMode::lp) {
-    const Value sums = averaged(g, g.node("Pow", {g.node("Abs", {x}), g.number(pool.power, x.dtype)}), tables, sliding);
+    const Value sums = pooled(g.node("Pow", {g.node("Abs", {x}), g.number(pool.power, x.dtype)}), false);
     return {layout.output(g.node("Pow", {sums, g.number(1 / pool.power, x.dtype)}))};
   }
-  Values results{
-      layout.output(sliding ? g.node("MaxPool", {x}, sliding->attributes(true)) : gathered(g, x, tables, true))};
-  if (call.outputs.size() > 1) results.push_back(layout.output(first_maxima(g, x, tables)));
+  Values results{layout.output(pooled(x, true))};
+  if (call.outputs.size() == 1) return results;
+  if (layout.has_free_sizes()) fail("the places of maxima need fixed sizes; {}", fixed_sizes_advice);
+  results.push_back(layout.output(first_maxima(g, x, tables)));
   return results;
 }
 
 Value translate_conv(const Call& call, const ConvSpec& spec, bool is_forward) {
   Graph& g = call.graph;
   const int rank = spec.rank();
-  if (std::ssize(call.input_shapes[1].fixed) > rank + 2) fail("ONNX has no convolution with a kernel for each sample");
+  if (call.input_shapes[1].rank() > rank + 2) fail("ONNX has no convolution with a kernel for each sample");
   const SpatialAxes axes{rank, false};
   const Shape wide = axes.spatial_sizes(is_forward ? call.first_shape : call.outputs[0].shape);
   const Shape narrow = axes.spatial_sizes(is_forward ? call.outputs[0].shape : call.first_shape);
@@ -193,18 +290,28 @@ Value translate_conv(const Call& call, const ConvSpec& spec, bool is_forward) {
     unreached[rank + 4 + axis] = std::max<int64_t>(
         wide[axis] + sliding.before[axis] - (narrow[axis] - 1) * window_axis.stride - window_axis.extent(), 0);
   }
-  std::vector<Attribute> attributes = sliding.attributes(true);
-  attributes.insert(attributes.end(), {Attribute{"group", spec.groups}});
+  const ChannelsFirst layout(call, axes);
+  if (is_forward && layout.has_free_sizes()) {
+    const std::optional<Sliding> at_any_size = Sliding::at_free_sizes(spec.window_axes);
+    if (!at_any_size)
+      fail("ONNX cannot pad a free size to \"same\" with both strides and dilation; {}", fixed_sizes_advice);
+    sliding = *at_any_size;
+  }
 
   // Both of ONNX's convolutions take (filters, channels of a group, taps...).
   Integers order = moved(rank + 2, rank + 1, 0);
   std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  const ChannelsFirst layout(call, axes);
   Values inputs = call.inputs;
   inputs[0] = layout.input();
   const Tensor& kernel = call.constants[1];
-  inputs[1] = kernel.defined() ? g.constant(ops::transpose(kernel, order)) : g.transpose(inputs[1], order);
-  Value y = g.node(is_forward ? "Conv" : "ConvTranspose", inputs, attributes);
+  if (kernel.defined()) {
+    const Tensor ordered = ops::transpose(kernel, order);
+    inputs[1] = g.constant(sliding.becomes_row() ? ops::expand_dims(ordered, 2) : ordered);
+  } else {
+    inputs[1] = g.transpose(inputs[1], order);
+    if (sliding.becomes_row()) inputs[1] = g.node("Unsqueeze", {inputs[1], g.integers({2})});
+  }
+  Value y = sliding.apply(g, is_forward ? "Conv" : "ConvTranspose", inputs, {{"group", spec.groups}});
   if (!is_forward && unreached != Integers(unreached.size())) y = g.node("Pad", {y, g.integers(unreached)});
   return layout.output(y);
 }

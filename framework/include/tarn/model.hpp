@@ -70,7 +70,7 @@ class Model : public Layer {
   /// Gives the names of the weights that it skipped, which `warnings()` also tell.
   std::vector<std::string> load_weights(const std::string& path, const LoadWeightsOptions& options) const;
 
-  /// An ONNX file for prediction in float32, with a free batch axis. The other input sizes must be known.
+  /// An ONNX file for prediction in float32, with a free batch axis. Other free sizes stay free too.
   void export_onnx(const std::string& path) const;
 
   /// Class names, and how images were resized. `fit` takes them from its Dataset, and `save` keeps them.
