@@ -1,3 +1,5 @@
+#include <map>
+
 #include "autograd/capture/op_rewriter.hpp"
 #include "autograd/capture/passes.hpp"
 #include "autograd/ops/builtin_op.hpp"
@@ -8,13 +10,18 @@ namespace {
 
 class Fusion {
  public:
-  explicit Fusion(Recording& recording) : rewriter_(recording) {}
+  explicit Fusion(Recording& recording) : recording_(recording), rewriter_(recording) {}
 
   void run() {
     rewriter_.run([&](const ir::Node& node) -> ir::Refs {
       if (node.kind == ir::Kind(ir::UnaryFunction{Unary::relu})) return with_relu(node.inputs[ir::UnaryFunction::x]);
-      if (is_without_broadcast(node, Binary::keep_where_positive))
-        return mask_before_unpooling(node.inputs[ir::BinaryFunction::a], node.inputs[ir::BinaryFunction::b]);
+      if (node.kind.is<ir::Select>()) note_cap(node);
+      if (is_without_broadcast(node, Binary::keep_where_positive)) {
+        const ir::Ref& gradient = node.inputs[ir::BinaryFunction::a];
+        const ir::Ref& activation = node.inputs[ir::BinaryFunction::b];
+        const ir::Refs capped = mask_from_capped(gradient, activation);
+        return capped.empty() ? mask_before_unpooling(gradient, activation) : capped;
+      }
       if (const auto* reduce = node.kind.as<ir::Reduce>())
         return sum_before_unpooling(node.inputs[ir::Reduce::x], *reduce);
       return {};
@@ -53,6 +60,39 @@ class Fusion {
     return {};
   }
 
+  std::optional<double> number_in(const ir::Ref& ref) const {
+    const Tensor constant = recording_.constant_of(ref);
+    return constant.defined() && constant.size() == 1 ? std::optional(constant.item<double>()) : std::nullopt;
+  }
+
+  /// Finds where(x >= limit, limit, x), for a positive limit.
+  void note_cap(const ir::Node& select) {
+    const ir::Ref& condition = select.inputs[ir::Select::condition];
+    const ir::Ref& x = select.inputs[ir::Select::if_false];
+    const std::optional<ir::Node> test = rewriter_.producer(condition);
+    if (!test || test->kind != ir::Kind(ir::BinaryFunction{Binary::less_equal})) return;
+    if (test->inputs[ir::BinaryFunction::b].value != x.value || condition.shape != x.shape) return;
+    const std::optional<double> limit = number_in(select.inputs[ir::Select::if_true]);
+    if (!limit || !(*limit > 0) || limit != number_in(test->inputs[ir::BinaryFunction::a])) return;
+    caps_[condition.value] = {x.value, select.outputs[0].value, *limit};
+  }
+
+  /// The capped value is positive, or at its limit, exactly if the value itself is.
+  ir::Refs mask_from_capped(const ir::Ref& gradient, const ir::Ref& activation) {
+    const std::optional<ir::Node> select = rewriter_.producer(gradient);
+    if (!select || !select->kind.is<ir::Select>()) return {};
+    const auto found = caps_.find(select->inputs[ir::Select::condition].value);
+    if (found == caps_.end() || found->second.uncapped != activation.value) return {};
+    const ir::Ref& upstream = select->inputs[ir::Select::if_false];
+    if (number_in(select->inputs[ir::Select::if_true]) != 0.0 || upstream.shape.size() != activation.shape.size())
+      return {};
+    const Cap cap = found->second;
+    const auto masked = [&](const Tensors& in) {
+      return Tensors{keep_where_positive(ops::where(ops::greater_equal(in[1], cap.limit), 0, in[0]), in[1])};
+    };
+    return rewriter_.emit_ops(masked, {{upstream.value, activation.shape}, {cap.capped, activation.shape}});
+  }
+
   std::optional<ir::Node> max_pool_gradient_behind(const ir::Ref& ref) {
     std::optional<ir::Node> node = rewriter_.producer(ref);
     const auto* gradient = node ? node->kind.as<ir::PoolGradient>() : nullptr;
@@ -89,7 +129,15 @@ class Fusion {
     return rewriter_.emit_ops(per_channel, {upstream});
   }
 
+  struct Cap {
+    size_t uncapped;
+    size_t capped;
+    double limit;
+  };
+
+  const Recording& recording_;
   OpRewriter rewriter_;
+  std::map<size_t, Cap> caps_;  ///< By the value of the condition.
 };
 
 }  // namespace

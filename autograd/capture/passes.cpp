@@ -27,6 +27,7 @@ void optimise(Recording& recording) {
     at_place([&] { return fmt::format("weight '{}'", variable.name()); }, [&] { VariableData::of(variable).load(); });
   }
   run("propagate layouts", propagate_layouts);
+  run("fold padding", fold_padding);
   run("fold batch normalization", fold_batch_norm);
   run("fuse", fuse);
   run("update in place", update_in_place);

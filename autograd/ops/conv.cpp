@@ -18,9 +18,6 @@ bool shares_kernel(const ConvSpec& spec, const Batch& call) {
   return !call.mapped[kernel] && !maps_bias && is_one_kernel;
 }
 
-Tensor gradient_of_input(const ConvSpec& spec, const Tensor& upstream, const Tensor& kernel, const Shape& input_shape);
-Tensor gradient_of_filter(const ConvSpec& spec, const Tensor& x, const Tensor& upstream, const Shape& kernel_shape);
-
 /// Each output element of the forward pass takes a multiplication and an addition for each element of its window.
 double conv_flops(const ConvSpec& spec, const Shape& output, const Shape& kernel) {
   const Shape window = kernel.slice(spec.sets(kernel).rank(), kernel.rank() - 1);
@@ -133,14 +130,6 @@ class ConvFilterGradient final : public BuiltinOp {
   Shape kernel_shape_;
 };
 
-Tensor gradient_of_input(const ConvSpec& spec, const Tensor& upstream, const Tensor& kernel, const Shape& input_shape) {
-  return apply_op<ConvInputGradient>({upstream, kernel}, spec, input_shape);
-}
-
-Tensor gradient_of_filter(const ConvSpec& spec, const Tensor& x, const Tensor& upstream, const Shape& kernel_shape) {
-  return apply_op<ConvFilterGradient>({x, upstream}, spec, kernel_shape);
-}
-
 /// Translates a call in the user's terms to the channels-last ops.
 class ConvArguments {
  public:
@@ -173,6 +162,14 @@ class ConvArguments {
 };
 
 }  // namespace
+
+Tensor gradient_of_input(const ConvSpec& spec, const Tensor& upstream, const Tensor& kernel, const Shape& input_shape) {
+  return apply_op<ConvInputGradient>({upstream, kernel}, spec, input_shape);
+}
+
+Tensor gradient_of_filter(const ConvSpec& spec, const Tensor& x, const Tensor& upstream, const Shape& kernel_shape) {
+  return apply_op<ConvFilterGradient>({x, upstream}, spec, kernel_shape);
+}
 
 OpPtr make_op(const ir::Conv& conv) { return std::make_shared<ConvForward>(conv.spec, conv.relu); }
 

@@ -20,7 +20,11 @@ using Function = std::function<Tensor(const Tensor&)>;
 using namespace ops;
 
 /// The gradient is zero at both corners.
-Tensor relu6(const Tensor& x) { return where(greater_equal(x, 6), 6, relu(x)); }
+Tensor relu6(const Tensor& x) {
+  const Tensor y = relu(x);
+  return where(greater_equal(y, 6), 6, y);
+}
+
 Tensor hard_sigmoid(const Tensor& x) { return relu6(x + 3) / 6; }
 Tensor elu(const Tensor& x, double alpha) { return where(greater(x, 0), x, alpha * expm1(where(greater(x, 0), 0, x))); }
 

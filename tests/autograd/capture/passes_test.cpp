@@ -3,6 +3,8 @@
 
 #include <tarn/ir/rewriter.hpp>
 
+#include <algorithm>
+
 #include "autograd/capture/plan.hpp"
 #include "autograd/ops/collectives.hpp"
 #include "backends/core/communicator.hpp"
@@ -291,4 +293,29 @@ TEST_CASE("a sum over ranks starts as soon as its bucket is ready") {
   const Nodes nodes = rewritten(step, {noise({1 << 16}, 1)}, {start_all_reduces_early}).nodes;
   REQUIRE_EQ(nodes.size(), 5);
   CHECK_EQ(count_of({nodes[1], nodes[3]}, "start_all_reduce"), 2);
+}
+
+TEST_CASE("zeros around a convolution's input become its padding, and any other border stays") {
+  const auto remaining = [](const std::vector<Margins>& margins, double background) {
+    const TensorFunction step =
+        gradients_of([=](Args x) { return ops::conv(ops::pad(x[0], margins, background), x[1], {.strides = 2}); });
+    const Program program = rewritten(step, {noise({2, 7, 6, 3}, 1), noise({3, 3, 3, 4}, 2)}, {fold_padding});
+    return std::pair(count_of(program.nodes, "pad"), count_of(program.nodes, "slice"));
+  };
+  CHECK(remaining({{0, 0}, {1, 1}, {0, 2}, {0, 0}}, 0) == std::pair<int64_t, int64_t>(0, 0));
+  CHECK_EQ(remaining({{0, 0}, {1, 1}, {0, 2}, {0, 0}}, 1).first, 1);
+  CHECK_EQ(remaining({{1, 0}, {1, 1}, {1, 1}, {0, 0}}, 0).first, 1);
+  CHECK_EQ(remaining({{0, 0}, {3, 0}, {0, 0}, {0, 0}}, 0).first, 1);
+}
+
+TEST_CASE("the gradient of a capped ReLU reads only the capped values") {
+  const TensorFunction step = gradients_of([](Args x) {
+    const Tensor y = ops::relu(x[0]);
+    return ops::where(ops::greater_equal(y, 0.5), 0.5, y) + 1;
+  });
+  const Program program = rewritten(step, {floats({5}, {-1, 0, 0.25, 0.5, 2})}, {fuse});
+  const auto named = [&](std::string_view name) {
+    return *std::ranges::find(program.nodes, name, [](const Node& node) { return node.kernel->name(); });
+  };
+  CHECK_EQ(named("relu_gradient").inputs[ir::BinaryFunction::b].value, named("where").outputs[0].value);
 }
