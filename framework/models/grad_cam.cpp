@@ -22,7 +22,7 @@ class LastFeatureMap {
     if (kind == "Permute") shape_.reset();
     if (kind.find("Conv") == std::string::npos || input.rank() != 4) return;
     const bool is_first = layer.get_config()["data_format"] == "channels_first";
-    const Shape shape = layer.compute_output_shape(input.shape());
+    const Shape shape = output_shape_of(layer, input);
     if (shape.rank() != 4 || shape.from(1).size() == shape[is_first ? 1 : 3]) return;
     shape_ = shape;
     is_channels_first_ = is_first;
@@ -38,6 +38,13 @@ class LastFeatureMap {
   }
 
  private:
+  /// Finding it calls the layer, which must not be seen again.
+  static Shape output_shape_of(const Layer& layer, const Tensor& input) {
+    CallScope scope;
+    scope.observer = nullptr;
+    return layer.compute_output_shape(input.shape());
+  }
+
   std::optional<Shape> shape_;
   bool is_channels_first_ = false;
   Map map_;

@@ -54,20 +54,27 @@ Dataset read_into_memory(const Dataset& data, int64_t batch_size) {
 }  // namespace
 
 FineTuning::FineTuning(const Model& model)
-    : model_(model), first_of_head_(head_calls(model).front()->layer), head_(model_of_head(model)) {
+    : model_(model),
+      first_of_head_(head_calls(model).front()->layer),
+      head_(model_of_head(model)),
+      whole_optimizer_(model.compile_options().value().optimizer) {
   CompileOptions settings = model.compile_options().value();
-  const Optimizer whole = settings.optimizer;
+  const Optimizer& whole = whole_optimizer_;
   if (!whole.config()["config"]["learning_rate"].is_number()) {
     fail("freeze_epochs goes on at a tenth of the learning rate, which must be a number and no schedule");
   }
   model.set_trainable(true);
   settings.optimizer = Optimizer(whole.config());
   head_.compile(settings);
-  whole.set_learning_rate(later_rate_factor * whole.learning_rate());
+  whole_rate_ = whole.learning_rate();
+  whole.set_learning_rate(later_rate_factor * whole_rate_);
   fix_statistics(true);
 }
 
-FineTuning::~FineTuning() { fix_statistics(false); }
+FineTuning::~FineTuning() {
+  fix_statistics(false);
+  whole_optimizer_.set_learning_rate(whole_rate_);
+}
 
 void FineTuning::fix_statistics(bool are_fixed) const {
   for (const Layer& layer : layers_within(model_)) {

@@ -31,6 +31,8 @@ class FineTuning final : public Callback {
   Model model_;
   Layer first_of_head_;
   Model head_;
+  Optimizer whole_optimizer_;
+  double whole_rate_ = 0;
   std::optional<Dataset> features_;
   std::optional<Dataset> validation_features_;
 };

@@ -223,6 +223,9 @@ class NodeTranslator {
     if (axis == 0 || (is_flattened && input_.from(axis + 1).size() != 1)) return false;
     const Layout layout = builder_.handiest_layout(node_);
     const int64_t place = axis_in(layout, axis, input_.rank());
+    if (node_.type == "LogSoftmax") {
+      return place == input_.rank() - 1 && elementwise(made("Activation", {{"activation", "log_softmax"}}));
+    }
     return elementwise(made("Softmax", {{"axis", place == input_.rank() - 1 ? -1 : place}}));
   }
 
@@ -508,7 +511,7 @@ std::map<std::string, Translation> all_translations() {
                                     "Softsign", "HardSwish", "Mish", "Gelu", "Selu", "Swish"});
   add(&NodeTranslator::clip, {"Clip"});
   add(&NodeTranslator::dropout, {"Dropout"});
-  add(&NodeTranslator::softmax, {"Softmax"});
+  add(&NodeTranslator::softmax, {"Softmax", "LogSoftmax"});
   add(&NodeTranslator::identity, {"Identity", "Cast"});
   add(&NodeTranslator::merge, {"Add", "Sum", "Sub", "Mul", "Max", "Min", "Mean", "Concat"});
   add(&NodeTranslator::split, {"Split"});

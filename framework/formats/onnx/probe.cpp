@@ -11,6 +11,7 @@
 #include "autograd/core/tensor_data.hpp"
 #include "backends/support/arithmetic.hpp"
 #include "framework/formats/onnx/schema.hpp"
+#include "layers/config/names.hpp"
 
 namespace tarn::onnx {
 namespace {
@@ -109,7 +110,16 @@ ProbedGraph::ProbedGraph(GraphFile given, const std::vector<Shape>& sample_shape
     if (!input.shape && sample_shapes.empty()) fail("input '{}' has no shape; give one with --input-shape", input.name);
     Shape shape = input.shape.value_or(Shape{unknown});
     if (shape.rank() == 0) fail("input '{}' is a single number; a model's input needs a first axis", input.name);
-    if (!sample_shapes.empty()) shape = join({shape[0]}, sample_shapes[declared_.size()]);
+    if (!sample_shapes.empty()) {
+      const Shape& sample = sample_shapes[declared_.size()];
+      if (input.shape && !compatible(shape.from(1), sample)) {
+        warn(
+            fmt::format("input '{}' was exported with samples of {}, not {}; any size that the exporter wrote into the "
+                        "graph keeps its old value",
+                        input.name, shape.from(1), sample));
+      }
+      shape = join({shape[0]}, sample);
+    }
     has_free_sizes_ = has_free_sizes_ || !shape.from(1).is_known();
     declared_.push_back(shape);
   }

@@ -87,7 +87,7 @@ struct FitOptions {
   /// them. Either way the model's `warnings()` keep them.
   std::function<void(const std::string&)> on_warning{};
   /// Fine-tuning. So many epochs train only the last layer that has weights, on features that are computed once unless
-  /// they are random. Then all layers train, frozen ones too, at a tenth of the rate, which the optimizer keeps. Batch
+  /// they are random. Then all layers train, frozen ones too, at a tenth of the rate, until `fit` returns. Batch
   /// normalization's statistics stay fixed throughout.
   std::optional<int64_t> freeze_epochs{};
 };
