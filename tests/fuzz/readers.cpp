@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#include <tarn/pretrained.hpp>
 #include <tarn/tarn.hpp>
 
 #include <fstream>
@@ -9,6 +10,7 @@
 #include <stdexcept>
 
 #include "framework/formats/keras/weights.hpp"
+#include "framework/formats/onnx/import.hpp"
 #include "framework/formats/zip_file.hpp"
 
 namespace tarn::testing {
@@ -90,7 +92,10 @@ std::string archive_of(const std::string& bytes) {
 void feed_reader(const std::string& reader, const std::string& bytes) {
   if (reader == "config") return use(model_from_json(bytes));
   if (reader == "archive") return use(load_model(file_of(archive_of(bytes))));
-  if (reader == "idx" || reader == "npy") {
+  if (reader == "onnx") return use(import_onnx(file_of(bytes), {}));
+  if (reader == "safetensors") {
+    for (const auto& [name, tensor] : load_safetensors(file_of(bytes)).tensors) tensor.to_vector<double>();
+  } else if (reader == "idx" || reader == "npy") {
     (reader == "idx" ? load_idx : load_npy)(file_of(bytes)).to_vector<double>();
   } else if (reader == "csv") {
     const std::optional<Dataset> data = open_dataset(file_of(bytes), {.class_count = 3}).training;

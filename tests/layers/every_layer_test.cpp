@@ -26,7 +26,7 @@ Tensors outputs_on(Device device, const Config& description, Tensors inputs) {
 }  // namespace
 
 TEST_CASE("every registered layer has a case") {
-  std::set<std::string> covered{"InputLayer"};
+  std::set<std::string> covered{"InputLayer", "OnnxOperator"};  // The tests of ONNX files cover the second.
   for (const LayerCase& entry : layer_cases()) covered.insert(entry.description["class_name"].as_string());
   for (const std::string& name : registered_layers()) CHECK_MESSAGE(covered.contains(name), name);
 }
