@@ -106,7 +106,7 @@ class StateBindings {
   }
 
   void add_matrix(const Layer& dense, const Variable& kernel, const std::string& key) {
-    const Shape shape = kernel.shape();
+    const Shape& shape = kernel.shape();
     const Shape image = flattened_.contains(&dense.impl()) ? flattened_.at(&dense.impl()) : Shape{1, shape[0]};
     add({kernel, {key}, {shape[1], shape[0]}, [=](const Tensors& in) {
            return ops::reshape(ops::transpose(ops::reshape(in[0], {shape[1], image[1], image[0]})), shape);

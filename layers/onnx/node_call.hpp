@@ -21,7 +21,7 @@ struct Argument {
 /// What an operator sees of its node.
 class NodeCall {
  public:
-  NodeCall(const Config& attributes, int64_t operator_set, std::vector<Argument> arguments, size_t outputs);
+  NodeCall(const Config& given, int64_t operator_set, std::vector<Argument> arguments, size_t outputs);
 
   bool has(size_t input) const { return input < arguments_.size() && arguments_[input].tensor.defined(); }
   bool is_known(size_t input) const { return has(input) && arguments_[input].is_known; }

@@ -180,7 +180,7 @@ const FileNode* ModelBuilder::producer(const std::string& value) const {
 Symbol ModelBuilder::symbol(const std::string& value, Layout layout) {
   std::map<Layout, Symbol>& forms = symbols_.at(value);
   if (forms.contains(layout)) return forms.at(layout);
-  const Symbol other = forms.begin()->second;
+  Symbol other = forms.begin()->second;
   if (other.rank() < 3) return other;
   const bool is_to_last = layout == Layout::channels_last;
   Integers order(other.rank() - 1);

@@ -176,7 +176,7 @@ class GraphReader {
       if (is_usual_domain(domain) && (type == "Constant" || find_operator(type) != nullptr)) continue;
       const bool is_quantized = type.find("Quant") != std::string::npos || type.find("quant") != std::string::npos ||
                                 type.starts_with("QLinear") || type.ends_with("Integer");
-      std::string described = is_usual_domain(domain) ? type : domain + "." + type;
+      std::string described = is_usual_domain(domain) ? type : fmt::format("{}.{}", domain, type);
       if (type == "If" || type == "Loop" || type == "Scan") described += " (control flow)";
       if (is_quantized) described += " (quantized; use the model's float version)";
       missing.insert(described);
