@@ -51,6 +51,13 @@ def write_graph(name, nodes, weights=()):
     (FOLDER / f"{name}.onnx").write_bytes(model.SerializeToString())
 
 
+def write_strided_view():
+    flat = helper.make_tensor("flat", TensorProto.INT64, [1], [-1])
+    places = helper.make_tensor("places", TensorProto.INT64, [1, 2], [0, 1])
+    nodes = [helper.make_node("Reshape", ["x", "flat"], ["row"]), helper.make_node("Gather", ["row", "places"], ["y"])]
+    write_graph("strided_view", nodes, [flat, places])
+
+
 def write_bad_graphs():
     node = helper.make_node
     write_graph("cycle", [node("Add", ["x", "y"], ["a"]), node("Relu", ["a"], ["y"])])
@@ -66,4 +73,5 @@ def write_bad_graphs():
 
 FOLDER.mkdir(exist_ok=True)
 write_cnn()
+write_strided_view()
 write_bad_graphs()

@@ -238,6 +238,7 @@ void ProbedGraph::probe_fixed_batch() {
     fold([&](const FileNode& node) { return base()[node.outputs.back()].is_known; }, base());
     fold_constants();
     for (FileNode& node : file.nodes) replace_gather_of_all(node);
+    probe_sizes(1);  // The first probe is of the nodes that were replaced.
   }
   const std::vector<FileNode> original = file.nodes;
   std::vector<Shape> shapes = shapes_at(1, base_size_);

@@ -49,6 +49,11 @@ TEST_CASE("a CNN that PyTorch exported at a batch of 1 gives its results and gra
   CHECK_CLOSE(load_model(folder.path("saved.keras")).predict(x), values.at("y"), 1e-5);
 }
 
+TEST_CASE("a strided view that keeps every element in its place leaves the batch free") {
+  const Tensor x = noise({3, 2}, 1);
+  CHECK_CLOSE(load_model(onnx_file("strided_view.onnx")).predict(x), x, 0);
+}
+
 TEST_CASE("another size than the exported one is warned of") {
   const Model model = load_model(onnx_file("cnn.onnx"), {.input_shapes = {{3, 7, 7}}});
   REQUIRE_EQ(model.warnings().size(), 1);
