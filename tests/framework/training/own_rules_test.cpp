@@ -85,7 +85,7 @@ TEST_CASE("optimizers give Keras's weights, and its slots in its order") {
     for (const Config& step : values["gradients"].items()) {
       optimizer.apply({matrix(step.items()[0]), flat_tensor(step.items()[1])}, weights);
     }
-    CHECK_CLOSE(ops::concatenate({ops::reshape(weights[0], {-1}), weights[1]}), flat_tensor(expected["weights"]), 3e-6);
+    CHECK_CLOSE(ops::concatenate({ops::reshape(weights[0], {-1}), weights[1]}), flat_tensor(expected["weights"]));
     const Variables state = optimizer.variables(weights);
     REQUIRE_EQ(state.size(), expected["variables"].items().size());
     for (size_t i = 0; i < state.size(); ++i) {
