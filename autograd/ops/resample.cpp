@@ -30,10 +30,7 @@ double kernel_weight(Interpolation interpolation, double distance) {
   const double d = distance;
   if (d >= radius) return 0;
   if (interpolation == Interpolation::bilinear) return 1 - d;
-  // Keys's cubic, with a = -1/2.
-  if (interpolation == Interpolation::bicubic) {
-    return d < 1 ? (1.5 * d - 2.5) * d * d + 1 : ((2.5 - 0.5 * d) * d - 4) * d + 2;
-  }
+  if (interpolation == Interpolation::bicubic) return keys_cubic(d);
   // Lanczos: sinc(d) * sinc(d / radius), which tends to 1 at the centre.
   constexpr double at_centre = 1e-9;
   const double angle = std::numbers::pi * d;

@@ -6,6 +6,9 @@
 #include <tarn/tensor.hpp>
 #include <tarn/window.hpp>
 
+#include <algorithm>
+#include <cstdlib>
+
 namespace tarn {
 
 enum class Interpolation { nearest, bilinear, bicubic, lanczos3, lanczos5 };
@@ -13,6 +16,19 @@ Interpolation interpolation_named(const std::string& name);
 
 /// With pixel centres at half-integers. `antialias` widens the kernel when the axis shrinks.
 Tensor resize_axis(const Tensor& x, int axis, int64_t size, Interpolation interpolation, bool antialias);
+
+/// Keys's cubic filter, whose slope at a distance of 1 is `a`. Pillow and Keras have the default.
+inline double keys_cubic(double distance, double a = -0.5) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+/// The element at a place outside an axis of at least 2, which is mirrored about its first and last elements.
+inline int64_t mirrored_place(int64_t place, int64_t size) {
+  const int64_t period = 2 * (size - 1);
+  const int64_t phase = std::abs(place) % period;
+  return std::min(phase, period - phase);
+}
 
 /// Output j is the sum over t of weights[j * taps + t] times the input at sources[j * taps + t].
 struct ResampleTable {

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "autograd/ops/collectives.hpp"
+#include "autograd/ops/resample.hpp"
 #include "backends/core/communicator.hpp"
 #include "layers/audio/fourier.hpp"
 #include "layers/base/builtin.hpp"
@@ -94,11 +95,9 @@ class MelSpectrogramImpl final : public Builtin<MelSpectrogramOptions> {
     if (samples < 2) fail("the input has shape {}; expected at least 2 samples along its last axis", x.shape());
     const int64_t half = options_.fft_length / 2;
     const int64_t unused = options_.fft_length - std::ssize(window_);
-    const int64_t period = 2 * (samples - 1);
     std::vector<int64_t> sources;
     for (int64_t i = unused / 2 - half; i < samples + half - (unused - unused / 2); ++i) {
-      const int64_t phase = std::abs(i) % period;
-      sources.push_back(std::min(phase, period - phase));
+      sources.push_back(mirrored_place(i, samples));
     }
     return ops::take(x, Tensor({std::ssize(sources)}, sources, x.device()), -1);
   }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "autograd/ops/common.hpp"
+#include "autograd/ops/resample.hpp"
 #include "backends/support/arithmetic.hpp"
 #include "layers/config/names.hpp"
 #include "layers/onnx/node_call.hpp"
@@ -196,9 +197,7 @@ enum class PadMode { constant, reflect, edge, wrap };
 int64_t source_of_place(int64_t place, int64_t size, PadMode mode) {
   if (mode == PadMode::edge || size == 1) return std::clamp<int64_t>(place, 0, size - 1);
   if (mode == PadMode::wrap) return (place % size + size) % size;
-  const int64_t period = 2 * (size - 1);
-  const int64_t phase = std::abs(place) % period;
-  return std::min(phase, period - phase);
+  return mirrored_place(place, size);
 }
 
 /// A negative margin crops.

@@ -124,9 +124,7 @@ class Resizer {
 
   /// A triangle, or Keys's cubic.
   double weight_at(double distance) const {
-    if (filter_ == Filter::linear) return std::max(1 - distance, 0.0);
-    if (distance <= 1) return ((cubic_a_ + 2) * distance - (cubic_a_ + 3)) * distance * distance + 1;
-    return distance < 2 ? cubic_a_ * (((distance - 5) * distance + 8) * distance - 4) : 0;
+    return filter_ == Filter::linear ? std::max(1 - distance, 0.0) : keys_cubic(distance, cubic_a_);
   }
 
   Filter filter_ = Filter::nearest;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "autograd/ops/resample.hpp"
 #include "backends/core/buffer.hpp"
 #include "backends/support/files/files.hpp"
 #include "layers/config/names.hpp"
@@ -66,13 +67,6 @@ struct Taps {
   int64_t first;
   std::vector<float> weights;
 };
-
-/// Of a distance from 0 to 2.
-double keys_cubic(double distance) {
-  constexpr double a = -0.5;
-  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
-}
 
 /// A triangle or a cubic that widens as the image shrinks, over the central `span` of `size` pixels. From 8 pixels to
 /// 4, output 1 is centred at 3 and reaches 2 each way, so pixels 1 to 4 get the weights 1/8, 3/8, 3/8 and 1/8.
