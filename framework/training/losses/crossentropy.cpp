@@ -71,19 +71,11 @@ Tensor sparse_values(const SparseCrossentropyOptions& options, const Tensor& y_t
 }
 
 void bind_binary(Fields& fields, LossRule& rule) {
-  CrossentropyOptions options;
-  describe_crossentropy(fields, options);
-  rule.labels = {LabelForm::Kind::one_hot, options.axis};
-  if (options.from_logits) rule.logits_of = Squashing::sigmoid;
-  rule.values = std::bind_front(binary_values, options);
+  bind_probability_loss(fields, rule, Squashing::sigmoid, describe_crossentropy, binary_values);
 }
 
 void bind_categorical(Fields& fields, LossRule& rule) {
-  CrossentropyOptions options;
-  describe_crossentropy(fields, options);
-  rule.labels = {LabelForm::Kind::one_hot, options.axis};
-  if (options.from_logits) rule.logits_of = Squashing::softmax;
-  rule.values = std::bind_front(categorical_values, options);
+  bind_probability_loss(fields, rule, Squashing::softmax, describe_crossentropy, categorical_values);
 }
 
 void bind_sparse(Fields& fields, LossRule& rule) {

@@ -49,19 +49,12 @@ Tensor categorical_focal_values(const CategoricalFocalOptions& o, const Tensor& 
 }
 
 void bind_binary_focal(Fields& fields, LossRule& rule) {
-  BinaryFocalOptions options;
-  describe_focal(fields, options);
-  rule.labels = {LabelForm::Kind::one_hot, options.axis};
-  if (options.from_logits) rule.logits_of = Squashing::sigmoid;
-  rule.values = std::bind_front(binary_focal_values, options);
+  bind_probability_loss(fields, rule, Squashing::sigmoid, describe_focal<BinaryFocalOptions>, binary_focal_values);
 }
 
 void bind_categorical_focal(Fields& fields, LossRule& rule) {
-  CategoricalFocalOptions options;
-  describe_focal(fields, options);
-  rule.labels = {LabelForm::Kind::one_hot, options.axis};
-  if (options.from_logits) rule.logits_of = Squashing::softmax;
-  rule.values = std::bind_front(categorical_focal_values, options);
+  bind_probability_loss(fields, rule, Squashing::softmax, describe_focal<CategoricalFocalOptions>,
+                        categorical_focal_values);
 }
 
 void bind_kl_divergence(Fields& /*fields*/, LossRule& rule) {
