@@ -19,7 +19,7 @@ struct FreeSize {
   int64_t per_sample() const { return is_fixed() ? 0 : trials[1] - trials[0]; }
   /// The later trials all have a batch of 2.
   bool follows_only_batch() const {
-    return !is_fixed() && std::ranges::count(trials, trials[0]) == std::ssize(trials) - 1 && per_sample() != 0;
+    return std::ranges::count(trials, trials[0]) == std::ssize(trials) - 1 && per_sample() != 0;
   }
   bool operator==(const FreeSize&) const = default;
 };

@@ -237,8 +237,9 @@ void ProbedGraph::probe_fixed_batch() {
   if (!has_free_sizes_) {
     fold([&](const FileNode& node) { return base()[node.outputs.back()].is_known; }, base());
     fold_constants();
-    for (FileNode& node : file.nodes) replace_gather_of_all(node);
-    probe_sizes(1);  // The first probe is of the nodes that were replaced.
+    bool is_probe_stale = false;
+    for (FileNode& node : file.nodes) is_probe_stale = replace_gather_of_all(node) || is_probe_stale;
+    if (is_probe_stale) probe_sizes(1);
   }
   const std::vector<FileNode> original = file.nodes;
   std::vector<Shape> shapes = shapes_at(1, base_size_);
@@ -261,15 +262,16 @@ void ProbedGraph::probe_fixed_batch() {
 }
 
 /// PyTorch writes a strided view as a Gather from the flat tensor. If that takes each element in turn, it is a Reshape.
-void ProbedGraph::replace_gather_of_all(FileNode& node) {
-  if (node.type != "Gather" || !file.constants.contains(node.inputs[1])) return;
+bool ProbedGraph::replace_gather_of_all(FileNode& node) {
+  if (node.type != "Gather" || !file.constants.contains(node.inputs[1])) return false;
   const Tensor& indices = file.constants[node.inputs[1]];
-  if (indices.rank() == 0 || base().shape(node.inputs[0]) != Shape{indices.size()}) return;
+  if (indices.rank() == 0 || base().shape(node.inputs[0]) != Shape{indices.size()}) return false;
   Integers in_turn(indices.size());
   std::iota(in_turn.begin(), in_turn.end(), 0);
-  if (indices.to_vector<int64_t>() != in_turn) return;
+  if (indices.to_vector<int64_t>() != in_turn) return false;
   const Tensor target({indices.rank()}, indices.shape().sizes(), Device::host());
   node = {node.name, "Reshape", {node.inputs[0], file.add_constant(target)}, node.outputs};
+  return true;
 }
 
 void ProbedGraph::free_batch_in(FileNode& node, const Probe& larger) {

@@ -59,7 +59,8 @@ class ProbedGraph {
   void simplify_nodes();
   void probe_free_batch();
   void probe_fixed_batch();
-  void replace_gather_of_all(FileNode& node);
+  /// Whether it has replaced the node.
+  bool replace_gather_of_all(FileNode& node);
   void free_batch_in(FileNode& node, const Probe& larger);
   void find_mixing(const Probe& larger);
 

@@ -62,7 +62,7 @@ class Recorder {
     capture::fold_batch_norm(recording);
     expand_all_but_recurrences(recording, [&](const ir::Node& node) {
       using enum ir::Resample::Operand;
-      const auto* kind = std::get_if<ir::Resample>(&node.kind);
+      const auto* kind = node.kind.as<ir::Resample>();
       return kind != nullptr && has_resize_form(*kind, recording.constant_of(node.inputs[sources]),
                                                 recording.constant_of(node.inputs[weights]), node.inputs[x].shape[1]);
     });
