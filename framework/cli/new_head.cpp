@@ -44,12 +44,6 @@ int64_t units_for(const Model& model, const Dataset& data) {
 
 }  // namespace
 
-void forget_classes(const Model& model) {
-  DataFacts facts = model.data_facts();
-  facts.class_names.clear();
-  model.set_data_facts(facts);
-}
-
 Model with_head_for(const Model& model, const Dataset& data) {
   return at_place("--new-head", [&] {
     const int64_t old_units = head_units(model);

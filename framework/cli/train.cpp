@@ -4,6 +4,7 @@
 #include "framework/cli/data.hpp"
 #include "framework/cli/model.hpp"
 #include "framework/cli/new_head.hpp"
+#include "framework/models/head.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/checkpoints/checkpoint_folder.hpp"

@@ -17,15 +17,15 @@ namespace {
 class LastFeatureMap {
  public:
   void see(const Layer& layer, const Tensor& input) {
-    if (shape_ == input.shape()) map_ = is_channels_first_ ? Map{input, 1} : Map{input, 3};
+    if (shape_ == input.shape()) map_ = {input, channel_axis_};
     const std::string kind = layer.class_name();
     if (kind == "Permute") shape_.reset();
     if (kind.find("Conv") == std::string::npos || input.rank() != 4) return;
-    const bool is_first = layer.get_config()["data_format"] == "channels_first";
+    const int channel_axis = layer.get_config()["data_format"] == "channels_first" ? 1 : 3;
     const Shape shape = output_shape_of(layer, input);
-    if (shape.rank() != 4 || shape.from(1).size() == shape[is_first ? 1 : 3]) return;
+    if (shape.rank() != 4 || shape.from(1).size() == shape[channel_axis]) return;
     shape_ = shape;
-    is_channels_first_ = is_first;
+    channel_axis_ = channel_axis;
   }
 
   struct Map {
@@ -46,7 +46,7 @@ class LastFeatureMap {
   }
 
   std::optional<Shape> shape_;
-  bool is_channels_first_ = false;
+  int channel_axis_ = 0;
   Map map_;
 };
 

@@ -77,6 +77,12 @@ int64_t head_units(const Model& model) {
   return is_model(head) ? head_units(Model(head)) : head.get_config()[size_key_of(head)].as_integer();
 }
 
+void forget_classes(const Model& model) {
+  DataFacts facts = model.data_facts();
+  facts.class_names.clear();
+  model.set_data_facts(facts);
+}
+
 Model with_new_head(const Model& model, int64_t units) {
   const std::vector<const LayerCall*> calls = last_calls(model);
   const Layer& old = calls.front()->layer;
@@ -87,9 +93,8 @@ Model with_new_head(const Model& model, int64_t units) {
   }
   Model result(model.inputs(), values, model.name());
   result.impl().state().device = model.device();
-  DataFacts facts = model.data_facts();
-  facts.class_names.clear();
-  result.set_data_facts(facts);
+  result.set_data_facts(model.data_facts());
+  forget_classes(result);
   if (std::optional<CompileOptions> settings = model.compile_options()) {
     if (settings->optimizer.is_supported()) settings->optimizer = Optimizer(settings->optimizer.config());
     result.compile(*settings);

@@ -11,5 +11,7 @@ std::vector<const LayerCall*> head_calls(const Model& model);
 
 /// The units or filters of the head's layer that has weights.
 int64_t head_units(const Model& model);
+/// So that new data is not held to the classes of the old head.
+void forget_classes(const Model& model);
 
 }  // namespace tarn

@@ -59,15 +59,14 @@ FineTuning::FineTuning(const Model& model)
       head_(model_of_head(model)),
       whole_optimizer_(model.compile_options().value().optimizer) {
   CompileOptions settings = model.compile_options().value();
-  const Optimizer& whole = whole_optimizer_;
-  if (!whole.config()["config"]["learning_rate"].is_number()) {
+  if (!whole_optimizer_.config()["config"]["learning_rate"].is_number()) {
     fail("freeze_epochs goes on at a tenth of the learning rate, which must be a number and no schedule");
   }
   model.set_trainable(true);
-  settings.optimizer = Optimizer(whole.config());
+  settings.optimizer = Optimizer(whole_optimizer_.config());
   head_.compile(settings);
-  whole_rate_ = whole.learning_rate();
-  whole.set_learning_rate(later_rate_factor * whole_rate_);
+  whole_rate_ = whole_optimizer_.learning_rate();
+  whole_optimizer_.set_learning_rate(later_rate_factor * whole_rate_);
   fix_statistics(true);
 }
 
