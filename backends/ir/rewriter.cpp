@@ -50,9 +50,10 @@ std::optional<Node> Rewriter::producer(const Ref& ref) {
 }
 
 std::optional<Node> Rewriter::single_use_producer(const Ref& ref) {
-  const bool is_used_once = ref.value < use_counts_.size() && use_counts_[ref.value] == 1;
-  return is_used_once ? producer(ref) : std::nullopt;
+  return use_count(ref) == 1 ? producer(ref) : std::nullopt;
 }
+
+int Rewriter::use_count(const Ref& ref) const { return ref.value < use_counts_.size() ? use_counts_[ref.value] : 0; }
 
 void run_pass(Program& program, std::string_view name, const std::function<void(Program&)>& pass) {
   at_place([&] { return fmt::format("the pass '{}'", name); },

@@ -82,15 +82,19 @@ struct ImagePass {
   Shape input;
   Shape output;
   bool relu = false;
+  float cap = no_cap;
+
+  std::string name() const {
+    const char* activation = cap != no_cap ? " + capped relu" : relu ? " + relu" : "";
+    return fmt::format("{}{}, {}", op_name, activation, plan->algorithm());
+  }
 };
 
 /// Its operands are those of ir::Conv, with the kernel packed.
 class ImageKernel final : public ConvKernel, public EpilogueHost {
  public:
   explicit ImageKernel(const ImagePass& pass)
-      : ConvKernel(fmt::format("{}{}, {}", pass.op_name, pass.relu ? " + relu" : "", pass.plan->algorithm()),
-                   pass.geometry, pass.input, pass.output),
-        pass_(pass) {}
+      : ConvKernel(pass.name(), pass.geometry, pass.input, pass.output), pass_(pass) {}
 
   const ImagePass& pass() const { return pass_; }
 
@@ -105,7 +109,8 @@ class ImageKernel final : public ConvKernel, public EpilogueHost {
                      .y = out.as<float>(),
                      .bias = in.size() > ir::Conv::bias ? in[ir::Conv::bias].as<float>() : nullptr,
                      .relu = pass_.relu,
-                     .epilogue = epilogue});
+                     .epilogue = epilogue,
+                     .cap = pass_.cap});
   }
 
   std::optional<TiledNode> split(const ir::Node& node, int64_t samples) const override {
@@ -168,6 +173,7 @@ class ProductLowering {
       if (const auto* matmul = node.kind.as<ir::Matmul>()) return lower_matmul(node, *matmul);
       if (node.kind == ir::Kind(ir::BinaryFunction{Binary::add})) return join_bias(node);
       if (node.kind == ir::Kind(ir::UnaryFunction{Unary::relu})) return join_relu(node);
+      if (node.kind.is<ir::Select>()) return join_cap(node);
       return lower_conv(node);
     });
   }
@@ -259,6 +265,31 @@ class ProductLowering {
     auto& [pass, inputs] = *behind;
     pass.relu = true;
     return rewriter_.emit(ir::Lowered{}, std::make_shared<ImageKernel>(pass), inputs);
+  }
+
+  std::optional<float> number_in(const ir::Ref& ref) const {
+    const ir::Value& value = rewriter_.program().values[ref.value];
+    if (value.origin != ir::Origin::constant || value.spec.dtype != DType::float32 || ref.shape.size() != 1)
+      return std::nullopt;
+    return *static_cast<const float*>(value.data);
+  }
+
+  /// where(y >= cap, cap, y), if nothing but those two nodes reads the ReLU's result y.
+  ir::Refs join_cap(const ir::Node& select) {
+    const ir::Ref& y = select.inputs[ir::Select::if_false];
+    const std::optional<ir::Node> test = rewriter_.single_use_producer(select.inputs[ir::Select::condition]);
+    if (!test || test->kind != ir::Kind(ir::BinaryFunction{Binary::less_equal})) return {};
+    const ir::Ref& tested = test->inputs[ir::BinaryFunction::b];
+    if (tested.value != y.value || tested.shape != y.shape || select.outputs[0].shape != y.shape) return {};
+    if (rewriter_.use_count(y) != 2) return {};
+    const std::optional<float> cap = number_in(select.inputs[ir::Select::if_true]);
+    if (!cap || !(*cap > 0) || cap != number_in(test->inputs[ir::BinaryFunction::a])) return {};
+    const std::optional<ir::Node> node = rewriter_.producer(y);
+    const auto* kernel = node ? dynamic_cast<const ImageKernel*>(node->kernel.get()) : nullptr;
+    if (kernel == nullptr || !kernel->pass().relu || !kernel->pass().plan->takes_cap()) return {};
+    ImagePass pass = kernel->pass();
+    pass.cap = std::min(pass.cap, *cap);
+    return rewriter_.emit(ir::Lowered{}, std::make_shared<ImageKernel>(pass), node->inputs);
   }
 
   ir::Rewriter rewriter_;

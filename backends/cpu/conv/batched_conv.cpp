@@ -63,6 +63,7 @@ class BatchedConv final : public ConvPlan, BatchTables {
 
   std::string algorithm() const override { return "product"; }
   bool suits_tiles() const override { return is_small(); }
+  bool takes_cap() const override { return true; }
   int64_t packed_size() const override { return packs_ ? panels_.size() : 0; }
   std::string packing() const override { return request_.is_flipped ? "panels, flipped" : "panels"; }
 
@@ -80,7 +81,8 @@ class BatchedConv final : public ConvPlan, BatchTables {
                                .c = call.y,
                                .c_rows = output_rows_.data(),
                                .bias = call.bias,
-                               .relu = call.relu};
+                               .relu = call.relu,
+                               .cap = call.cap};
     const int64_t rows = std::ssize(product.a_rows);
     const int parts = part_count(rows, g_.filters + g_.kernel_size() / 8);
     if (packs_ && call.epilogue != nullptr && is_small() && rows >= parts * least_pixels_for_tiles) {

@@ -45,6 +45,7 @@ struct ConvCall {
   const float* bias = nullptr;  ///< These two are for a plan that `takes_bias_and_relu`.
   bool relu = false;
   const Epilogue* epilogue = nullptr;
+  float cap = no_cap;  ///< Of the ReLU, for a plan that `takes_cap`.
 
   /// A plan passes each element of y to one of these, once its value is complete.
   void finish(int64_t begin, int64_t end) const {
@@ -85,6 +86,7 @@ class ConvPlanBase {
 class ConvPlan : public ConvPlanBase {
  public:
   virtual bool takes_bias_and_relu() const { return true; }
+  virtual bool takes_cap() const { return false; }
   /// In floats, or 0 if it reads the kernel as it is.
   virtual int64_t packed_size() const { return 0; }
   /// Names the layout of the packed weights. With the kernel's shape and the groups, it settles what `pack` gives.

@@ -26,6 +26,7 @@ struct ChannelProduct {
   int64_t channels;
   const float* bias = nullptr;
   bool relu = false;
+  float cap = no_cap;
 };
 
 /// A register tile of `Rows` rows from `first`, and `Vectors` vectors of channels from c.
@@ -54,7 +55,9 @@ HWY_INLINE void channel_tile(const ChannelProduct& p, int64_t first, int64_t c, 
     float* target = p.result + p.targets[first + r] + c;
 #pragma GCC unroll 2
     for (int v = 0; v < Vectors; ++v) {
-      const Vec value = Adds ? sums[r][v] + load(target + v * lanes) : p.relu ? relu(sums[r][v]) : sums[r][v];
+      const Vec value = Adds     ? sums[r][v] + load(target + v * lanes)
+                        : p.relu ? at_most(splat(p.cap), relu(sums[r][v]))
+                                 : sums[r][v];
       store(value, target + v * lanes, Vectors > 1 ? lanes : p.channels - c);
     }
   }
@@ -89,6 +92,7 @@ class DepthwiseConv final : public ConvPlan {
   DepthwiseConv(const ConvGeometry& g, bool is_backward) : g_(g), stencils_(g, is_backward) {}
 
   std::string algorithm() const override { return "depthwise"; }
+  bool takes_cap() const override { return true; }
 
   void run(const ConvCall& call) const override {
     parallel_for(call.batch * stencils_.rows(), g_.axes[2].output * g_.kernel_size() / 2, [&](Share rows) {
@@ -97,7 +101,8 @@ class DepthwiseConv final : public ConvPlan {
         stencils_.for_each_class(
             row, [&](int64_t source, int64_t target, const Stencils::Pixels& pixels, const Stencils::Taps& taps) {
               channel_products<false>({call.x + source, pixels.sources, taps.shifts, call.packed, taps.weights.data(),
-                                       call.y + target, pixels.targets.data(), g_.channels, call.bias, call.relu});
+                                       call.y + target, pixels.targets.data(), g_.channels, call.bias, call.relu,
+                                       call.cap});
             });
         finisher.reach((row + 1) * stencils_.row_size(), row + 1 == rows.end);
       }

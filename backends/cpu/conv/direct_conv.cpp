@@ -36,6 +36,7 @@ class DirectConv final : public ConvPlan, DirectTables {
   explicit DirectConv(const ConvRequest& request) : DirectTables(request.g), request_(request) {}
 
   std::string algorithm() const override { return "direct"; }
+  bool takes_cap() const override { return true; }
   std::string packing() const override { return request_.is_flipped ? "panels, flipped" : "panels"; }
   int64_t packed_size() const override { return g.groups * panels_.size(); }
 
@@ -63,7 +64,8 @@ class DirectConv final : public ConvPlan, DirectTables {
                                            .c = call.y + output + filter,
                                            .c_rows = pixel_rows.data(),
                                            .bias = call.bias != nullptr ? call.bias + filter : nullptr,
-                                           .relu = call.relu});
+                                           .relu = call.relu,
+                                           .cap = call.cap});
                        }
                        const int64_t end = output + std::ssize(pixels) * g.filters;
                        finisher.reach(end, end == share.end * g.filters);

@@ -59,10 +59,11 @@ HWY_INLINE void tile(const PanelProduct& p, int64_t first, int64_t count, Lookah
     }
   };
   const Vec floor = relu_floor(p.relu);
+  const Vec cap = splat(p.relu ? p.cap : no_cap);
   if (p.accumulate) {
-    finish([&](Vec sum, const float* old) { return zero_below(floor, sum + load(old)); });
+    finish([&](Vec sum, const float* old) { return at_most(cap, zero_below(floor, sum + load(old))); });
   } else {
-    finish([&](Vec sum, const float* /*old*/) { return zero_below(floor, sum); });
+    finish([&](Vec sum, const float* /*old*/) { return at_most(cap, zero_below(floor, sum)); });
   }
 }
 

@@ -8,10 +8,13 @@
 
 #include <tarn/dtype.hpp>
 
+#include <limits>
 #include <span>
 #include <vector>
 
 namespace tarn::cpu {
+
+inline constexpr float no_cap = std::numeric_limits<float>::infinity();
 
 struct PanelProduct {
   const float* a = nullptr;
@@ -25,6 +28,7 @@ struct PanelProduct {
   bool accumulate = false;      ///< Adds to c, one row after the other, so that rows may overlap.
   const float* bias = nullptr;  ///< Per column; optional.
   bool relu = false;            ///< Applies last.
+  float cap = no_cap;           ///< The largest result of the ReLU, as in ReLU6. It counts only with `relu`.
 };
 
 inline PanelProduct rows_of(PanelProduct product, int64_t first, int64_t end) {

@@ -48,6 +48,15 @@ HWY_INLINE Vec minimum(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b)
 HWY_INLINE Vec relu_floor(bool with_relu) { return splat(with_relu ? 0 : -std::numeric_limits<float>::infinity()); }
 HWY_INLINE Vec zero_below(Vec floor, Vec v) { return hn::IfThenZeroElse(hn::Lt(v, floor), v); }
 
+/// Propagates a NaN in v. So do the minimum instructions of x86, for their second operand.
+HWY_INLINE Vec at_most(Vec cap, Vec v) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+  return hn::Min(cap, v);
+#else
+  return hn::IfThenElse(hn::Gt(v, cap), cap, v);
+#endif
+}
+
 /// A whole vector, which may reach into a block's readable slack.
 template <class T>
 HWY_INLINE auto load(const T* from) {

@@ -319,3 +319,19 @@ TEST_CASE("the gradient of a capped ReLU reads only the capped values") {
   };
   CHECK_EQ(named("relu_gradient").inputs[ir::BinaryFunction::b].value, named("where").outputs[0].value);
 }
+
+TEST_CASE("a convolution caps its own ReLU, unless the uncapped values are needed") {
+  const auto selects = [](const Shape& kernel, int64_t groups, bool keeps_uncapped) {
+    const auto step = [=](Args x) {
+      const Tensor y = ops::relu(ops::conv(x[0], x[1], {.groups = groups}));
+      const Tensor capped = ops::where(ops::greater_equal(y, 0.5), 0.5, y);
+      return keeps_uncapped ? Tensors{capped, y} : Tensors{capped};
+    };
+    const Tensors inputs{noise({2, 4, 5, 20}, 1), noise(kernel, 2)};
+    return count_of(rewritten(step, inputs, {fuse, cpu::prepare_products}).nodes, "where");
+  };
+  CHECK_EQ(selects({1, 1, 20, 24}, 1, false), 0);
+  CHECK_EQ(selects({3, 3, 1, 20}, 20, false), 0);
+  CHECK_EQ(selects({2, 2, 10, 24}, 2, false), 0);
+  CHECK_EQ(selects({1, 1, 20, 24}, 1, true), 1);
+}

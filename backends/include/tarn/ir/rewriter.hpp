@@ -23,6 +23,8 @@ class Rewriter {
   std::optional<Node> producer(const Ref& ref);
   /// The same, if nothing else reads the value, so that the producer goes when its reader is replaced.
   std::optional<Node> single_use_producer(const Ref& ref);
+  /// How often nodes and results read the value.
+  int use_count(const Ref& ref) const;
 
   Program& program() const { return program_; }
 
