@@ -53,7 +53,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libopenblas0-openmp, xtensor-dev")
   if(NOT BUILD_SHARED_LIBS)
     string(APPEND CPACK_DEBIAN_CORE_PACKAGE_DEPENDS ", pkg-config, libfmt-dev, libhdf5-dev, libhwy-dev, libjpeg-dev, "
-      "libopenblas-openmp-dev, libpng-dev, libzip-dev, zlib1g-dev")
+      "libopenblas-openmp-dev, libpng-dev, libsndfile1-dev, libsoxr-dev, libstb-dev, libtiff-dev, libwebp-dev, "
+      "libzip-dev, zlib1g-dev")
   endif()
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "tarn (= ${PROJECT_VERSION})")
   # CUDA's libraries often come from no package at all.

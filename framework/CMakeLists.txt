@@ -1,7 +1,8 @@
 # tarn::io has what needs HDF5, libzip, libpng, libjpeg or protozero, so that a program can do without them.
-tarn_sources(io_sources data/images formats)
-list(APPEND io_sources data/open_dataset.cpp data/arrays/npz.cpp training/callbacks/model_checkpoint.cpp
-  reporting/html.cpp reporting/report.cpp reporting/tensorboard.cpp reporting/tfrecord.cpp)
+tarn_sources(io_sources data/audio data/folders data/images formats)
+list(APPEND io_sources data/open_dataset.cpp data/predict_files.cpp data/arrays/npz.cpp training/callbacks/model_checkpoint.cpp
+  reporting/html.cpp reporting/report.cpp reporting/class_results.cpp reporting/number_results.cpp
+  reporting/pixel_results.cpp reporting/tensorboard.cpp reporting/tfrecord.cpp)
 
 tarn_sources(sources data models reporting training ${PROJECT_SOURCE_DIR}/backends/support/files)
 list(REMOVE_ITEM sources ${io_sources})
@@ -13,7 +14,7 @@ target_link_libraries(tarn_framework PUBLIC tarn::layers PRIVATE ZLIB::ZLIB Thre
 tarn_library(io ${io_sources})
 target_include_directories(tarn_io SYSTEM PRIVATE ${TARN_PROTOZERO})
 target_link_libraries(tarn_io PUBLIC tarn::framework
-  PRIVATE PkgConfig::TARN_HDF5 PkgConfig::TARN_ZIP PNG::PNG JPEG::JPEG)
+  PRIVATE PkgConfig::TARN_HDF5 PkgConfig::TARN_ZIP PNG::PNG JPEG::JPEG PkgConfig::TARN_MEDIA)
 
 add_library(tarn INTERFACE)
 add_library(tarn::tarn ALIAS tarn)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <tarn/pretrained.hpp>
 #include <tarn/tarn.hpp>
+#include <tarn/tasks.hpp>
 
 #include <fstream>
 #include <sstream>
@@ -97,6 +98,9 @@ void feed_reader(const std::string& reader, const std::string& bytes) {
     for (const auto& [name, tensor] : load_safetensors(file_of(bytes)).tensors) tensor.to_vector<double>();
   } else if (reader == "idx" || reader == "npy") {
     (reader == "idx" ? load_idx : load_npy)(file_of(bytes)).to_vector<double>();
+  } else if (reader == "image") {
+    load_image(file_of(bytes), {.height = 5, .width = 7});
+    load_mask(file_of(bytes));
   } else if (reader == "csv") {
     const std::optional<Dataset> data = open_dataset(file_of(bytes), {.class_count = 3}).training;
     if (data) data->get(0, data->size());

@@ -1,34 +1,29 @@
+// From an image file to a model's input or target.
 #pragma once
 
 #include <tarn/dataset.hpp>
 
 namespace tarn {
 
-/// Eight bits for each of 1, 3 or 4 channels, row after row.
-struct Image {
+struct LoadedImage {
+  Tensor values;  ///< On the host.
+  /// The file's own size, upright, and its bits for each value.
   int64_t height = 0;
   int64_t width = 0;
-  int64_t channels = 0;
-  std::vector<uint8_t> pixels{};
-  int orientation = 1;  ///< EXIF's code for the turn that makes it upright.
-
-  /// Refuses, before allocating, a size that a file of `file_bytes` cannot hold.
-  void allocate(size_t file_bytes);
+  int64_t depth = 8;
+  bool has_more_frames = false;
 };
 
-Image decode_png(std::string_view bytes);
-Image decode_jpeg(std::string_view bytes);
-
 void check_image_options(const ImageOptions& options);
-/// A file's image as the options ask for it, in the order of its data format.
-Image read_image(const std::string& path, const ImageOptions& options);
-/// Fails with every one of these errors of `read_image`, if there are any.
-void report_unreadable(const std::vector<std::string>& faults);
-Shape shape_of(const Image& image, const DataFormat& format);
 
-/// The file that `save_png` writes.
-std::string png_bytes(const Tensor& images);
+/// A file's image as the options ask for it, in the order of their data format. Errors name the file.
+LoadedImage read_image(const std::string& path, const ImageOptions& options);
 
-DataSplits open_image_folders(const std::string& path, const DataOptions& options);
+struct LoadedMask : LoadedImage {
+  std::vector<uint8_t> labels{};  ///< The distinct ones in the whole file, in rising order.
+};
+
+/// A file's labels as uint8 (height, width), resized by nearest neighbour. Padding is `background`.
+LoadedMask read_mask(const std::string& path, const ImageOptions& options, uint8_t background);
 
 }  // namespace tarn

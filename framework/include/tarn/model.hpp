@@ -126,7 +126,7 @@ struct ClassScore {
   double probability = 0;
 };
 
-/// Every class for a PNG or JPEG file, the likeliest first. The image is prepared as those of the training were.
+/// Every class for an image file, the likeliest first. The image is prepared as those of the training were.
 std::vector<ClassScore> classify_image(const Model& model, const std::string& path);
 
 /// For `load_model` and `model_from_json`.

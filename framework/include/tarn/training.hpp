@@ -90,6 +90,7 @@ struct FitOptions {
   /// they are random. Then all layers train, frozen ones too, at a tenth of the rate, until `fit` returns. Batch
   /// normalization's statistics stay fixed throughout.
   std::optional<int64_t> freeze_epochs{};
+  bool stratify = false;  ///< Takes `validation_split` from the end of each class.
 };
 
 /// For `Model::evaluate`.

@@ -31,7 +31,7 @@ TEST_CASE("every kind of picture reads as Pillow reads it") {
     CHECK_CLOSE(load_image(path), load_npy(path + ".npy"), path.ends_with(".jpg") ? 2.5 / 255 : 0);
     ++count;
   }
-  CHECK_EQ(count, 16);
+  CHECK_EQ(count, 30);
 }
 
 TEST_CASE("pictures are resized as Pillow resizes them") {
@@ -44,11 +44,39 @@ TEST_CASE("pictures are resized as Pillow resizes them") {
   CHECK_ERROR(load_image(path, {.height = 3}), "height and width");
 }
 
+TEST_CASE("the filters of Keras and timm give their pixels") {
+  const std::string path = sample_file("rough.png");
+  for (const std::string filter : {"nearest", "bicubic"}) {
+    CHECK_CLOSE(load_image(path, {.height = 13, .width = 5, .interpolation = filter}),
+                load_npy(sample_file("rough_" + filter + ".npy")), 0);
+  }
+  // Without antialiasing, halving takes the mean of each 2 by 2 pixels and no more.
+  const Tensor means = ops::mean(ops::reshape(load_image(path).to(DType::float32), {5, 2, 7, 2, 3}), {1, 3});
+  CHECK_CLOSE(load_image(path, {.height = 5, .width = 7, .interpolation = "bilinear"}),
+              ops::floor(means + 0.5).to(DType::uint8), 0);
+}
+
+TEST_CASE("16-bit values are kept on request") {
+  for (const std::string extension : {"png", "tif", "pgm"}) {
+    const std::string path = sample_file("deep/scan." + extension);
+    CHECK_EQ(load_image(path, {.channels = 1, .depth = 16}).to_vector<int>(), std::vector{200, 4095, 40000});
+    CHECK_EQ(load_image(path, {.channels = 1}).to_vector<int>(), std::vector{1, 16, 156});
+  }
+}
+
+TEST_CASE("a declared size past the limit is refused") {
+  const TemporaryFolder folder;
+  CHECK_ERROR(load_image(folder.write("a.pgm", "P5 900000 900000 255 x")), "900000 by 900000");
+  CHECK_EQ(load_image(folder.write("a.pgm", "P2 # two\n2 1 15\n15 5"), {.channels = 1}).to_vector<int>(),
+           std::vector{255, 85});
+}
+
 TEST_CASE("a picture that is cut off anywhere before its end is an error") {
   const TemporaryFolder folder;
-  for (const char* name : {"pictures/palette.png", "pictures/progressive.jpg"}) {
+  for (const char* name : {"pictures/palette.png", "pictures/progressive.jpg", "pictures/palette.gif",
+                           "pictures/colour.bmp", "pictures/lossless.webp", "pictures/colour.ppm"}) {
     const std::string bytes = contents_of(sample_file(name));
-    for (size_t length = 0; length + 2 < bytes.size(); length += 7) {
+    for (size_t length = 0; length + (std::string_view(name).ends_with(".webp") ? 50 : 2) < bytes.size(); length += 7) {
       CHECK_ERROR(load_image(folder.write("cut", bytes.substr(0, length))), "cut: ");
     }
   }
@@ -71,7 +99,7 @@ TEST_CASE_FIXTURE(Album, "class folders give labelled pictures of one size, and 
   write("train/light/broken.jpg", "\xFF\xD8\xFF");
   CHECK_ERROR(open_dataset(path()), "light/broken.jpg", "damaged");
   std::filesystem::create_directory(path("train/empty"));
-  CHECK_ERROR(open_dataset(path()), "train/empty", "no PNG or JPEG");
+  CHECK_ERROR(open_dataset(path()), "train/empty", "no images");
 }
 
 TEST_CASE_FIXTURE(Album, "from class folders to a named prediction and a report, with names as plain text") {
