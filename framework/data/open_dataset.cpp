@@ -4,8 +4,7 @@
 
 #include "backends/support/fail.hpp"
 #include "framework/data/arrays/npz.hpp"
-#include "framework/data/images/folder_layout.hpp"
-#include "framework/data/images/images.hpp"
+#include "framework/data/folders/folders.hpp"
 #include "framework/data/readers.hpp"
 
 namespace tarn {
@@ -18,10 +17,10 @@ DataSplits open_data_folder(const std::string& path, const DataOptions& options)
     check_folder_depth(folder, depth);
     for (const auto open : {open_idx_folder, open_cifar_folder}) {
       DataSplits splits = open(folder, options);
-      if (splits.training || splits.validation || splits.test) return splits;
+      if (splits.training || splits.validation || splits.test) return with_note_of_no_table(std::move(splits), options);
     }
     const Paths inner = FolderListing(folder).folders;
-    if (inner.size() != 1) return open_image_folders(path, options);
+    if (inner.size() != 1) return open_folder_of_files(path, options);
     folder = inner[0];
   }
 }
@@ -42,7 +41,7 @@ std::optional<DataSplits> open_if_archive(const std::string& path, const DataOpt
     fail("the file is a spreadsheet; save it as CSV");
   }
   if (!start.starts_with("PK\3\4") && !start.starts_with("PK\5\6")) return std::nullopt;
-  return open_npz(path, options);
+  return with_note_of_no_table(open_npz(path, options), options);
 }
 
 }  // namespace
@@ -53,9 +52,8 @@ DataSplits open_dataset(const std::string& path, const DataOptions& options) {
                                          ? open_data_folder(path, options)
                                          : at_place(path, [&] { return open_if_archive(path, options); });
   if (!splits) return open_csv(path, options);
-  if (options.header || options.delimiter || options.decimal || !options.encoding.empty()) {
-    splits->notes.emplace_back(
-        "warning: the data is no table, so its header, delimiter, decimal mark or encoding has no effect");
+  if (!options.fill_missing.empty() || options.drop_missing || !options.one_hot.empty() || options.standardize) {
+    fail("{}: filling, dropping, one-hot columns and standardizing are for a table of inputs, which this is not", path);
   }
   if (!splits->test) splits->test = splits->validation;
   return std::move(*splits);

@@ -15,6 +15,15 @@ DataSplits open_cifar_folder(const std::string& path, const DataOptions& options
 
 DataSplits open_csv(const std::string& path, const DataOptions& options);
 
+/// For data that has no table: warns if the options say how to read one.
+inline DataSplits with_note_of_no_table(DataSplits splits, const DataOptions& options) {
+  if (options.header || options.delimiter || options.decimal || !options.encoding.empty()) {
+    splits.notes.emplace_back(
+        "warning: the data is no table, so its header, delimiter, decimal mark or encoding has no effect");
+  }
+  return splits;
+}
+
 /// Options under which every array is read into memory.
 inline DataOptions all_in_memory() { return {.memory_bytes = INT64_MAX}; }
 

@@ -101,6 +101,8 @@ class ColumnData final : public MaybeFixedDataset {
   }
 
   Tensors all_targets() const override {
+    // A check of all pixels at once would take many times their memory.
+    if (columns_.facts.targets != TargetKind::labels) return {};
     Tensors targets;
     for (const Rows& column : columns_.y) {
       if (!column.in_memory().defined()) return {};

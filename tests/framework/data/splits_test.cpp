@@ -108,7 +108,7 @@ TEST_CASE_FIXTURE(Download, "one error names the unreadable pictures of every sp
   write("d/train/cat/!first.png", "<html>");
   write("d/train/dog/empty.jpg", "");
   write("d/test/dog/last.jpg", "\xFF\xD8\xFF");
-  CHECK_ERROR(open(), "3 images", "!first.png", "empty.jpg", "last.jpg");
+  CHECK_ERROR(open(), "3 files", "!first.png", "empty.jpg", "last.jpg");
 }
 
 TEST_CASE_FIXTURE(Download, "evaluate prints the classes, and takes the test split, or else the validation split") {
