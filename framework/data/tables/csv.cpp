@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <set>
 
 #include "backends/support/fail.hpp"
 #include "framework/data/readers.hpp"
-#include "framework/data/tables/csv_cells.hpp"
+#include "framework/data/tables/csv_inputs.hpp"
 #include "framework/data/tables/csv_labels.hpp"
 #include "framework/data/tables/csv_layout.hpp"
 #include "framework/data/tables/csv_records.hpp"
@@ -18,8 +17,12 @@ namespace {
 /// The records that are samples, each checked for its width. It notes where rows and lines do not match up.
 class SampleRecords {
  public:
-  SampleRecords(const std::string& path, const CsvLayout& layout)
-      : reader_(path, layout.encoding, layout.delimiter), layout_(layout), last_line_(layout.first_line - 1) {}
+  /// With `inputs_to_check`, it leaves out the rows that lack a value.
+  SampleRecords(const std::string& path, const CsvLayout& layout, const CsvInputs* inputs_to_check)
+      : reader_(path, layout.encoding, layout.delimiter),
+        layout_(layout),
+        inputs_to_check_(inputs_to_check),
+        last_line_(layout.first_line - 1) {}
 
   bool next(CsvRecord& record) {
     int64_t empty_line = 0;
@@ -36,6 +39,11 @@ class SampleRecords {
       if (first_long_row_ == 0 && record.last_line > record.line) first_long_row_ = record.line;
       last_line_ = record.last_line;
       check(record);
+      if (inputs_to_check_ != nullptr && inputs_to_check_->lacks_a_value(record)) {
+        if (dropped_count_++ == 0) first_dropped_line_ = record.line;
+        continue;
+      }
+      check_labels(record);
       return true;
     }
     return false;
@@ -45,6 +53,10 @@ class SampleRecords {
     if (first_empty_line_ != 0) {
       notes.push_back(
           fmt::format("empty rows between the samples were skipped, the first on line {}", first_empty_line_));
+    }
+    if (dropped_count_ > 0) {
+      notes.push_back(fmt::format("{} row(s) with missing values were dropped, the first on line {}", dropped_count_,
+                                  first_dropped_line_));
     }
     if (first_long_row_ != 0) {
       notes.push_back(fmt::format("quoted cells run over several lines, the first from line {}", first_long_row_));
@@ -62,31 +74,25 @@ class SampleRecords {
                      [&](size_t column) { return parse_number(record.cells[column]).has_value(); })) {
       fail("line {} repeats the header; remove it", record.line);
     }
-    if (layout_.label && record.cells[*layout_.label].empty()) {
-      fail("line {}: the label, in {}, is empty", record.line, layout_.column_name(*layout_.label));
+  }
+
+  void check_labels(const CsvRecord& record) const {
+    for (const size_t column : layout_.labels) {
+      if (!record.cells[column].empty()) continue;
+      fail("line {}: the label, in {}, is empty; --drop-missing (in C++, drop_missing) leaves such rows out",
+           record.line, layout_.column_name(column));
     }
   }
 
   CsvReader reader_;
   const CsvLayout& layout_;
+  const CsvInputs* inputs_to_check_;
   int64_t last_line_;
+  int64_t dropped_count_ = 0;
+  int64_t first_dropped_line_ = 0;
   int64_t first_empty_line_ = 0;
   int64_t first_long_row_ = 0;
 };
-
-double input_value(const CsvRecord& record, size_t column, const CsvLayout& layout, NumberParser& numbers) {
-  const std::string& cell = record.cells[column];
-  const std::optional<double> number = numbers.parse(cell, record.line);
-  if (number && std::abs(*number) <= std::numeric_limits<float>::max()) return *number;
-  if (const std::optional<bool> truth = parse_boolean(cell)) return *truth ? 1 : 0;
-  std::string advice;
-  if (record.line == layout.first_line) {
-    advice = "; --columns (in C++, columns) can leave a column out";
-    if (layout.header.empty()) advice += ", and --header yes makes this line the header";
-  }
-  fail("line {}, {}: expected a number, got {}{}", record.line, layout.column_name(column),
-       cell.empty() ? "an empty cell" : "'" + abridged(cell) + "'", advice);
-}
 
 /// Without a header, what picked them. With one, none unless each has a name of its own.
 std::vector<std::string> input_names(const CsvLayout& layout, const DataOptions& options) {
@@ -99,45 +105,58 @@ std::vector<std::string> input_names(const CsvLayout& layout, const DataOptions&
 }
 
 /// "150 rows, a header on line 1 (a, b, kind), labels in column 3 ('kind'), 2 inputs".
-std::string table_summary(const CsvLayout& layout, size_t rows) {
+std::string table_summary(const CsvLayout& layout, size_t rows, int64_t inputs) {
+  std::vector<std::string> labels;
+  for (const size_t column : layout.labels) labels.push_back(layout.column_name(column));
   return fmt::format("{} row{}, {}, {}, {} input{}", rows, rows == 1 ? "" : "s", layout.header_text,
-                     layout.label ? "labels in " + layout.column_name(*layout.label) : "no labels",
-                     layout.inputs.size(), layout.inputs.size() == 1 ? "" : "s");
+                     labels.empty() ? "no labels" : "labels in " + comma_separated(labels), inputs,
+                     inputs == 1 ? "" : "s");
+}
+
+CsvInputs learned_inputs(const std::string& path, const CsvLayout& layout, const DataOptions& options) {
+  CsvInputs inputs(layout, options);
+  if (!inputs.needs_to_learn()) return inputs;
+  NumberParser numbers(options.decimal);
+  SampleRecords records(path, layout, options.drop_missing ? &inputs : nullptr);
+  for (CsvRecord record; records.next(record);) inputs.observe(record, numbers);
+  inputs.settle();
+  return inputs;
 }
 
 bool fits_a_byte(double value) { return value >= 0 && value <= UINT8_MAX && value == std::floor(value); }
 
 /// Nothing if a value does not fit T, which is first tried as a byte, so that pixels stay small.
 template <class T>
-std::optional<DataSplits> read_samples(const std::string& path, const CsvLayout& layout, const DataOptions& options) {
-  std::vector<T> row(layout.inputs.size());
+std::optional<DataSplits> read_samples(const std::string& path, const CsvLayout& layout, CsvInputs inputs,
+                                       const DataOptions& options) {
+  std::vector<double> values;
+  std::vector<T> row(inputs.width());
   RowWriter rows({{std::ssize(row)}, dtype_of<T>}, options.memory_bytes);
   NumberParser numbers(options.decimal);
-  CsvLabels labels;
+  CsvTargets targets(layout.labels, [&](size_t column) { return layout.column_name(column); });
   const auto lines = std::make_shared<std::vector<int64_t>>();
-  SampleRecords records(path, layout);
+  SampleRecords records(path, layout, options.drop_missing ? &inputs : nullptr);
   for (CsvRecord record; records.next(record);) {
-    if (layout.label) {
-      const std::string& cell = record.cells[*layout.label];
-      labels.add(cell, numbers.parse(cell, record.line), record.line);
-    }
-    for (size_t i = 0; i < row.size(); ++i) {
-      const double value = input_value(record, layout.inputs[i], layout, numbers);
-      if (std::is_same_v<T, uint8_t> && !fits_a_byte(value)) return std::nullopt;
-      row[i] = static_cast<T>(value);
-    }
+    targets.add(record, numbers);
+    inputs.encode(record, numbers, values);
+    if (std::is_same_v<T, uint8_t> && !std::ranges::all_of(values, fits_a_byte)) return std::nullopt;
+    std::ranges::copy(values, row.begin());
     rows.append(row.data(), 1);
     lines->push_back(record.line);
   }
   numbers.finish(layout.delimiter);
+  if (lines->empty()) fail("every row lacks a value; --fill-missing or --columns may keep some");
 
   Columns columns{.x = {rows.finish()},
-                  .facts = {.class_names = options.class_names, .columns = input_names(layout, options)},
+                  .facts = {.class_names = options.class_names,
+                            .columns = input_names(layout, options),
+                            .column_facts = inputs.facts()},
                   .source_of = [lines](int64_t number) { return fmt::format("line {}", (*lines)[number]); }};
-  if (layout.label) columns.y = {labels.finish(columns.facts.class_names)};
+  if (!layout.labels.empty()) columns.y = {targets.finish(layout.header, columns.facts)};
   DataSplits splits{.training = dataset_of(std::move(columns)), .notes = layout.notes};
   records.add_notes(splits.notes);
-  splits.notes.push_back(table_summary(layout, lines->size()));
+  inputs.add_notes(splits.notes);
+  splits.notes.push_back(table_summary(layout, lines->size(), inputs.width()));
   return splits;
 }
 
@@ -146,8 +165,10 @@ std::optional<DataSplits> read_samples(const std::string& path, const CsvLayout&
 DataSplits open_csv(const std::string& path, const DataOptions& options) {
   return at_place(path, [&] {
     const CsvLayout layout = find_csv_layout(path, options);
-    std::optional<DataSplits> splits = read_samples<uint8_t>(path, layout, options);
-    if (!splits) splits = read_samples<float>(path, layout, options);
+    if (options.label_separator) fail("--label-separator is for a table of labels beside images or sounds");
+    const CsvInputs inputs = learned_inputs(path, layout, options);
+    std::optional<DataSplits> splits = read_samples<uint8_t>(path, layout, inputs, options);
+    if (!splits) splits = read_samples<float>(path, layout, inputs, options);
     return std::move(splits).value();
   });
 }

@@ -7,6 +7,14 @@
 #include "framework/data/tables/csv_cells.hpp"
 
 namespace tarn {
+namespace {
+
+Tensor tensor_of_targets(const Shape& shape, const std::vector<double>& numbers) {
+  const bool is_whole = std::ranges::all_of(numbers, [](double value) { return value == std::floor(value); });
+  return Tensor(shape, numbers, Device::host()).to(is_whole ? DType::int64 : DType::float32);
+}
+
+}  // namespace
 
 void CsvLabels::add(const std::string& cell, std::optional<double> number, int64_t line) {
   constexpr size_t most_numeric_classes = 100'000;
@@ -35,7 +43,8 @@ bool CsvLabels::has_stray_text() const {
          (text_count_ == 1 && count > 2);
 }
 
-Tensor CsvLabels::finish(std::vector<std::string>& names) const {
+Tensor CsvLabels::finish(DataFacts& facts) const {
+  std::vector<std::string>& names = facts.class_names;
   const int64_t count = std::ssize(numbers_);
   std::map<std::string, int64_t> places;
   const auto number_classes = [&] {
@@ -51,11 +60,8 @@ Tensor CsvLabels::finish(std::vector<std::string>& names) const {
         "C++, class_names), and if the line is a header, give --header yes",
         first_text_.line, abridged(first_text_.text));
   }
-  if (!are_all_named && text_count_ == 0) {
-    const bool is_whole =
-        std::all_of(numbers_.begin(), numbers_.end(), [](double value) { return value == std::floor(value); });
-    return Tensor({count}, numbers_, Device::host()).to(is_whole ? DType::int64 : DType::float32);
-  }
+  if (!are_all_named && text_count_ == 0) return tensor_of_targets({count}, numbers_);
+  facts.labels_are_classes = true;
   if (names.empty()) {
     names = sorted_names();
     number_classes();
@@ -90,6 +96,34 @@ std::vector<std::string> CsvLabels::sorted_names() const {
   }
   std::sort(names.begin(), names.end());
   return names;
+}
+
+void CsvTargets::add(const CsvRecord& record, NumberParser& numbers) {
+  for (const size_t column : columns_) {
+    const std::string& cell = record.cells[column];
+    if (cell.empty()) fail("line {}: the label, in {}, is empty", record.line, column_name_(column));
+    const std::optional<double> number = numbers.parse(cell, record.line);
+    if (columns_.size() == 1) {
+      single_.add(cell, number, record.line);
+    } else if (number) {
+      several_.push_back(*number);
+    } else if (const std::optional<bool> truth = parse_boolean(cell)) {
+      several_.push_back(*truth ? 1 : 0);
+    } else {
+      fail("line {}, {}: expected a number, as there are several columns of labels, got '{}'", record.line,
+           column_name_(column), abridged(cell));
+    }
+  }
+}
+
+Tensor CsvTargets::finish(const std::vector<std::string>& header, DataFacts& facts) const {
+  if (columns_.size() == 1) return single_.finish(facts);
+  facts.label_columns.clear();
+  for (const size_t column : columns_) {
+    facts.label_columns.push_back(header.empty() || header[column].empty() ? std::to_string(column + 1)
+                                                                           : header[column]);
+  }
+  return tensor_of_targets({std::ssize(several_) / std::ssize(columns_), std::ssize(columns_)}, several_);
 }
 
 }  // namespace tarn

@@ -1,10 +1,13 @@
-// A table's column of labels: numbers, or the names of classes.
+// A table's targets: a column of numbers or of the names of classes, or several columns of numbers.
 #pragma once
 
-#include <tarn/tensor.hpp>
+#include <tarn/dataset.hpp>
 
 #include <map>
 #include <optional>
+
+#include "framework/data/tables/csv_cells.hpp"
+#include "framework/data/tables/csv_records.hpp"
 
 namespace tarn {
 
@@ -12,8 +15,8 @@ class CsvLabels {
  public:
   /// `number` is the cell's value, if it has one.
   void add(const std::string& cell, std::optional<double> number, int64_t line);
-  /// `names` gives the classes if it is not empty, and else gets them.
-  Tensor finish(std::vector<std::string>& names) const;
+  /// `facts` give the classes if they have any, and else get them.
+  Tensor finish(DataFacts& facts) const;
 
  private:
   struct Label {
@@ -30,6 +33,22 @@ class CsvLabels {
   std::map<std::string, size_t> codes_by_text_;
   int64_t text_count_ = 0;
   Label first_text_;
+};
+
+class CsvTargets {
+ public:
+  CsvTargets(std::vector<size_t> columns, std::function<std::string(size_t)> column_name)
+      : columns_(std::move(columns)), column_name_(std::move(column_name)) {}
+
+  void add(const CsvRecord& record, NumberParser& numbers);
+  /// (rows) for one column, and else (rows, columns), whose names go from the header to `facts`.
+  Tensor finish(const std::vector<std::string>& header, DataFacts& facts) const;
+
+ private:
+  std::vector<size_t> columns_;
+  std::function<std::string(size_t)> column_name_;
+  CsvLabels single_;
+  std::vector<double> several_;
 };
 
 }  // namespace tarn

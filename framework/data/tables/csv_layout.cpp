@@ -14,17 +14,6 @@
 namespace tarn {
 namespace {
 
-void check_table_options(const DataOptions& options) {
-  if (options.decimal && options.decimal != '.' && options.decimal != ',') {
-    fail("the decimal mark must be '.' or ',', got '{}'", *options.decimal);
-  }
-  const char delimiter = options.delimiter.value_or(',');
-  const bool is_ascii = delimiter != '\0' && (delimiter & 0x80) == 0;
-  if (!is_ascii || delimiter == '"' || delimiter == '\n' || delimiter == '\r') {
-    fail("the delimiter must be an ASCII character other than a quotation mark or a line break");
-  }
-}
-
 /// Finds columns in constant time, since a model may ask for many thousands by name.
 class ColumnIndex {
  public:
@@ -90,6 +79,18 @@ bool holds_class_numbers(const std::vector<CsvRecord>& samples, size_t column, i
   return values.size() > 1 && std::all_of(values.begin(), values.end(), is_class);
 }
 
+/// Such as 1 to N, or -1 and 1.
+bool holds_a_number_for_each_class(const std::vector<CsvRecord>& samples, size_t column, int64_t class_count) {
+  std::set<double> values;
+  for (const CsvRecord& record : samples)
+    values.insert(parse_number(record.cells[column]).value_or(WrittenNumber{0.5}).value);
+  const auto is_whole = [](double value) { return value == std::floor(value); };
+  const bool counts_from_one = !values.empty() && *values.begin() == 1 &&
+                               *values.rbegin() <= static_cast<double>(class_count) && values.size() > 1;
+  return std::ranges::all_of(values, is_whole) &&
+         (counts_from_one || (class_count == 2 && values == std::set<double>{-1, 1}));
+}
+
 /// By the first of the tests that exactly one free column passes.
 size_t infer_label(const std::vector<CsvRecord>& samples, const CsvLayout& layout, int64_t class_count) {
   const size_t first = layout.has_index ? 1 : 0;
@@ -112,8 +113,13 @@ size_t infer_label(const std::vector<CsvRecord>& samples, const CsvLayout& layou
       [&](size_t column) {
         return (column == first || column + 1 == layout.width) && holds_class_numbers(samples, column, class_count);
       },
+      [&](size_t column) {
+        return (column == first || column + 1 == layout.width) &&
+               holds_a_number_for_each_class(samples, column, class_count);
+      },
       [](size_t) { return true; }};
-  const std::vector<size_t> candidates = free_columns(layout);
+  std::vector<size_t> candidates = free_columns(layout);
+  for (const size_t column : layout.one_hot) std::erase(candidates, column);
   for (const auto& passes : tests) {
     std::vector<size_t> columns;
     std::copy_if(candidates.begin(), candidates.end(), std::back_inserter(columns), passes);
@@ -143,17 +149,21 @@ void assign_columns(const std::vector<CsvRecord>& samples, const DataOptions& op
   } else {
     for (const std::string& name : options.columns) layout.inputs.push_back(index.find(name, layout.notes));
   }
-  if (options.label_column.empty()) {
-    layout.label = infer_label(samples, layout, options.class_count);
+  for (const std::string& name : options.one_hot) layout.one_hot.push_back(index.find(name, layout.notes));
+  const std::vector<std::string> wanted = wanted_label_columns(options);
+  if (wanted.empty()) {
+    layout.labels = {infer_label(samples, layout, options.class_count)};
   } else if (options.label_column != "none") {
-    layout.label = index.find(options.label_column, layout.notes);
-  }
-  if (layout.label && std::count(layout.inputs.begin(), layout.inputs.end(), *layout.label) > 0) {
-    fail("{} cannot be both an input and the label", layout.column_name(*layout.label));
+    for (const std::string& name : wanted) layout.labels.push_back(index.find(name, layout.notes));
   }
 
   std::vector<size_t> others = free_columns(layout);
-  if (layout.label) std::erase(others, *layout.label);
+  for (const size_t label : layout.labels) {
+    if (std::ranges::count(layout.inputs, label) + std::ranges::count(layout.one_hot, label) > 0) {
+      fail("{} cannot be both an input and the label", layout.column_name(label));
+    }
+    std::erase(others, label);
+  }
   if (layout.inputs.empty()) {
     layout.inputs = std::move(others);
   } else {
@@ -163,9 +173,39 @@ void assign_columns(const std::vector<CsvRecord>& samples, const DataOptions& op
   if (layout.inputs.empty()) {
     fail("the table has no column besides the labels; if it has, give --delimiter (in C++, delimiter)");
   }
+  for (const size_t column : layout.one_hot) {
+    if (std::ranges::count(layout.inputs, column) == 0)
+      fail("{} is to be one-hot, but is no input", layout.column_name(column));
+  }
 }
 
 }  // namespace
+
+void check_table_options(const DataOptions& options) {
+  if (options.decimal && options.decimal != '.' && options.decimal != ',') {
+    fail("the decimal mark must be '.' or ',', got '{}'", *options.decimal);
+  }
+  const char delimiter = options.delimiter.value_or(',');
+  const bool is_ascii = delimiter != '\0' && (delimiter & 0x80) == 0;
+  if (!is_ascii || delimiter == '"' || delimiter == '\n' || delimiter == '\r') {
+    fail("the delimiter must be an ASCII character other than a quotation mark or a line break");
+  }
+}
+
+std::string guessed_encoding_note(const std::string& encoding) {
+  return fmt::format("the text is not UTF-8, and was read as {}; --encoding (in C++, encoding) names another",
+                     encoding);
+}
+
+std::vector<std::string> wanted_label_columns(const DataOptions& options) {
+  if (options.label_column.empty()) return options.label_columns;
+  if (!options.label_columns.empty()) fail("label_column and label_columns were both given; choose one");
+  return {options.label_column};
+}
+
+size_t find_csv_column(const CsvLayout& layout, const std::string& wanted, std::vector<std::string>& notes) {
+  return ColumnIndex(layout).find(wanted, notes);
+}
 
 std::string CsvLayout::column_name(size_t column) const {
   return fmt::format("column {}{}", column + 1, header.empty() ? "" : fmt::format(" ('{}')", header[column]));
@@ -183,8 +223,7 @@ CsvLayout find_csv_layout(const std::string& path, const DataOptions& options) {
   layout.header_text = "no header";
   layout.notes = std::move(top.notes);
   if (options.encoding.empty() && !layout.encoding.starts_with("UTF")) {
-    layout.notes.push_back(fmt::format(
-        "the text is not UTF-8, and was read as {}; --encoding (in C++, encoding) names another", layout.encoding));
+    layout.notes.push_back(guessed_encoding_note(layout.encoding));
   }
   if (top.header) {
     layout.header_text = fmt::format("a header on line {} ({})", top.header->line, first_cells(*top.header));

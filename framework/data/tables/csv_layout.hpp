@@ -14,14 +14,22 @@ struct CsvLayout {
   size_t most_filled = 0;
   std::vector<std::string> header{};  ///< Empty if there is none.
   std::string header_text{};          ///< "no header", or its line and first names.
-  std::optional<size_t> label{};
+  std::vector<size_t> labels{};
   std::vector<size_t> inputs{};
-  bool has_index = false;  ///< Whether the first column only numbers the rows, as pandas writes it.
+  std::vector<size_t> one_hot{};  ///< Those of the inputs that the options name as categories.
+  bool has_index = false;         ///< Whether the first column only numbers the rows, as pandas writes it.
   std::vector<std::string> notes{};
 
   /// "column 3 ('width')".
   std::string column_name(size_t column) const;
 };
+
+void check_table_options(const DataOptions& options);
+std::string guessed_encoding_note(const std::string& encoding);
+/// What `label_column` or `label_columns` ask for.
+std::vector<std::string> wanted_label_columns(const DataOptions& options);
+/// `wanted` is a name, in any case if none matches exactly, or a place.
+size_t find_csv_column(const CsvLayout& layout, const std::string& wanted, std::vector<std::string>& notes);
 
 /// What cannot be told with certainty is an error that says how to settle it.
 CsvLayout find_csv_layout(const std::string& path, const DataOptions& options);
