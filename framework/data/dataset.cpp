@@ -1,23 +1,19 @@
 #include <tarn/dataset.hpp>
 #include <tarn/ops.hpp>
 
+#include <cmath>
+#include <map>
 #include <numeric>
 
 #include "backends/support/arithmetic.hpp"
 #include "framework/data/arrays/rows.hpp"
+#include "framework/data/augment/augmented.hpp"
+#include "framework/data/augment/sample_random.hpp"
+#include "framework/data/class_labels.hpp"
 #include "framework/data/fixed_dataset.hpp"
 
 namespace tarn {
 namespace {
-
-class DerivedDataset : public MaybeFixedDataset {
- public:
-  explicit DerivedDataset(Dataset source) : source_(std::move(source)) {}
-  DataFacts facts() const override { return source_.facts(); }
-
- protected:
-  Dataset source_;
-};
 
 /// `count` samples from `first` on, or those that `order` lists.
 class Selection final : public DerivedDataset {
@@ -26,18 +22,19 @@ class Selection final : public DerivedDataset {
       : DerivedDataset(std::move(source)), first_(first), count_(count), order_(std::move(order)) {}
 
   int64_t size() const override { return count_; }
-  bool has_fixed_rows() const override { return is_fixed(source_); }
-  bool is_in_memory() const override { return source_.impl().is_in_memory(); }
-  std::string source_of(int64_t row) const override { return source_.impl().source_of(source_row(row)); }
+  bool has_fixed_rows() const override { return is_fixed(source()); }
+  bool is_in_memory() const override { return source().impl().is_in_memory(); }
+  std::string source_of(int64_t row) const override { return source().impl().source_of(source_row(row)); }
+  std::shared_ptr<const DatasetImpl> in_epoch(int64_t epoch) const override { return on_source_in_epoch(*this, epoch); }
 
   Examples get(std::span<const int64_t> rows) const override {
     std::vector<int64_t> chosen;
     for (const int64_t row : rows) chosen.push_back(source_row(row));
-    return source_.get(chosen);
+    return source().get(chosen);
   }
 
   Tensors all_targets() const override {
-    Tensors targets = source_.impl().all_targets();
+    Tensors targets = source().impl().all_targets();
     for (Tensor& y : targets) {
       y = order_.empty() ? ops::slice(y, {{first_, first_ + count_}})
                          : ops::take(y, Tensor({count_}, order_, y.device()));
@@ -55,17 +52,48 @@ class Selection final : public DerivedDataset {
 
 class Mapped final : public DerivedDataset {
  public:
+  // The copies for each epoch share one function, and so any state that it has.
   Mapped(Dataset source, std::function<Examples(const Examples&)> change)
-      : DerivedDataset(std::move(source)), change_(std::move(change)) {}
+      : DerivedDataset(std::move(source)), change_(std::make_shared<const Change>(std::move(change))) {}
 
-  int64_t size() const override { return source_.size(); }
   bool has_fixed_rows() const override { return false; }
-  Examples get(std::span<const int64_t> rows) const override { return change_(source_.get(rows)); }
-  std::string source_of(int64_t row) const override { return source_.impl().source_of(row); }
+  Examples get(std::span<const int64_t> rows) const override { return (*change_)(source().get(rows)); }
+  std::shared_ptr<const DatasetImpl> in_epoch(int64_t epoch) const override { return on_source_in_epoch(*this, epoch); }
 
  private:
-  std::function<Examples(const Examples&)> change_;
+  using Change = std::function<Examples(const Examples&)>;
+
+  std::shared_ptr<const Change> change_;
 };
+
+class MappedWithSeeds final : public DerivedDataset {
+ public:
+  using Change = std::function<Examples(const Examples&, const SampleSeeds&)>;
+
+  MappedWithSeeds(Dataset source, std::shared_ptr<const Change> change, int64_t seed, std::optional<int64_t> epoch)
+      : DerivedDataset(std::move(source)), change_(std::move(change)), seed_(seed), epoch_(epoch) {}
+
+  bool has_fixed_rows() const override { return false; }
+
+  Examples get(std::span<const int64_t> rows) const override {
+    SampleSeeds seeds{.is_training = epoch_.has_value()};
+    for (const int64_t row : rows) seeds.seeds.push_back(seed_of_sample(seed_, epoch_.value_or(0), row));
+    return (*change_)(source().get(rows), seeds);
+  }
+
+  std::shared_ptr<const DatasetImpl> in_epoch(int64_t epoch) const override {
+    return std::make_shared<MappedWithSeeds>(source().in_epoch(epoch), change_, seed_, epoch);
+  }
+
+ private:
+  std::shared_ptr<const Change> change_;
+  int64_t seed_;
+  std::optional<int64_t> epoch_;
+};
+
+void check_split_share(double share) {
+  if (!(share >= 0 && share < 1)) fail("validation_split must be from 0 up to 1, got {}", share);
+}
 
 std::vector<Rows> rows_of(const Tensors& tensors) { return {tensors.begin(), tensors.end()}; }
 
@@ -105,19 +133,52 @@ Dataset Dataset::slice(int64_t first, int64_t last) const {
   if (first < 0 || last < first || last > size()) {
     fail("samples {} up to {} are not within a dataset of {}", first, last, size());
   }
-  return Dataset(std::make_shared<Selection>(*this, first, last - first));
+  return beneath_augmentation(
+      *this, [&](const Dataset& plain) { return Dataset(std::make_shared<Selection>(plain, first, last - first)); });
+}
+
+Dataset Dataset::select(std::vector<int64_t> rows) const {
+  for (const int64_t row : rows) checked_index(row, size());
+  return beneath_augmentation(*this, [&](const Dataset& plain) {
+    const int64_t count = std::ssize(rows);
+    return Dataset(std::make_shared<Selection>(plain, 0, count, std::move(rows)));
+  });
 }
 
 Dataset Dataset::shuffled(int64_t seed) const {
-  return Dataset(std::make_shared<Selection>(*this, 0, size(),
-                                             random::permutation(size(), seed, Device::host()).to_vector<int64_t>()));
+  return select(random::permutation(size(), seed, Device::host()).to_vector<int64_t>());
 }
 
 std::pair<Dataset, Dataset> Dataset::split(double share) const {
-  if (!(share >= 0 && share < 1)) fail("validation_split must be from 0 up to 1, got {}", share);
+  check_split_share(share);
   const auto kept = static_cast<int64_t>(static_cast<double>(size()) * (1 - share));
   if (kept == 0 || kept == size()) fail("validation_split {} leaves one side of {} samples empty", share, size());
   return {slice(0, kept), slice(kept, size())};
+}
+
+std::pair<Dataset, Dataset> Dataset::stratified_split(double share) const {
+  check_split_share(share);
+  const std::vector<int64_t> classes = at_place("a stratified split", [&] { return class_of_each_sample(*this); });
+  std::map<int64_t, int64_t> to_keep;
+  for (const int64_t label : classes) ++to_keep[label];
+  // Every class keeps a sample to train on.
+  for (auto& [label, count] : to_keep)
+    count = std::max<int64_t>(1, std::llround(static_cast<double>(count) * (1 - share)));
+  std::vector<int64_t> kept;
+  std::vector<int64_t> rest;
+  for (int64_t row = 0; row < size(); ++row) (to_keep[classes[row]]-- > 0 ? kept : rest).push_back(row);
+  if (rest.empty()) fail("validation_split {} takes no sample from any of {} classes", share, to_keep.size());
+  return {select(kept), select(rest)};
+}
+
+Dataset Dataset::in_epoch(int64_t epoch) const {
+  const std::shared_ptr<const DatasetImpl> changed = impl_->in_epoch(epoch);
+  return changed ? Dataset(changed) : *this;
+}
+
+Dataset Dataset::map(std::function<Examples(const Examples&, const SampleSeeds&)> change, int64_t seed) const {
+  const auto shared = std::make_shared<const MappedWithSeeds::Change>(std::move(change));
+  return Dataset(std::make_shared<MappedWithSeeds>(*this, shared, seed, std::nullopt));
 }
 
 Dataset Dataset::map(std::function<Examples(const Examples&)> change) const {

@@ -80,6 +80,9 @@ int64_t head_units(const Model& model) {
 void forget_classes(const Model& model) {
   DataFacts facts = model.data_facts();
   facts.class_names.clear();
+  facts.label_values.clear();
+  facts.label_columns.clear();
+  facts.label_separator.reset();
   model.set_data_facts(facts);
 }
 

@@ -100,7 +100,11 @@ Symbols Model::outputs() const { return model_impl().outputs(); }
 const std::optional<CompileOptions>& Model::compile_options() const { return model_impl().compiled; }
 
 const DataFacts& Model::data_facts() const { return model_impl().data_facts; }
-void Model::set_data_facts(const DataFacts& facts) const { model_impl().data_facts = facts; }
+void Model::set_data_facts(const DataFacts& facts) const {
+  // The captured steps weigh their metrics by the ignored label.
+  if (facts.ignore_label != data_facts().ignore_label) model_impl().training.reset();
+  model_impl().data_facts = facts;
+}
 
 Specs Model::input_specs() const { return model_impl().input_specs(); }
 Specs Model::output_specs() const { return model_impl().output_specs(); }

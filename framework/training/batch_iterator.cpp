@@ -35,8 +35,8 @@ std::optional<Examples> BatchIterator::next() const {
   if (!reader) {
     std::vector<int64_t> order;
     if (options.shuffle) order = shuffled_order(size, options.seed, state.position.epoch);
-    reader = std::make_unique<BatchReader>(state.data, options.batch_size, nullptr, std::move(order),
-                                           state.position.samples_done);
+    reader = std::make_unique<BatchReader>(state.data.in_epoch(state.position.epoch), options.batch_size, nullptr,
+                                           std::move(order), state.position.samples_done);
   }
   Examples batch = reader->next().value().examples;
   state.position.samples_done = reader->samples_done();

@@ -48,7 +48,7 @@ Dataset read_into_memory(const Dataset& data, int64_t batch_size) {
       (all.*member).push_back(ops::concatenate(parts));
     }
   }
-  return Dataset(all);
+  return Dataset(all, data.facts());
 }
 
 }  // namespace
@@ -107,7 +107,9 @@ Dataset FineTuning::features_of(const Dataset& data, bool is_training, int64_t b
   });
   const int64_t sample_size = head_.input_specs()[0].shape.from(1).size();
   const bool fits = sample_size != unknown && sample_size <= most_feature_bytes / size_of(model_.dtype()) / data.size();
-  if (draws_numbers || !fits || !gives_same_samples(data, std::min(batch_size, data.size()))) return features;
+  const bool is_augmented = is_training && data.impl().in_epoch(0) != nullptr;
+  if (draws_numbers || is_augmented || !fits || !gives_same_samples(data, std::min(batch_size, data.size())))
+    return features;
   return read_into_memory(features, batch_size);
 }
 

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "backends/support/arithmetic.hpp"
+#include "framework/data/class_labels.hpp"
 #include "framework/models/custom_model.hpp"
 #include "framework/models/weight_audit.hpp"
 #include "framework/reporting/progress.hpp"
@@ -13,6 +14,7 @@
 #include "framework/training/checkpoints/fingerprint.hpp"
 #include "framework/training/distributed.hpp"
 #include "framework/training/fine_tuning.hpp"
+#include "framework/training/model_labels.hpp"
 
 namespace tarn {
 namespace {
@@ -116,7 +118,7 @@ class Fit {
     if (folder_->has_latest() && !options_.resume) {
       fail("{} exists; resume it, or remove it to start afresh", folder_->path());
     }
-    state_.fingerprints.set("training", fingerprint_of(training_.data));
+    state_.fingerprints.set("training", fingerprint_of(training_.data.in_epoch(0)));
     state_.fingerprints.set("validation", training_.validation ? fingerprint_of(*training_.validation) : "none");
   }
 
@@ -160,7 +162,7 @@ class Fit {
 
   /// The rest of the epoch's batches, unless a callback asks to stop.
   void run_steps(EpochProgress& progress) {
-    const Dataset& data = training_.data;
+    const Dataset data = training_.data.in_epoch(training_.epoch);
     std::vector<int64_t> order;
     if (options_.shuffle) order = shuffled_order(data.size(), state_.shuffle_seed, training_.epoch);
     std::optional<Batches> batches;
@@ -247,15 +249,12 @@ void check_options(const Model& model, const Dataset& data, const FitOptions& op
   }
 }
 
-/// The model keeps what it knows from earlier data, where this data says nothing.
-void remember_facts(const Model& model, const DataFacts& facts) {
-  DataFacts& kept = model.model_impl().data_facts;
-  if (!facts.class_names.empty()) kept.class_names = facts.class_names;
-  if (!facts.columns.empty()) kept.columns = facts.columns;
-  if (facts.images) kept.images = facts.images;
-}
-
-History fit_on(const Model& model, const Dataset& all, const FitOptions& options, Communicator* ranks) {
+History fit_on(const Model& model, const Dataset& given_data, const FitOptions& options, Communicator* ranks) {
+  const std::vector<int64_t> label_values = label_values_for(model, given_data, true);
+  if (!label_values.empty() && label_values != model.data_facts().label_values) {
+    model.model_impl().add_warning(label_values_note(label_values));
+  }
+  const Dataset all = with_labels_as_classes(given_data, label_values);
   check_options(model, all, options);
   Dataset data = all;
   std::optional<Dataset> validation = options.validation_dataset;
@@ -265,11 +264,17 @@ History fit_on(const Model& model, const Dataset& all, const FitOptions& options
   if (std::ranges::count(is_given, true) > 1) {
     fail("more than one of validation_split, validation_data and validation_dataset was given; choose one");
   }
-  if (options.validation_split != 0) std::tie(data, validation) = all.split(options.validation_split);
+  if (options.validation_split != 0) {
+    std::tie(data, validation) =
+        options.stratify ? all.stratified_split(options.validation_split) : all.split(options.validation_split);
+  } else if (options.stratify) {
+    fail("stratify needs a validation_split");
+  }
   // A fault in the validation data must not wait for the end of an epoch.
   at_place("validation_data", [&] {
     if (has_arrays) validation = Dataset({given.x, given.y, given.sample_weight});
     if (!validation) return;
+    validation = with_labels_as_classes(*validation, all.facts().label_values);
     check_dataset(model, false, *validation);
     check_no_nan(model, *validation);
     test_all(model, validation->slice(0, 1), 1, nullptr);
@@ -311,7 +316,12 @@ History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) 
 }
 
 Logs Model::train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight) const {
-  const Samples batch = is_supervised(*this, true, y) ? checked_samples(*this, x, y, sample_weight)
+  Tensors labels = y;
+  if (!data_facts().label_values.empty() && y.size() == 1) {
+    const Dataset given({x, y});
+    labels = with_labels_as_classes(given, label_values_for(*this, given, false)).impl().all_targets();
+  }
+  const Samples batch = is_supervised(*this, true, y) ? checked_samples(*this, x, labels, sample_weight)
                                                       : samples_for_step(*this, true, {x, y, sample_weight});
   Stepper stepper(*this, true);
   stepper.run(batch);

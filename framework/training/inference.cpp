@@ -6,8 +6,10 @@
 
 #include "autograd/ops/common.hpp"
 #include "backends/support/fork.hpp"
+#include "framework/data/class_labels.hpp"
 #include "framework/models/custom_model.hpp"
 #include "framework/training/batches.hpp"
+#include "framework/training/model_labels.hpp"
 #include "framework/training/step.hpp"
 #include "layers/base/layer_state.hpp"
 
@@ -58,8 +60,12 @@ Logs test_all(const Model& model, const Dataset& data, int64_t batch_size, Commu
 
 Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const {
   if (!options.sample_weight.empty()) fail("sample_weight is for arrays; a Dataset gives its own");
-  check_dataset(*this, false, data);
-  return test_all(*this, data, options.batch_size, nullptr);
+  const std::vector<int64_t> label_values = label_values_for(*this, data, false);
+  if (!label_values.empty() && label_values != data_facts().label_values)
+    model_impl().add_warning(label_values_note(label_values));
+  const Dataset labelled = with_labels_as_classes(data, label_values);
+  check_dataset(*this, false, labelled);
+  return test_all(*this, labelled, options.batch_size, nullptr);
 }
 
 Logs Model::evaluate(const Arrays& x, const Arrays& y, const EvaluateOptions& options) const {

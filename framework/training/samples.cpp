@@ -150,8 +150,10 @@ Tensors as_placeholders(const Tensors& arrays, int64_t rows) {
 
 Tensor weights_by_class(const Model& model, const Tensor& y, const std::map<int64_t, double>& class_weight) {
   const bool has_class_axis = y.rank() > 1 && y.rank() == model.output_specs()[0].shape.rank();
-  const bool is_one_hot = has_class_axis && y.shape()[-1] > 1;
-  const Tensor classes = is_one_hot ? ops::argmax(y) : ops::round(has_class_axis ? ops::squeeze(y, -1) : y);
+  const Loss loss = loss_of_output(model, 0);
+  const int64_t axis = loss && loss.rule().labels.has_classes() ? loss.rule().labels.axis : -1;
+  const bool is_one_hot = has_class_axis && y.shape()[axis] > 1;
+  const Tensor classes = is_one_hot ? ops::argmax(y, axis) : ops::round(has_class_axis ? ops::squeeze(y, axis) : y);
   Tensor weights = ops::ones(classes.shape(), DType::float32, classes.device());
   for (const auto& [label, weight] : class_weight) weights = ops::where(ops::equal(classes, label), weight, weights);
   return weights;

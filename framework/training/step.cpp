@@ -114,8 +114,16 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, const Batch
   std::vector<int64_t> sizes;
   const InheritedShard inherited(shard);  // For a loss of the whole batch that serves as a metric.
   for (const LoggedMetric& tracked : metrics_) {
-    const Tensor weights = tracked.is_weighted && !batch.weights.empty() ? batch.weights[tracked.output] : Tensor();
+    Tensor weights = tracked.is_weighted && !batch.weights.empty() ? batch.weights[tracked.output] : Tensor();
     const Loss& loss = losses_[tracked.output];
+    const std::optional<int64_t>& ignored = model_.data_facts().ignore_label;
+    if (ignored && loss && loss.rule().ignore_class == ignored) {
+      const Tensor counts =
+          ops::not_equal(
+              class_targets(batch.y[tracked.output], result.outputs[tracked.output], loss.rule().labels.axis), *ignored)
+              .to(model_.dtype());
+      weights = weights.defined() ? counts * weights_for(counts, weights) : counts;
+    }
     const Tensor& output = result.outputs[tracked.output];
     const Tensor labels = labels_as(form_for(tracked.metric, loss), batch.y[tracked.output], output);
     const Tensor predictions = predictions_for(tracked.metric, loss, output);

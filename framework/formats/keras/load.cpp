@@ -6,7 +6,6 @@
 
 #include "backends/support/arithmetic.hpp"
 #include "backends/support/files/files.hpp"
-#include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/keras/vocabularies.hpp"
 #include "framework/formats/keras/weights.hpp"
 #include "framework/formats/onnx/graph_file.hpp"
@@ -14,6 +13,7 @@
 #include "framework/formats/safetensors/hub_folder.hpp"
 #include "framework/formats/safetensors/safetensors.hpp"
 #include "framework/formats/zip_file.hpp"
+#include "framework/models/data_facts.hpp"
 #include "framework/models/model_config.hpp"
 #include "framework/models/model_impl.hpp"
 #include "layers/config/json_text.hpp"
@@ -180,7 +180,11 @@ std::vector<std::string> load_keras_weights(const Model& model, const std::strin
   }
   values.assign();
   // The file's classes are those of its own head.
-  if (!values.skipped().empty()) facts.class_names = model.data_facts().class_names;
+  if (!values.skipped().empty()) {
+    facts.class_names = model.data_facts().class_names;
+    facts.label_values = model.data_facts().label_values;
+    facts.label_columns = model.data_facts().label_columns;
+  }
   model.set_data_facts(facts);
   return values.skipped();
 }

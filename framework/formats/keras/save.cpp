@@ -2,10 +2,10 @@
 
 #include "backends/support/fail.hpp"
 #include "backends/support/files/files.hpp"
-#include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/keras/weights.hpp"
 #include "framework/formats/zip_file.hpp"
 #include "framework/models/custom_model.hpp"
+#include "framework/models/data_facts.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/training/finite_weights.hpp"
 

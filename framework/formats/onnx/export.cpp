@@ -10,10 +10,10 @@
 
 #include "backends/support/fail.hpp"
 #include "backends/support/files/files.hpp"
-#include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/onnx/ops.hpp"
 #include "framework/formats/onnx/recurrence.hpp"
 #include "framework/formats/onnx/trials.hpp"
+#include "framework/models/data_facts.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/training/finite_weights.hpp"
 

@@ -1,8 +1,8 @@
 #include "framework/formats/onnx/import.hpp"
 
 #include "backends/support/files/files.hpp"
-#include "framework/formats/keras/format_version.hpp"
 #include "framework/formats/onnx/model_builder.hpp"
+#include "framework/models/data_facts.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn {

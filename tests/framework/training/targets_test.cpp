@@ -47,7 +47,7 @@ TEST_CASE("labels are converted along the loss's axis") {
 
 TEST_CASE("labels that name no class are not converted") {
   const Tensor p = ops::full({2, 2}, 0.5);
-  CHECK_ERROR(scores_of(p, integers({2}, {0, 2}), "categorical_crossentropy", {}), "row 1", "0 to 1");
+  CHECK_ERROR(scores_of(p, integers({2}, {2, 2}), "categorical_crossentropy", {}), "row 0", "0 to 1");
   CHECK_ERROR(scores_of(p, floats({2, 2}, {1, 0, 0.4F, 0.6F}), "sparse_categorical_crossentropy", {}), "row 1",
               "not one-hot");
   CHECK_ERROR(scores_of(p, integers({2}, {0, 1}), "mse", {}), "the targets have shape (2,)");
