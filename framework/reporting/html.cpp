@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "backends/support/fail.hpp"
-#include "framework/data/images/images.hpp"
+#include "framework/data/images/encode.hpp"
 #include "framework/reporting/markup.hpp"
 
 namespace tarn::html {
@@ -19,6 +19,7 @@ th, td { padding: 3px 9px; text-align: right; white-space: nowrap } th { font-we
 thead th { border-bottom: 1px solid #9fb0b8 }
 .images { display: flex; flex-wrap: wrap; gap: 12px }
 figure { margin: 0; width: 126px; font-size: 13px; overflow-wrap: anywhere } figure small { color: #4a5b64 }
+figure.strip { width: 390px } .strip img { margin-right: 4px }
 img { width: 126px; height: 126px; object-fit: contain; background: #eef2f4; image-rendering: pixelated }
 svg { max-width: 100%; font-size: 12px }
 .graph { max-height: 80vh; overflow: auto } .graph svg { max-width: none }
@@ -135,7 +136,13 @@ std::string page(const std::string& title, const std::string& body) {
                      escaped_markup(title), style, body);
 }
 
-std::string table(const std::vector<std::vector<std::string>>& rows, size_t first_number, size_t end_of_numbers) {
+std::string section(const std::string& title, const std::string& content) {
+  return fmt::format("<section><h2>{}</h2>\n{}</section>\n", escaped_markup(title), content);
+}
+
+std::string row(const std::string& sections) { return "<div class=\"row\">" + sections + "</div>\n"; }
+
+std::string table(const Table& rows, size_t first_number, size_t end_of_numbers) {
   std::string text = "<table><thead>";
   for (const auto& row : rows) {
     const bool is_head = &row == rows.data();
@@ -157,6 +164,41 @@ std::string curve(const std::string& name, const Series& training, const Series&
                      escaped_markup(name)) +
          drawn_axes(*axes) + drawn_series(*axes, training, {"training", "#1f7a99", 56}) +
          drawn_series(*axes, validation, {"validation", "#c2571a", 126}) + "</svg>\n";
+}
+
+std::string scatter(const std::string& name, const std::vector<Point>& points) {
+  constexpr double left = 64;
+  constexpr double bottom = 260;
+  constexpr double side = 250;
+  Series values;
+  for (const Point& point : points) {
+    for (const double value : {point.target, point.prediction}) values.emplace(values.size(), value);
+  }
+  const std::optional<Axes> axes = axes_for(values, {});
+  if (!axes) return "";
+  const auto offset = [&](double value) {
+    return side * (value - axes->low) / (axes->step * static_cast<double>(axes->steps));
+  };
+  std::string svg = fmt::format(
+      R"(<svg width="335" height="300" viewBox="0 0 335 300" role="img" aria-label="{}: predictions against targets">)",
+      escaped_markup(name));
+  for (int64_t line = 0; line <= axes->steps; ++line) {
+    const double value = axes->low + axes->step * static_cast<double>(line);
+    svg += fmt::format(
+        R"(<path d="M{0} {1:.1f}h{2}M{3:.1f} {4}v-{2}" stroke="#dde4e8"/><text x="{5}" y="{1:.1f}" dy="4" text-anchor="end">{6:.4g}</text>)"
+        R"(<text x="{3:.1f}" y="{4}" dy="16" text-anchor="middle">{6:.4g}</text>)",
+        left, bottom - offset(value), side, left + offset(value), bottom, left - 6,
+        std::abs(value) < axes->step / 2 ? 0 : value);
+  }
+  svg += fmt::format(R"(<path d="M{0} {1}l{2} -{2}" stroke="#c2571a"/><g fill="#1f7a99" fill-opacity="0.5">)", left,
+                     bottom, side);
+  for (const Point& point : points) {
+    if (!std::isfinite(point.target) || !std::isfinite(point.prediction)) continue;
+    svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5"><title>{}</title></circle>)",
+                       left + offset(point.target), bottom - offset(point.prediction), escaped_markup(point.source));
+  }
+  return svg +
+         R"~(</g><text x="189" y="295" text-anchor="middle">target</text><text transform="translate(12 135) rotate(-90)" text-anchor="middle">prediction</text></svg>)~";
 }
 
 std::string image(const Tensor& pixels, const std::string& description) {
