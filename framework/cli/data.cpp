@@ -1,58 +1,75 @@
 #include "framework/cli/data.hpp"
 
+#include <tarn/tasks.hpp>
+
 #include <algorithm>
 #include <filesystem>
 
 #include "backends/support/files/files.hpp"
+#include "framework/data/class_labels.hpp"
 #include "framework/models/classes.hpp"
 #include "framework/training/batches.hpp"
+#include "framework/training/model_labels.hpp"
 #include "layers/config/names.hpp"
 
 namespace tarn::cli {
 namespace {
 
-DataSplits open_path(const Model& model, const DataFlags& flags, DataOptions options, Purpose purpose) {
-  if (model.built() && std::filesystem::is_directory(flags.path)) {
+/// What to forget of a model's earlier data, so that it can go on training with other data.
+enum class Forgetting { nothing, classes, classes_and_columns };
+
+DataOptions options_for(const Model& model, const DataFlags& flags, const DataUse& use, Forgetting forgetting) {
+  DataOptions options = data_options_for(model);
+  if (forgetting != Forgetting::nothing) {
+    options.class_names.clear();
+    options.label_columns.clear();
+    options.label_separator.reset();
+    options.label_values.clear();
+  }
+  const bool is_folder = std::filesystem::is_directory(flags.path);
+  if (forgetting == Forgetting::classes_and_columns || is_folder) options.columns.clear();
+  const bool learns_columns = use.purpose == Purpose::training && (flags.standardize || !flags.one_hot.empty());
+  if (forgetting == Forgetting::classes_and_columns || learns_columns) options.column_facts.clear();
+  if (use.gets_new_head && is_folder) options.class_count = 0;
+  options.prefers_disk = use.prefers_disk;
+  flags.apply_to(options);
+  return options;
+}
+
+/// Classes and columns keep the places that the model has learned. Only training may continue with others.
+DataSplits open_path(const Model& model, const DataFlags& flags, const DataUse& use) {
+  const DataFacts& known = model.data_facts();
+  std::vector<Forgetting> attempts{Forgetting::nothing};
+  if (use.purpose == Purpose::training) {
+    if (!known.class_names.empty() || !known.label_columns.empty() || !known.label_values.empty())
+      attempts.push_back(Forgetting::classes);
+    if (!known.columns.empty()) attempts.push_back(Forgetting::classes_and_columns);
+  }
+  for (size_t i = 0;; ++i) {
     try {
-      options.images = image_options(model);
+      DataSplits splits = open_dataset(flags.path, options_for(model, flags, use, attempts[i]));
+      if (i > 0)
+        splits.notes.emplace_back(
+            "the classes or columns differ from those that the model was trained on, and replace them");
+      return splits;
     } catch (const Error&) {
-      options.images = {};  // The folder may hold other data than images; if not, their shape is reported later.
+      if (i + 1 == attempts.size()) throw;
     }
   }
-  if (!flags.image_fit.empty()) options.images.fit = flags.image_fit;
-  // Classes and columns keep the places that the model has learned. Only training may continue with others.
-  DataOptions named = options;
-  if (named.class_names.empty()) named.class_names = model.data_facts().class_names;
-  if (named.columns.empty()) named.columns = model.data_facts().columns;
-  try {
-    return open_dataset(flags.path, named);
-  } catch (const Error&) {
-    const bool has_used_model_facts = named.class_names != options.class_names || named.columns != options.columns;
-    if (purpose != Purpose::training || !has_used_model_facts) throw;
-  }
-  DataSplits splits = open_dataset(flags.path, options);
-  splits.notes.emplace_back("the classes or columns differ from those that the model was trained on, and replace them");
-  return splits;
 }
 
 void check_inputs_and_classes(const Model& model, const Dataset& data) {
   if (data.size() == 0) fail("x has no rows");
   fitted_inputs(model, as_placeholders(data.get(0, 1).x, data.size()));
   const std::vector<std::string> names = data.facts().class_names;
+  if (data.facts().targets != TargetKind::labels && !image_output_shape(model)) {
+    fail("the targets are masks or images, but the model's output has shape {}", model.output_specs().at(0).shape);
+  }
   const int64_t classes = class_count(model);
   if (classes > 0 && std::ssize(names) > classes) {
     fail("the data has {} classes, but the model tells only {} apart: {}", names.size(), classes,
          shown(to_config(names)));
   }
-}
-
-char parse_delimiter(const std::string& text) {
-  if (text == "tab" || text == "\\t") return '\t';
-  if (text == "space") return ' ';
-  if (text.size() != 1) {
-    throw UsageError(fmt::format("--delimiter {}: expected one ASCII character, tab or space", text));
-  }
-  return text[0];
 }
 
 /// The samples of each class. Empty unless each sample has one label, and that is a class of the data or the model.
@@ -114,53 +131,6 @@ void warn_of_fewer_classes(const Model& model, const Dataset& data, const std::s
 
 }  // namespace
 
-std::vector<CLI::Option*> TableFlags::add_flags(CLI::App& app) {
-  return {add_repeated_flag(app, "--columns", columns, "In a table: the inputs, with commas between")->delimiter(','),
-          app.add_option("--header", header, "Whether a table's first row names its columns")
-              ->check(CLI::IsMember({"yes", "no"})),
-          app.add_option("--delimiter", delimiter, "Between a table's cells: a character, tab or space"),
-          app.add_option("--decimal", decimal, "A table's decimal mark")->check(CLI::IsMember({".", ","})),
-          app.add_option("--encoding", encoding, "A table's encoding, such as shift_jis")};
-}
-
-DataOptions TableFlags::options() const {
-  DataOptions given{.columns = columns, .encoding = encoding};
-  if (!header.empty()) given.header = header == "yes";
-  if (!delimiter.empty()) given.delimiter = parse_delimiter(delimiter);
-  if (!decimal.empty()) given.decimal = decimal[0];
-  return given;
-}
-
-void DataFlags::add_flags(CLI::App& app) {
-  constexpr int most_megabytes = 1 << 30;  // Their bytes must fit an int64.
-  CLI::Option* x_flag = add_repeated_flag(app, "--x", x, "A .npy file for each input");
-  CLI::Option* y_flag = add_repeated_flag(app, "--y", y, "A .npy file of targets for each output");
-  x_flag->needs(y_flag);
-  y_flag->needs(x_flag);
-  app.add_option("--data", path, "A folder of IDX files, CIFAR files or class folders, a .npz, or a CSV file")
-      ->excludes(x_flag);
-  app.add_option("--label-column", label_column, "In a CSV file: a name, a number from 1, first or last")
-      ->excludes(x_flag);
-  for (CLI::Option* flag : table.add_flags(app)) flag->excludes(x_flag);
-  add_repeated_flag(app, "--class-names", class_names, "The classes in order, with commas between")->delimiter(',');
-  app.add_option("--image-fit", image_fit, "How images get the model's size")
-      ->check(CLI::IsMember({"stretch", "crop", "pad"}))
-      ->excludes(x_flag);
-  app.add_option("--data-memory", memory_megabytes, "Megabytes above which an array stays on disk")
-      ->check(CLI::Range(0, most_megabytes))
-      ->capture_default_str();
-}
-
-void DataFlags::add_inputs(CommandFiles& files) const {
-  files.inputs.add("--data", {path});
-  files.inputs.add("--x", x);
-  files.inputs.add("--y", y);
-}
-
-std::string DataFlags::source() const {
-  return x.empty() ? path : fmt::format("x = {}, y = {}", comma_separated(x), comma_separated(y));
-}
-
 void tell_notes(const std::string& path, const DataSplits& splits) {
   constexpr std::string_view warning = "warning: ";
   for (const std::string& note : splits.notes) {
@@ -173,31 +143,46 @@ bool has_own_test_split(const DataSplits& splits) {
   return splits.test && !(splits.validation && &splits.validation->impl() == &splits.test->impl());
 }
 
-DataSplits open_data(const Model& model, const DataFlags& flags, Purpose purpose, bool prefers_disk) {
-  DataOptions options = flags.table.options();
-  options.label_column = flags.label_column;
-  options.class_names = flags.class_names;
-  options.class_count = class_count(model);
-  options.memory_bytes = flags.memory_megabytes * DataFlags::megabyte;
-  options.prefers_disk = prefers_disk;
-  if (!flags.x.empty()) return {open_npy_dataset(flags.x, flags.y, options)};
+DataSplits open_data(const Model& model, const DataFlags& flags, const DataUse& use) {
+  if (!flags.x.empty()) {
+    if (!model.data_facts().column_facts.empty()) tell(table_encoding_warning);
+    DataOptions options{.prefers_disk = use.prefers_disk};
+    flags.apply_to(options);
+    return {open_npy_dataset(flags.x, flags.y, options)};
+  }
   if (flags.path.empty()) throw UsageError("give the data as --x X.npy --y Y.npy, or as --data PATH");
-  DataSplits splits = open_path(model, flags, options, purpose);
+  const bool learns_columns = flags.standardize || !flags.one_hot.empty();
+  if (learns_columns && use.purpose == Purpose::evaluation && model.data_facts().column_facts.empty()) {
+    tell("warning: the model remembers no categories, means or deviations, so they are taken from this table");
+  }
+  DataSplits splits = open_path(model, flags, use);
   tell_notes(flags.path, splits);
-  tell_classes(flags.path, splits, options.class_count);
+  tell_classes(flags.path, splits, class_count(model));
   return splits;
 }
 
-void prepare_for(const Model& model, const Dataset& data, const std::string& source, const CompileFlags& settings,
-                 Purpose purpose) {
+Dataset prepare_for(const Model& model, const Dataset& data, const DataFlags& flags, const CompileFlags& settings,
+                    Purpose purpose) {
   // Of targets that stay on disk, this many are enough to pick a loss.
   constexpr int64_t sampled_targets = 256;
+  const std::string source = flags.source();
   at_place(source, [&] { check_inputs_and_classes(model, data); });
-  warn_of_fewer_classes(model, data, source);
+  const TargetKind kind = data.facts().targets;
   Tensors targets = data.impl().all_targets();
-  if (targets.empty()) targets = data.get(0, std::min(data.size(), sampled_targets)).y;
-  choose_settings(model, settings, targets, purpose);
-  at_place(source, [&] { check_dataset(model, false, data); });
+  if (targets.empty()) targets = data.get(0, std::min(data.size(), kind == TargetKind::labels ? sampled_targets : 1)).y;
+  DataFacts known = model.data_facts();
+  if (flags.labels.ignored) known.ignore_label = flags.labels.ignored;
+  model.set_data_facts(known);
+  choose_settings(model, settings, targets, purpose, kind);
+
+  const std::vector<int64_t> values = label_values_for(model, data, purpose == Purpose::training);
+  if (!values.empty() && values != known.label_values) tell(fmt::format("{}: {}", source, label_values_note(values)));
+  Dataset labelled = with_labels_as_classes(data, values);
+  at_place(source, [&] {
+    warn_of_fewer_classes(model, labelled, source);
+    check_dataset(model, false, labelled);
+  });
+  return labelled;
 }
 
 void check_array_outputs(const std::vector<std::string>& paths, size_t count, std::string_view what,

@@ -1,48 +1,26 @@
 // Opening the data that the flags name, in the form that the model needs.
 #pragma once
 
+#include "framework/cli/data_flags.hpp"
 #include "framework/cli/settings.hpp"
-#include "framework/cli/subcommand.hpp"
 
 namespace tarn::cli {
 
-/// The flags that settle how a table is read.
-struct TableFlags {
-  std::vector<std::string> columns;
-  std::string header;
-  std::string delimiter;
-  std::string decimal;
-  std::string encoding;
-
-  /// Gives the flags that it added.
-  std::vector<CLI::Option*> add_flags(CLI::App& app);
-  DataOptions options() const;
+struct DataUse {
+  Purpose purpose;
+  bool prefers_disk = false;   ///< Arrays stay in their files, as those that several ranks share should.
+  bool gets_new_head = false;  ///< The model's present classes then do not limit those of masks.
 };
 
-/// The flags that name data with labels.
-struct DataFlags {
-  std::vector<std::string> x;
-  std::vector<std::string> y;
-  std::string path;  ///< Of --data.
-  std::string label_column;
-  TableFlags table;
-  std::vector<std::string> class_names;
-  std::string image_fit;
-  int64_t memory_megabytes = DataOptions().memory_bytes / megabyte;
+DataSplits open_data(const Model& model, const DataFlags& flags, const DataUse& use);
+/// Builds and compiles the model as far as it needs it, and checks the data against it. Gives the data with its labels
+/// as the model's classes.
+Dataset prepare_for(const Model& model, const Dataset& data, const DataFlags& flags, const CompileFlags& settings,
+                    Purpose purpose);
 
-  static constexpr int64_t megabyte = 1 << 20;
-
-  void add_flags(CLI::App& app);
-  void add_inputs(CommandFiles& files) const;
-  /// The files of the data, for messages.
-  std::string source() const;
-};
-
-/// With `prefers_disk`, arrays stay in their files, as those that several ranks share should.
-DataSplits open_data(const Model& model, const DataFlags& flags, Purpose purpose, bool prefers_disk = false);
-/// Builds and compiles the model as far as it needs it, and checks the data against it. `source` names the data.
-void prepare_for(const Model& model, const Dataset& data, const std::string& source, const CompileFlags& settings,
-                 Purpose purpose);
+inline constexpr const char* table_encoding_warning =
+    "warning: the model was trained on a table whose columns tarn filled, standardized or made one-hot. Only tables "
+    "that tarn reads get that treatment; arrays, Keras, ONNX and C need inputs that have had it";
 
 /// Shows what the reader of `path` has noted.
 void tell_notes(const std::string& path, const DataSplits& splits);

@@ -26,11 +26,11 @@ struct EvaluateArgs : RunFlags {
 
 int run_evaluate(const EvaluateArgs& args) {
   const Model model = open_model(args);
-  const DataSplits splits = open_data(model, args.data, Purpose::evaluation);
+  const DataSplits splits = open_data(model, args.data, {Purpose::evaluation});
   // Without a test split, `test` holds the validation split.
-  const Dataset& data = splits.test ? *splits.test : splits.training.value();
+  const Dataset& chosen = splits.test ? *splits.test : splits.training.value();
   if (splits.test) tell(fmt::format("evaluating on the {} split", has_own_test_split(splits) ? "test" : "validation"));
-  prepare_for(model, data, args.data.source(), args.settings, Purpose::evaluation);
+  const Dataset data = prepare_for(model, chosen, args.data, args.settings, Purpose::evaluation);
   mention_fresh_weights(model, args);
 
   const auto numerics_check = args.start_numerics_check();

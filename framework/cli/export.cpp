@@ -1,3 +1,4 @@
+#include "framework/cli/data.hpp"
 #include "framework/cli/model.hpp"
 
 namespace tarn::cli {
@@ -24,6 +25,7 @@ int run_export(const ExportArgs& args) {
   check_model_output(args.output);
   const Model model = open_model(args);
   if (!args.output.ends_with(".json")) mention_fresh_weights(model, args);
+  if (!model.data_facts().column_facts.empty()) tell(table_encoding_warning);
   write_model(model, args.output, {.include_optimizer = !args.no_optimizer});
   if (args.json) print_json(Config::object({{"output", args.output}}));
   return exit_success;

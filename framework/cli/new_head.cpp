@@ -5,6 +5,7 @@
 
 #include "backends/support/fail.hpp"
 #include "framework/cli/streams.hpp"
+#include "framework/data/class_labels.hpp"
 #include "framework/models/classes.hpp"
 #include "framework/models/head.hpp"
 
@@ -13,15 +14,15 @@ namespace {
 
 /// One more than the largest target, if all are class numbers, and otherwise 0.
 int64_t numbered_classes(const Dataset& data) {
-  constexpr int64_t rows_at_once = 256;
-  const Tensors at_hand = data.impl().all_targets();
+  const std::optional<int64_t> ignored = data.facts().ignore_label;
   int64_t classes = 0;
-  for (int64_t first = 0; first < data.size(); first += at_hand.empty() ? rows_at_once : data.size()) {
-    const Tensor y = at_hand.empty() ? data.get(first, std::min(data.size(), first + rows_at_once)).y[0] : at_hand[0];
-    if (!ops::min(y >= 0 && y == ops::floor(y)).item<bool>()) return 0;
-    classes = std::max(classes, ops::max(y).item<int64_t>() + 1);
-  }
-  return classes;
+  bool are_all_classes = true;
+  for_each_block_of_targets(data, [&](const Tensor& block) {
+    const Tensor y = ignored ? ops::where(block == *ignored, 0, block) : block;
+    are_all_classes = are_all_classes && ops::min(y >= 0 && y == ops::floor(y)).item<bool>();
+    if (are_all_classes) classes = std::max(classes, ops::max(y).item<int64_t>() + 1);
+  });
+  return are_all_classes ? classes : 0;
 }
 
 int64_t units_for(const Model& model, const Dataset& data) {

@@ -19,12 +19,6 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
 }
 
 /// Whether `inner` is `outer` or lies below it, once both are written.
-bool is_within(const std::string& inner, const std::string& outer) {
-  const fs::path inner_path = written_path(inner);
-  const fs::path outer_path = written_path(outer);
-  return std::mismatch(outer_path.begin(), outer_path.end(), inner_path.begin(), inner_path.end()).first ==
-         outer_path.end();
-}
 
 /// The path by which a reader of `folder` reaches `file`, perhaps through links.
 std::optional<fs::path> find_in_folder(const fs::path& folder, const fs::path& file) {
@@ -57,7 +51,8 @@ bool is_earlier_result(const fs::path& file) {
   constexpr int64_t header_bytes = 64;
   const std::string start = at_place(file.string(), [&] { return read_start(file, header_bytes); });
   const bool is_log = start.starts_with("epoch,");
-  const bool is_class_table = start.starts_with("Class,Precision,Recall,Samples\n");
+  const bool is_class_table =
+      start.starts_with("Class,Precision,Recall,Samples\n") || start.starts_with("Class,IoU,Pixels\n");
   return start.empty() || is_log || is_class_table;
 }
 
@@ -96,6 +91,13 @@ void check_against_output(const CommandFiles& files, const FlaggedPath& first, c
 }
 
 }  // namespace
+
+bool is_within(const std::string& inner, const std::string& outer) {
+  const fs::path inner_path = written_path(inner);
+  const fs::path outer_path = written_path(outer);
+  return std::mismatch(outer_path.begin(), outer_path.end(), inner_path.begin(), inner_path.end()).first ==
+         outer_path.end();
+}
 
 void FlaggedPaths::add(const std::string& flag, const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {

@@ -30,6 +30,9 @@ struct CommandFiles {
   bool output_is_best = false;
 };
 
+/// By whatever path or link. A folder is within itself.
+bool is_within(const std::string& inner, const std::string& outer);
+
 /// Fails if an output would overwrite an input, a file inside an input folder, or another output, by whatever path or
 /// link. Only a model may replace the model that it came from.
 void check_paths(const CommandFiles& files);

@@ -2,8 +2,8 @@
 
 #include "backends/support/files/files.hpp"
 #include "framework/cli/data.hpp"
+#include "framework/cli/listed_files.hpp"
 #include "framework/cli/model.hpp"
-#include "framework/data/images/images.hpp"
 #include "framework/models/classes.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/batches.hpp"
@@ -13,67 +13,86 @@ namespace tarn::cli {
 namespace {
 
 struct PredictArgs : RunFlags {
-  std::vector<std::string> images;
+  std::vector<std::string> paths;  ///< Of images, sounds, or folders of them.
   int64_t top = 3;
   std::vector<std::string> x;
   std::vector<std::string> outputs;
   TableFlags table;
+  MediaFlags media;
   int64_t batch_size = default_batch_size;
 
   void add_flags(CLI::App& app) {
     RunFlags::add_flags(app);
-    app.add_option("IMAGES", images, "PNG or JPEG files")->take_all();
-    app.add_option("--top", top, "The classes to show for an image")->check(at_least_one())->capture_default_str();
+    app.add_option("FILES", paths, "Images, sounds, or folders of them")->take_all();
+    app.add_option("--top", top, "The classes to show for a file")->check(at_least_one())->capture_default_str();
     CLI::Option* x_flag = add_repeated_flag(app, "--x", x, "A .npy file for each input, or a CSV file");
-    x_flag->needs(add_repeated_flag(app, "--output", outputs, "A .npy or .csv file for each output"));
+    x_flag->needs(add_repeated_flag(app, "--output", outputs,
+                                    "A .npy or .csv file for each output, or DIR/ for masks and images"));
     table.add_flags(app);
+    for (CLI::Option* flag : media.add_flags(app)) flag->excludes(x_flag);
     add_batch_size_flag(app, batch_size);
+  }
+
+  bool writes_folder() const {
+    std::error_code error;
+    return !paths.empty() && outputs.size() == 1 &&
+           (outputs[0].ends_with('/') || std::filesystem::is_directory(outputs[0], error));
   }
 
   CommandFiles files() const {
     CommandFiles named = RunFlags::files();
     named.inputs.add("--x", x);
-    named.inputs.add("", images);
-    named.outputs.add("--output", outputs);
+    named.inputs.add("", paths);
+    (writes_folder() ? named.output_folders : named.outputs).add("--output", outputs);
     return named;
   }
 };
 
-/// Names every file that cannot be read, so that one run shows everything that needs mending.
-void check_readable(const std::vector<std::string>& paths, const ImageOptions& options) {
-  check_image_options(options);
-  std::vector<std::string> faults;
-  for (const std::string& path : paths) {
-    try {
-      read_image(path, options);
-    } catch (const Error& error) {
-      faults.emplace_back(error.what());
-    }
+/// One file's result, as text and for JSON.
+struct Answer {
+  std::string text;
+  const char* key;
+  Config value;
+};
+
+Answer top_classes(const Model& model, const Tensor& predictions, int64_t top) {
+  std::vector<ClassScore> scores = ranked_classes(model, predictions);
+  scores.resize(std::min<int64_t>(std::ssize(scores), top));
+  Config::Items classes;
+  std::vector<std::string> words;
+  for (const ClassScore& score : scores) {
+    classes.push_back(
+        Config::object({{"index", score.index}, {"name", score.name}, {"probability", score.probability}}));
+    words.push_back(fmt::format("{} {:.1f}%", score.name, 100 * score.probability));
   }
-  report_unreadable(faults);
+  return {comma_separated(words), "classes", Config::list(classes)};
 }
 
-void classify(const Model& model, const PredictArgs& args) {
+Answer predicted_numbers(const Model& model, const Tensor& predictions) {
+  const std::vector<std::string>& names = model.data_facts().label_columns;
+  const std::vector<double> values = predictions.to_vector<double>();
+  std::vector<std::string> words;
+  for (size_t i = 0; i < values.size(); ++i)
+    words.push_back(fmt::format("{}{:.5g}", i < names.size() ? names[i] + " " : "", values[i]));
+  return {comma_separated(words), "values", to_config(values)};
+}
+
+void print_answers(const Model& model, const ListedFiles& inputs, const PredictArgs& args) {
+  if (class_count(model) == 0) {
+    fail(
+        "the model's output has shape {}; a classifier has one output of (batch, classes). --output writes any other, "
+        "and --output DIR/ masks and images",
+        model.output_specs().at(0).shape);
+  }
+  const bool gives_numbers = task_of(model) == Task::numbers;
   Config::Items entries;
-  for (auto next = args.images.begin(); next != args.images.end(); ++next) {
-    const std::string& path = *next;
-    std::vector<ClassScore> scores;
-    try {
-      scores = classify_image(model, path);
-    } catch (const Error&) {
-      check_readable({next, args.images.end()}, image_options(model));
-      throw;
-    }
-    scores.resize(std::min<int64_t>(std::ssize(scores), args.top));
-    Config::Items classes;
-    std::vector<std::string> words;
-    for (const ClassScore& score : scores) {
-      classes.push_back(
-          Config::object({{"index", score.index}, {"name", score.name}, {"probability", score.probability}}));
-      words.push_back(fmt::format("{} {:.1f}%", score.name, 100 * score.probability));
-    }
-    entries.push_back(Config::object({{"file", path}, {"classes", Config::list(classes)}}));
-    if (!args.json) fmt::print("{}: {}\n", path, comma_separated(words));
+  for (int64_t row = 0; row < inputs.size(); ++row) {
+    const std::string& path = inputs.files()[row].path;
+    const Tensor predictions = at_place(path, [&] { return model.predict(inputs.get({&row, 1}).x[0]); });
+    const Answer answer =
+        gives_numbers ? predicted_numbers(model, predictions) : top_classes(model, predictions, args.top);
+    entries.push_back(Config::object({{"file", path}, {answer.key, answer.value}}));
+    if (!args.json) fmt::print("{}: {}\n", path, answer.text);
   }
   if (args.json) print_json(Config::object({{"predictions", Config::list(entries)}}));
 }
@@ -90,78 +109,65 @@ bool is_table(const std::string& path) {
 
 Dataset open_inputs(const Model& model, const PredictArgs& args) {
   const std::string& path = args.x[0];
-  DataOptions options = args.table.options();
+  const DataFacts& facts = model.data_facts();
+  DataOptions options{.label_column = "none", .columns = facts.columns, .column_facts = facts.column_facts};
+  args.table.apply_to(options);
   if (args.x.size() > 1 || !is_table(path)) {
-    if (options.header || options.delimiter || options.decimal || !options.encoding.empty()) {
-      throw UsageError("--header, --delimiter, --decimal and --encoding need a table as the only --x");
+    if (options.header || options.delimiter || options.decimal || !options.encoding.empty() ||
+        !options.fill_missing.empty()) {
+      throw UsageError("--header, --delimiter, --decimal, --encoding and --fill-missing need a table as the only --x");
     }
+    if (!facts.column_facts.empty()) tell(table_encoding_warning);
     return open_npy_dataset(args.x, {});
   }
-  options.label_column = "none";
-  if (options.columns.empty()) options.columns = model.data_facts().columns;
   const DataSplits splits = open_dataset(path, options);
   tell_notes(path, splits);
   return splits.training.value();
 }
 
-/// One row for each sample. It starts with its entry of `files`, if there are any, and with `names` goes on with the
-/// name of the largest value's class.
-void save_csv(const std::string& path, const Tensor& output, const std::vector<std::string>& names,
-              const std::vector<std::string>& files) {
+/// One row for each sample. It starts with its entry of `files`, if there are any, and perhaps goes on with the name of
+/// its largest value.
+void save_csv(const std::string& path, const Tensor& output, const std::vector<std::string>& names, bool names_largest,
+              const std::vector<ListedFile>& files) {
   const int64_t width = output.shape().from(1).size();
   const std::vector<float> values = output.to_vector();
   const auto end_of_cell = [&](int64_t column) { return column + 1 < width ? ',' : '\n'; };
+  // A label such as -1 is a number, and no formula.
+  const auto cell_for = [](const std::string& name) {
+    return name.find_first_not_of("0123456789", 1) == std::string::npos && name.size() > 1 && name[0] == '-'
+               ? name
+               : csv_cell(name, ",");
+  };
   std::string text = files.empty() ? "" : "file,";
-  if (!names.empty()) text += "class,";
+  if (names_largest) text += "class,";
   for (int64_t i = 0; i < width; ++i) {
-    text += names.empty() ? fmt::format("output_{}", i) : csv_cell(names[i], ",");
+    text += i < std::ssize(names) ? cell_for(names[i]) : fmt::format("output_{}", i);
     text += end_of_cell(i);
   }
   for (auto row = values.begin(); row != values.end(); row += width) {
-    if (!files.empty()) text += csv_cell(files[(row - values.begin()) / width], ",") + ",";
-    if (!names.empty()) text += csv_cell(names[std::max_element(row, row + width) - row], ",") + ",";
+    if (!files.empty()) text += csv_cell(files[(row - values.begin()) / width].path, ",") + ",";
+    if (names_largest) text += cell_for(names[std::max_element(row, row + width) - row]) + ",";
     for (int64_t i = 0; i < width; ++i) text += fmt::format("{}{}", row[i], end_of_cell(i));
   }
   write_file(path, [&](const ByteSink& write) { write(text); });
 }
 
 void save_output(const Model& model, const std::string& path, const Tensor& output,
-                 const std::vector<std::string>& files) {
+                 const std::vector<ListedFile>& files) {
+  const DataFacts& facts = model.data_facts();
+  const bool has_names = !facts.class_names.empty() || !facts.label_values.empty() || !facts.label_columns.empty();
   if (!lowered(path).ends_with(".csv")) {
     save_npy(path, output);
-  } else if (class_count(model) > 0 && !model.data_facts().class_names.empty()) {
-    save_csv(path, class_probabilities(model, output), class_names(model), files);
+  } else if (class_count(model) > 0 && has_names && task_of(model) != Task::numbers) {
+    save_csv(path, class_probabilities(model, output), class_names(model), task_of(model) == Task::classes, files);
   } else {
-    save_csv(path, output, {}, files);
+    save_csv(path, output, class_count(model) > 0 ? facts.label_columns : std::vector<std::string>(), false, files);
   }
 }
 
-/// Reads each file when it is needed.
-class ListedImages final : public DatasetImpl {
- public:
-  ListedImages(std::vector<std::string> paths, ImageOptions options)
-      : paths_(std::move(paths)), options_(std::move(options)) {
-    check_readable(paths_, options_);
-  }
-
-  int64_t size() const override { return std::ssize(paths_); }
-
-  Examples get(std::span<const int64_t> rows) const override {
-    Tensors images;
-    for (const int64_t row : rows) images.push_back(load_image(paths_[row], options_));
-    if (images.empty()) return {{ops::slice(ops::expand_dims(load_image(paths_[0], options_), 0), {{0, 0}})}};
-    return {{at_place("the images differ in size", [&] { return ops::stack(images); })}};
-  }
-
- private:
-  std::vector<std::string> paths_;
-  ImageOptions options_;
-};
-
-void predict_arrays(const Model& model, const PredictArgs& args) {
-  const std::string source = args.x.empty() ? "the images" : comma_separated(args.x);
-  const Dataset data = args.x.empty() ? Dataset(std::make_shared<ListedImages>(args.images, image_options(model)))
-                                      : open_inputs(model, args);
+void predict_arrays(const Model& model, const Dataset& data, const std::vector<ListedFile>& files,
+                    const PredictArgs& args) {
+  const std::string source = args.x.empty() ? "the files" : comma_separated(args.x);
   at_place(source, [&] { fitted_inputs(model, as_placeholders(data.get(0, 0).x, data.size())); });
   check_array_outputs(args.outputs, model.output_specs().size(), "outputs", ".csv");
   std::vector<Tensors> parts(args.outputs.size());
@@ -176,22 +182,34 @@ void predict_arrays(const Model& model, const PredictArgs& args) {
   Config::Items shapes;
   for (size_t i = 0; i < parts.size(); ++i) {
     const Tensor output = parts[i].size() == 1 ? parts[i][0] : ops::concatenate(parts[i]);
-    save_output(model, args.outputs[i], output, args.images);
+    save_output(model, args.outputs[i], output, files);
     shapes.push_back(to_config(output.shape()));
   }
   if (args.json) print_json(Config::object({{"output_shapes", Config::list(shapes)}}));
 }
 
+void predict_files(const Model& model, const PredictArgs& args) {
+  const auto inputs = std::make_shared<ListedFiles>(model, args.paths, args.media);
+  if (args.writes_folder()) {
+    const std::vector<std::string> written = write_images(model, *inputs, args.outputs[0]);
+    if (args.json) print_json(Config::object({{"outputs", to_config(written)}}));
+  } else if (args.outputs.empty()) {
+    print_answers(model, *inputs, args);
+  } else {
+    predict_arrays(model, Dataset(inputs), inputs->files(), args);
+  }
+}
+
 int run_predict(const PredictArgs& args) {
-  if (args.x.empty() == args.images.empty()) {
-    throw UsageError("give either images, or --x X.npy --output Y.npy");
+  if (args.x.empty() == args.paths.empty()) {
+    throw UsageError("give either images or sounds, or --x X.npy --output Y.npy");
   }
   const Model model = open_model(args);
   const auto numerics_check = args.start_numerics_check();
-  if (!args.outputs.empty()) {
-    predict_arrays(model, args);
+  if (args.x.empty()) {
+    predict_files(model, args);
   } else {
-    classify(model, args);
+    predict_arrays(model, open_inputs(model, args), {}, args);
   }
   mention_fresh_weights(model, args);
   return exit_success;
@@ -200,8 +218,8 @@ int run_predict(const PredictArgs& args) {
 }  // namespace
 
 Subcommand predict_command() {
-  return make_subcommand("predict", "Classify images, or write predictions for arrays",
-                         "tarn predict model.keras photo.jpg", run_predict);
+  return make_subcommand("predict", "Predict on images, sounds, tables or arrays", "tarn predict model.keras photo.jpg",
+                         run_predict);
 }
 
 }  // namespace tarn::cli

@@ -1,5 +1,7 @@
 #include "framework/cli/settings.hpp"
 
+#include <tarn/task_metrics.hpp>
+
 #include "framework/models/classes.hpp"
 #include "framework/training/keras3_settings.hpp"
 #include "framework/training/log_names.hpp"
@@ -136,6 +138,51 @@ void replace_metrics(CompileOptions& options, const std::vector<std::string>& na
   }
 }
 
+/// The loss of a class for each pixel.
+Loss loss_for_masks(const Model& model, const OutputKind& output) {
+  const bool has_one_score = image_output_shape(model).value()[2] == 1;
+  return loss_for(has_one_score ? suitable_loss({{unknown, 1}, output.is_softmax, output.is_sigmoid}, ops::zeros({1}))
+                                : "sparse_categorical_crossentropy",
+                  output, true);
+}
+
+Loss with_loss_option(const Loss& loss, const char* key, const Config& value) {
+  Config options = loss.config()["config"];
+  options.set(key, value);
+  return Loss(keras_object("keras.losses", class_of(loss), options));
+}
+
+void add_mask_metrics(CompileOptions& options, const Model& model, const OutputKind& output, const Tensor& labels) {
+  const Loss& loss = options.loss[0];
+  const int64_t classes = image_output_shape(model).value()[2];
+  const bool has_classes_last = !is_channels_first(model);
+  if (classes == 1) {
+    const double threshold = output.is_sigmoid ? 0.5 : 0;
+    options.metrics = {Metric(keras_object("keras.metrics", "BinaryAccuracy",
+                                           Config::object({{"name", "accuracy"}, {"threshold", threshold}}))),
+                       BinaryIoU({.threshold = threshold, .name = "mean_iou"})};
+    return;
+  }
+  // Keras's accuracies look only along the last axis.
+  if (has_classes_last) options.metrics.push_back(accuracy_for(loss, output, labels, "accuracy"));
+  options.metrics.push_back(MeanIoU({.num_classes = classes,
+                                     .name = "mean_iou",
+                                     .ignore_class = model.data_facts().ignore_label,
+                                     .sparse_y_pred = false,
+                                     .axis = has_classes_last ? -1 : 1}));
+}
+
+void make_losses_ignore(Losses& losses, int64_t label) {
+  for (Loss& loss : losses) {
+    if (class_of(loss) != "SparseCategoricalCrossentropy") {
+      fail(
+          "--ignore-label needs the loss sparse_categorical_crossentropy, and so an output for each class, even of "
+          "two");
+    }
+    loss = with_loss_option(loss, "ignore_class", label);
+  }
+}
+
 }  // namespace
 
 void CompileFlags::add_loss_flags(CLI::App& app) {
@@ -148,7 +195,8 @@ void CompileFlags::add_optimizer_flags(CLI::App& app) {
   app.add_option("--learning-rate", learning_rate, "A constant rate");
 }
 
-void choose_settings(const Model& model, const CompileFlags& flags, const Tensors& y, Purpose purpose) {
+void choose_settings(const Model& model, const CompileFlags& flags, const Tensors& y, Purpose purpose,
+                     TargetKind kind) {
   const std::vector<OutputKind> outputs = output_kinds(model);
   if (y.size() != outputs.size()) {
     fail("the model has {} outputs, but was given {} arrays of targets", outputs.size(), y.size());
@@ -162,12 +210,41 @@ void choose_settings(const Model& model, const CompileFlags& flags, const Tensor
     tell("using the optimizer Adam");
   }
   if (flags.learning_rate) options.optimizer.set_learning_rate(*flags.learning_rate);
-  if (!flags.losses.empty() || options.loss.empty()) options.loss = choose_losses(outputs, flags.losses, y);
+  const bool keeps_loss = flags.losses.empty() && !options.loss.empty();
+  if (!keeps_loss && flags.losses.empty() && kind != TargetKind::labels) {
+    options.loss = kind == TargetKind::masks ? loss_for_masks(model, outputs[0]) : loss_for("mse", outputs[0], true);
+  } else if (!keeps_loss) {
+    options.loss = choose_losses(outputs, flags.losses, y);
+  }
+  if (!keeps_loss && kind == TargetKind::masks && is_channels_first(model) &&
+      class_of(options.loss[0]).ends_with("Crossentropy")) {
+    options.loss = with_loss_option(options.loss[0], "axis", 1);
+  }
+  if (const std::optional<int64_t> ignored = model.data_facts().ignore_label)
+    make_losses_ignore(options.loss, *ignored);
   if (!flags.metrics.empty()) replace_metrics(options, flags.metrics, outputs, y);
-  if (options.metrics.empty() && options.weighted_metrics.empty()) add_accuracy(options, outputs, y, was_compiled);
+  if (options.metrics.empty() && options.weighted_metrics.empty()) {
+    if (kind == TargetKind::masks) add_mask_metrics(options, model, outputs[0], y[0]);
+    if (kind == TargetKind::labels) add_accuracy(options, outputs, y, was_compiled);
+  }
   model.compile(options);
   warn_of_misread_outputs(model, outputs);
   for (const std::string& message : warnings.messages) tell("warning: " + message);
+}
+
+int64_t allow_soft_labels(const Model& model) {
+  if (model.output_specs().size() > 1) fail("mixup and cutmix need a model with one output");
+  if (class_count(model) == 0 || model.output_specs()[0].shape[1] == 1) return 1;
+  CompileOptions options = model.compile_options().value();
+  if (class_of(options.loss[0]) == "SparseCategoricalCrossentropy") {
+    if (options.loss[0].rule().ignore_class) fail("mixup and cutmix cannot mix a label that is ignored");
+    Config dense = options.loss[0].config()["config"];
+    for (const char* key : {"name", "ignore_class"}) dense.erase(key);
+    options.loss = Loss(keras_object("keras.losses", "CategoricalCrossentropy", dense));
+    model.compile(options);
+    tell("mixed labels are soft, so the loss is categorical_crossentropy");
+  }
+  return class_count(model);
 }
 
 }  // namespace tarn::cli

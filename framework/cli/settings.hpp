@@ -19,6 +19,11 @@ struct CompileFlags {
 };
 
 /// Compiles the model from the flags, its own settings and the labels `y`, in that order, and says what it picked.
-void choose_settings(const Model& model, const CompileFlags& flags, const Tensors& y, Purpose purpose);
+void choose_settings(const Model& model, const CompileFlags& flags, const Tensors& y, Purpose purpose,
+                     TargetKind kind = TargetKind::labels);
+
+/// Puts a sparse cross-entropy in its dense form, which mixed labels need. Gives the classes that those are to have: 1
+/// if they mix as numbers.
+int64_t allow_soft_labels(const Model& model);
 
 }  // namespace tarn::cli

@@ -4,10 +4,12 @@
 #include "framework/cli/data.hpp"
 #include "framework/cli/model.hpp"
 #include "framework/cli/new_head.hpp"
+#include "framework/cli/sampling.hpp"
 #include "framework/models/head.hpp"
 #include "framework/reporting/text.hpp"
 #include "framework/training/batches.hpp"
 #include "framework/training/checkpoints/checkpoint_folder.hpp"
+#include "framework/training/model_labels.hpp"
 #include "framework/training/step.hpp"
 
 namespace tarn::cli {
@@ -20,7 +22,7 @@ struct TrainArgs : RunFlags {
   int64_t epochs = 1;
   std::string output;
   bool no_shuffle = false;
-  double validation_split = 0;
+  SamplingFlags sampling;
 
   std::string checkpoint_dir;
   bool resume = false;
@@ -54,8 +56,7 @@ struct TrainArgs : RunFlags {
                    "Train only that layer for so many epochs, and then all at a tenth of the rate")
         ->check(CLI::NonNegativeNumber);
     app.add_flag("--no-shuffle", no_shuffle, "Keep the samples in order");
-    app.add_option("--validation-split", validation_split, "Validate on this share of the samples, from the end")
-        ->check(CLI::Range(0.0, 1.0));
+    sampling.add_flags(app);
     add_checkpoint_flags(app);
     add_callback_flags(app);
     CLI::Option* distributed_flag =
@@ -153,7 +154,7 @@ struct ValidationSplit {
 };
 
 ValidationSplit validation_split_of(const DataSplits& splits, const TrainArgs& args) {
-  if (args.validation_split > 0) return {};
+  if (args.sampling.validation_split > 0) return {};
   if (splits.validation) return {splits.validation, false};
   return {splits.test, splits.test.has_value()};
 }
@@ -241,13 +242,14 @@ int run_train(const TrainArgs& args) {
   if (!args.output.empty() && is_chief) check_model_output(args.output);
   const Model opened = open_model(args);
   if (args.new_head) forget_classes(opened);
-  const DataSplits data = open_data(opened, args.data, Purpose::training, args.distributed);
+  const DataSplits data = open_data(opened, args.data, {Purpose::training, args.distributed, args.new_head});
   if (!data.training) fail("{} has test data, but no training data", args.data.path);
   const Model model = args.new_head ? with_head_for(opened, *data.training) : opened;
-  if (data.training->facts().images) warn_of_folders_among_classes(args.files(), args.data.path);
+  if (data.training->facts().images || data.training->facts().sounds)
+    warn_of_folders_among_classes(args.files(), args.data.path);
 
   const ValidationSplit validation = validation_split_of(data, args);
-  const bool validates = validation.data || args.validation_split > 0;
+  const bool validates = validation.data || args.sampling.validation_split > 0;
   const std::string default_monitor = validates ? "val_loss" : "loss";
   const std::string monitor = args.monitor.empty() ? default_monitor : args.monitor;
   const CallbackPtr early_stopping = early_stopping_for(args, monitor);
@@ -257,25 +259,29 @@ int run_train(const TrainArgs& args) {
     tell("warning: " + message);
     if (message.starts_with(report)) has_report = false;
   };
-  const FitOptions options{.epochs = args.epochs,
-                           .batch_size = args.batch_size,
-                           .verbose = true,
-                           .callbacks = callbacks_for(args, monitor, early_stopping),
-                           .validation_split = args.validation_split,
-                           .shuffle = !args.no_shuffle,
-                           .validation_dataset = validation.data,
-                           .checkpoint_dir = args.checkpoint_dir,
-                           .resume = args.resume,
-                           .checkpoint_seconds = args.checkpoint_seconds,
-                           .is_interrupted = [] { return received_signal != 0; },
-                           .distributed = args.distributed,
-                           .sync_batch_norm = !args.local_batch_norm,
-                           .on_warning = show_warning,
-                           .freeze_epochs = args.freeze_epochs};
-  prepare_for(model, *data.training, args.data.source(), args.settings, Purpose::training);
+  FitOptions options{.epochs = args.epochs,
+                     .batch_size = args.batch_size,
+                     .verbose = true,
+                     .callbacks = callbacks_for(args, monitor, early_stopping),
+                     .validation_split = args.sampling.validation_split,
+                     .shuffle = !args.no_shuffle,
+                     .validation_dataset = validation.data,
+                     .checkpoint_dir = args.checkpoint_dir,
+                     .resume = args.resume,
+                     .checkpoint_seconds = args.checkpoint_seconds,
+                     .is_interrupted = [] { return received_signal != 0; },
+                     .distributed = args.distributed,
+                     .sync_batch_norm = !args.local_batch_norm,
+                     .on_warning = show_warning,
+                     .freeze_epochs = args.freeze_epochs,
+                     .stratify = args.sampling.stratify};
+  const Dataset labelled = prepare_for(model, *data.training, args.data, args.settings, Purpose::training);
+  options.class_weight = args.sampling.class_weights(model, labelled);
+  const Dataset training = args.sampling.with_augmentation(model, labelled, args.seed);
   if (validation.data) {
-    at_place(fmt::format("{}: the {} data", args.data.path, validation.is_test ? "test" : "validation"),
-             [&] { check_dataset(model, false, *validation.data); });
+    at_place(fmt::format("{}: the {} data", args.data.path, validation.is_test ? "test" : "validation"), [&] {
+      check_dataset(model, false, with_labels_as_classes(*validation.data, labelled.facts().label_values));
+    });
   }
   check_monitor(model, monitor);
   if (validation.is_test && has_monitor(args) && monitor.starts_with("val_")) {
@@ -289,7 +295,7 @@ int run_train(const TrainArgs& args) {
   History history;
   try {
     const auto numerics_check = args.start_numerics_check();
-    history = model.fit(*data.training, options);
+    history = model.fit(training, options);
   } catch (const Interrupted& interruption) {
     tell(fmt::format("{}; --resume continues from there", interruption.what()));
     return exit_by_signal + (received_signal != 0 ? received_signal : SIGTERM);
