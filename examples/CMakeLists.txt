@@ -1,5 +1,5 @@
 foreach(example any_size attention_head check_pooling_gradients compare_pooling fine_tune gan gradient_penalty
-    hardest_images own_metric own_optimizer photos read_rows sequences signals transfer two_pool volumes)
+    hardest_images keywords own_metric own_optimizer photos read_rows sequences signals transfer two_pool unet volumes)
   tarn_program(${example} ${example}.cpp)
 endforeach()
 
