@@ -30,7 +30,17 @@ DataOptions options_for(const Model& model, const DataFlags& flags, const DataUs
   if (forgetting == Forgetting::classes_and_columns || is_folder) options.columns.clear();
   const bool learns_columns = use.purpose == Purpose::training && (flags.standardize || !flags.one_hot.empty());
   if (forgetting == Forgetting::classes_and_columns || learns_columns) options.column_facts.clear();
-  if (use.gets_new_head && is_folder) options.class_count = 0;
+  if (use.gets_new_head && is_folder) {
+    options.class_count = 0;
+    options.ignore_label.reset();
+    options.targets.reset();
+    if (options.target_shape.rank() > 0) options.target_shape[-1] = options.images.channels;
+  }
+  if (!use.losses.empty() && !use.losses[0].starts_with('{') && options.target_shape.rank() > 0) {
+    const Config name = at_place("--loss", [&] { return Loss(use.losses[0]).config()["class_name"]; });
+    options.targets =
+        name.is_string() && is_regression_loss(name.as_string()) ? std::optional(TargetKind::images) : std::nullopt;
+  }
   options.prefers_disk = use.prefers_disk;
   flags.apply_to(options);
   return options;
@@ -64,6 +74,12 @@ void check_inputs_and_classes(const Model& model, const Dataset& data) {
   const std::vector<std::string> names = data.facts().class_names;
   if (data.facts().targets != TargetKind::labels && !image_output_shape(model)) {
     fail("the targets are masks or images, but the model's output has shape {}", model.output_specs().at(0).shape);
+  }
+  const std::optional<Shape> image = image_output_shape(model);
+  if (image && (*image)[0] > 1 && data.facts().images && data.facts().targets == TargetKind::labels) {
+    fail(
+        "the model gives a mask or an image, so its data is a folder with images/ beside masks/ or targets/; rename "
+        "the two folders, or link to them");
   }
   const int64_t classes = class_count(model);
   if (classes > 0 && std::ssize(names) > classes) {
@@ -172,6 +188,10 @@ Dataset prepare_for(const Model& model, const Dataset& data, const DataFlags& fl
   if (targets.empty()) targets = data.get(0, std::min(data.size(), kind == TargetKind::labels ? sampled_targets : 1)).y;
   DataFacts known = model.data_facts();
   if (flags.labels.ignored) known.ignore_label = flags.labels.ignored;
+  if (kind == TargetKind::masks) {
+    known.ignore_label = data.facts().ignore_label;
+    known.label_values = data.facts().label_values;
+  }
   model.set_data_facts(known);
   choose_settings(model, settings, targets, purpose, kind);
 

@@ -8,8 +8,9 @@ namespace tarn::cli {
 
 struct DataUse {
   Purpose purpose;
-  bool prefers_disk = false;   ///< Arrays stay in their files, as those that several ranks share should.
-  bool gets_new_head = false;  ///< The model's present classes then do not limit those of masks.
+  bool prefers_disk = false;          ///< Arrays stay in their files, as those that several ranks share should.
+  bool gets_new_head = false;         ///< The model's present classes then do not limit those of masks.
+  std::vector<std::string> losses{};  ///< Of --loss, which tells masks from images.
 };
 
 DataSplits open_data(const Model& model, const DataFlags& flags, const DataUse& use);

@@ -25,6 +25,11 @@ std::vector<CLI::Option*> TableFlags::add_flags(CLI::App& app) {
 }
 
 void TableFlags::apply_to(DataOptions& options) const {
+  if (!options.column_facts.empty() && columns != options.columns &&
+      std::ranges::is_permutation(columns, options.columns)) {
+    fail("--columns lists the model's inputs in another order than it learned them in: {}",
+         comma_separated(options.columns));
+  }
   if (!columns.empty()) options.columns = columns;
   if (!header.empty()) options.header = header == "yes";
   if (!delimiter.empty()) options.delimiter = parse_character("--delimiter", delimiter);
@@ -95,7 +100,8 @@ void DataFlags::add_flags(CLI::App& app) {
   for (const auto& group : {of_path, labels.add_flags(app), table.add_flags(app), media.add_flags(app)}) {
     for (CLI::Option* flag : group) flag->excludes(x_flag);
   }
-  app.add_option("--data-memory", memory_megabytes, "Megabytes above which an array stays on disk: 256, or 16 for decoded files")
+  app.add_option("--data-memory", memory_megabytes,
+                 "Megabytes above which an array stays on disk: 256, or 16 for decoded files")
       ->check(CLI::Range(0, most_megabytes));
 }
 

@@ -26,7 +26,8 @@ struct EvaluateArgs : RunFlags {
 
 int run_evaluate(const EvaluateArgs& args) {
   const Model model = open_model(args);
-  const DataSplits splits = open_data(model, args.data, {Purpose::evaluation});
+  const DataSplits splits =
+      open_data(model, args.data, {.purpose = Purpose::evaluation, .losses = args.settings.losses});
   // Without a test split, `test` holds the validation split.
   const Dataset& chosen = splits.test ? *splits.test : splits.training.value();
   if (splits.test) tell(fmt::format("evaluating on the {} split", has_own_test_split(splits) ? "test" : "validation"));

@@ -3,6 +3,9 @@
 #include <tarn/ops.hpp>
 #include <tarn/pretrained.hpp>
 
+#include <cmath>
+#include <set>
+
 #include "backends/support/fail.hpp"
 #include "framework/cli/streams.hpp"
 #include "framework/data/class_labels.hpp"
@@ -12,17 +15,21 @@
 namespace tarn::cli {
 namespace {
 
-/// One more than the largest target, if all are class numbers, and otherwise 0.
+/// The classes that whole numbers stand for: as many as there are, if they count from 1 or are -1 and 1, and otherwise
+/// one more than the largest. 0 if the targets are no classes.
 int64_t numbered_classes(const Dataset& data) {
-  const std::optional<int64_t> ignored = data.facts().ignore_label;
-  int64_t classes = 0;
-  bool are_all_classes = true;
+  constexpr size_t most_classes = 1 << 20;
+  std::set<double> labels;
   for_each_block_of_targets(data, [&](const Tensor& block) {
-    const Tensor y = ignored ? ops::where(block == *ignored, 0, block) : block;
-    are_all_classes = are_all_classes && ops::min(y >= 0 && y == ops::floor(y)).item<bool>();
-    if (are_all_classes) classes = std::max(classes, ops::max(y).item<int64_t>() + 1);
+    for (const double label : block.to_vector<double>()) {
+      if (labels.size() <= most_classes && !std::isnan(label)) labels.insert(label);
+    }
   });
-  return are_all_classes ? classes : 0;
+  if (const std::optional<int64_t> ignored = data.facts().ignored_class()) labels.erase(static_cast<double>(*ignored));
+  if (labels.empty() || std::ranges::any_of(labels, [](double label) { return label != std::floor(label); })) return 0;
+  const bool counts_from_one = *labels.begin() == 1 && *labels.rbegin() == static_cast<double>(labels.size());
+  if ((counts_from_one && labels.size() > 1) || labels == std::set<double>{-1, 1}) return std::ssize(labels);
+  return *labels.begin() < 0 || *labels.rbegin() > most_classes ? 0 : static_cast<int64_t>(*labels.rbegin()) + 1;
 }
 
 int64_t units_for(const Model& model, const Dataset& data) {
@@ -35,8 +42,10 @@ int64_t units_for(const Model& model, const Dataset& data) {
     if (width > 1) return width;
   }
   const bool gave_one_number = head_units(model) == 1;
-  if (gave_one_number && is_floating(targets[0].dtype()) && !output.is_sigmoid) return 1;
-  const auto named = std::ssize(data.facts().class_names);
+  const DataFacts facts = data.facts();
+  if (facts.targets == TargetKind::images) return 1;
+  const auto named = std::ssize(facts.class_names);
+  if (gave_one_number && !output.is_sigmoid && named == 0 && facts.targets == TargetKind::labels) return 1;
   const int64_t classes = named > 0 ? named : numbered_classes(data);
   if (classes == 0 && output.is_softmax) fail("the targets are no classes, but the model ends in a softmax");
   if (classes == 0 || (classes <= 2 && (output.is_sigmoid || gave_one_number) && !output.is_softmax)) return 1;

@@ -155,7 +155,7 @@ void save_csv(const std::string& path, const Tensor& output, const std::vector<s
 void save_output(const Model& model, const std::string& path, const Tensor& output,
                  const std::vector<ListedFile>& files) {
   const DataFacts& facts = model.data_facts();
-  const bool has_names = !facts.class_names.empty() || !facts.label_values.empty() || !facts.label_columns.empty();
+  const bool has_names = !facts.class_names.empty() || !facts.label_values.empty() || facts.label_columns.size() > 1;
   if (!lowered(path).ends_with(".csv")) {
     save_npy(path, output);
   } else if (class_count(model) > 0 && has_names && task_of(model) != Task::numbers) {

@@ -167,7 +167,7 @@ void add_mask_metrics(CompileOptions& options, const Model& model, const OutputK
   if (has_classes_last) options.metrics.push_back(accuracy_for(loss, output, labels, "accuracy"));
   options.metrics.push_back(MeanIoU({.num_classes = classes,
                                      .name = "mean_iou",
-                                     .ignore_class = model.data_facts().ignore_label,
+                                     .ignore_class = model.data_facts().ignored_class(),
                                      .sparse_y_pred = false,
                                      .axis = has_classes_last ? -1 : 1}));
 }
@@ -220,7 +220,7 @@ void choose_settings(const Model& model, const CompileFlags& flags, const Tensor
       class_of(options.loss[0]).ends_with("Crossentropy")) {
     options.loss = with_loss_option(options.loss[0], "axis", 1);
   }
-  if (const std::optional<int64_t> ignored = model.data_facts().ignore_label)
+  if (const std::optional<int64_t> ignored = model.data_facts().ignored_class())
     make_losses_ignore(options.loss, *ignored);
   if (!flags.metrics.empty()) replace_metrics(options, flags.metrics, outputs, y);
   if (options.metrics.empty() && options.weighted_metrics.empty()) {

@@ -242,7 +242,8 @@ int run_train(const TrainArgs& args) {
   if (!args.output.empty() && is_chief) check_model_output(args.output);
   const Model opened = open_model(args);
   if (args.new_head) forget_classes(opened);
-  const DataSplits data = open_data(opened, args.data, {Purpose::training, args.distributed, args.new_head});
+  const DataSplits data =
+      open_data(opened, args.data, {Purpose::training, args.distributed, args.new_head, args.settings.losses});
   if (!data.training) fail("{} has test data, but no training data", args.data.path);
   const Model model = args.new_head ? with_head_for(opened, *data.training) : opened;
   if (data.training->facts().images || data.training->facts().sounds)

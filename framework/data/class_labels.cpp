@@ -89,7 +89,7 @@ std::map<int64_t, double> balanced_class_weights(const Dataset& data) {
   double total = 0;
   for_each_block_of_targets(data, [&](const Tensor& y) {
     for (const int64_t label : classes_in(y, facts)) {
-      if (label == facts.ignore_label) continue;
+      if (label == facts.ignored_class()) continue;
       ++weights[label];
       ++total;
     }
@@ -102,7 +102,8 @@ Tensor classes_for_labels(const Tensor& labels, const std::vector<int64_t>& valu
                           const std::function<std::string(int64_t)>& source_of) {
   std::map<double, int64_t> classes;
   for (int64_t i = 0; i < std::ssize(values); ++i) classes.emplace(values[i], i);
-  if (ignored) classes.emplace(*ignored, *ignored);
+  if (ignored)
+    classes.emplace(*ignored, DataFacts{.label_values = values, .ignore_label = ignored}.ignored_class().value_or(0));
   const std::vector<double> given = labels.to_vector<double>();
   std::vector<int64_t> found;
   found.reserve(given.size());

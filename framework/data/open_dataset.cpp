@@ -52,8 +52,8 @@ DataSplits open_dataset(const std::string& path, const DataOptions& options) {
                                          ? open_data_folder(path, options)
                                          : at_place(path, [&] { return open_if_archive(path, options); });
   if (!splits) return open_csv(path, options);
-  if (!options.fill_missing.empty() || options.drop_missing || !options.one_hot.empty() || options.standardize) {
-    fail("{}: filling, dropping, one-hot columns and standardizing are for a table of inputs, which this is not", path);
+  if (!options.fill_missing.empty() || !options.one_hot.empty() || options.standardize) {
+    fail("{}: filling, one-hot columns and standardizing are for a table of inputs, which this is not", path);
   }
   if (!splits->test) splits->test = splits->validation;
   return std::move(*splits);

@@ -10,6 +10,7 @@
 #include "autograd/core/tensor_data.hpp"
 #include "backends/support/fail.hpp"
 #include "framework/models/model_impl.hpp"
+#include "framework/training/rules.hpp"
 #include "layers/base/layer_state.hpp"
 
 namespace tarn {
@@ -33,11 +34,6 @@ std::string compiled_loss_name(const Model& model) {
   const std::optional<CompileOptions>& settings = model.compile_options();
   const Config name = settings && !settings->loss.empty() ? settings->loss[0].config()["class_name"] : Config();
   return name.is_string() ? name.as_string() : "";
-}
-
-bool is_regression_loss(const std::string& name) {
-  return name.starts_with("Mean") || name == "Huber" || name == "LogCosh" || name == "Poisson" ||
-         name == "CosineSimilarity";
 }
 
 }  // namespace
@@ -77,7 +73,8 @@ Tensor class_probabilities(const Model& model, const Tensor& predictions) {
 
 std::vector<std::string> class_names(const Model& model) {
   const DataFacts& facts = model.data_facts();
-  std::vector<std::string> names = facts.class_names.empty() ? facts.label_columns : facts.class_names;
+  const bool has_a_column_for_each = facts.class_names.empty() && facts.label_columns.size() > 1;
+  std::vector<std::string> names = has_a_column_for_each ? facts.label_columns : facts.class_names;
   const std::optional<Shape> image = image_output_shape(model);
   const int64_t count = image ? std::max<int64_t>((*image)[2], 2) : class_count(model);
   for (int64_t i = std::ssize(names); i < count; ++i) {
@@ -96,10 +93,16 @@ std::vector<ClassScore> ranked_classes(const Model& model, const Tensor& predict
   return scores;
 }
 
+bool is_regression_loss(const std::string& name) {
+  return name.starts_with("Mean") || name == "Huber" || name == "LogCosh" || name == "Poisson" ||
+         name == "CosineSimilarity";
+}
+
 Task task_of(const Model& model) {
   const std::string loss = compiled_loss_name(model);
   const OutputKind kind = output_kinds(model).at(0);
   if (kind.is_softmax) return Task::classes;
+  if (loss.empty() && model.data_facts().gives_numbers) return Task::numbers;
   if (is_regression_loss(loss) && model.data_facts().class_names.empty()) return Task::numbers;
   const bool has_own_odds = loss.starts_with("Binary") || (loss.empty() && kind.is_sigmoid);
   return has_own_odds && kind.shape[-1] > 1 ? Task::several_labels : Task::classes;
@@ -160,6 +163,14 @@ DataOptions data_options_for(const Model& model) {
                       .sounds = sound_options(model),
                       .ignore_label = facts.ignore_label,
                       .label_values = facts.label_values};
+  if (facts.label_columns.size() == 1) {
+    options.usual_label_column = facts.label_columns[0];
+    options.label_columns.clear();
+  }
+  if (const std::optional<CompileOptions>& settings = model.compile_options();
+      !facts.ignore_label && settings && !settings->loss.empty() && settings->loss[0]) {
+    options.ignore_label = settings->loss[0].rule().ignore_class;
+  }
   if (!model.built()) return options;
   try {
     options.images = image_options(model);

@@ -32,6 +32,8 @@ std::vector<std::string> class_names(const Model& model);
 /// What a model with one output of (batch, units) is compiled for. Without a loss, its activation tells.
 enum class Task { classes, several_labels, numbers };
 Task task_of(const Model& model);
+/// By the name of a loss's class.
+bool is_regression_loss(const std::string& name);
 
 /// (height, width, channels) of a model's only output, or nothing if that is no image. Sizes may be unknown.
 std::optional<Shape> image_output_shape(const Model& model);

@@ -70,6 +70,7 @@ Config to_config(const DataFacts& facts) {
   if (facts.label_separator) config.set("label_separator", std::string(1, *facts.label_separator));
   if (!facts.label_values.empty()) config.set("label_values", to_config(facts.label_values));
   if (facts.ignore_label) config.set("ignore_label", *facts.ignore_label);
+  if (facts.gives_numbers) config.set("gives_numbers", true);
   return config;
 }
 
@@ -80,6 +81,7 @@ DataFacts data_facts_from(const Config& config) {
   read_if_present(config, "label_columns", facts.label_columns);
   read_if_present(config, "label_values", facts.label_values);
   read_if_present(config, "ignore_label", facts.ignore_label);
+  read_if_present(config, "gives_numbers", facts.gives_numbers);
   if (const Config& images = config["images"]; !images.is_null()) facts.images = images_from(images);
   if (const Config& columns = config["column_facts"]; !columns.is_null()) {
     for (const Config& column : columns.items()) facts.column_facts.push_back(column_from(column));

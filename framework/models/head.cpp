@@ -83,6 +83,9 @@ void forget_classes(const Model& model) {
   facts.label_values.clear();
   facts.label_columns.clear();
   facts.label_separator.reset();
+  facts.ignore_label.reset();
+  facts.targets = TargetKind::labels;
+  facts.gives_numbers = false;
   model.set_data_facts(facts);
 }
 

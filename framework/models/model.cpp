@@ -102,7 +102,7 @@ const std::optional<CompileOptions>& Model::compile_options() const { return mod
 const DataFacts& Model::data_facts() const { return model_impl().data_facts; }
 void Model::set_data_facts(const DataFacts& facts) const {
   // The captured steps weigh their metrics by the ignored label.
-  if (facts.ignore_label != data_facts().ignore_label) model_impl().training.reset();
+  if (facts.ignored_class() != data_facts().ignored_class()) model_impl().training.reset();
   model_impl().data_facts = facts;
 }
 

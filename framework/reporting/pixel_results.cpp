@@ -108,7 +108,7 @@ Results mask_results(const Model& model, const Dataset& data, const std::string&
                         for (size_t i = 0; i < guesses.size(); ++i) {
                           if (i % pixels == 0) errors.push_back(0);
                           const int64_t truth = truths.at(i);
-                          if (truth < 0 || truth >= classes || truth == model.data_facts().ignore_label) continue;
+                          if (truth < 0 || truth >= classes || truth == model.data_facts().ignored_class()) continue;
                           ++actual[truth];
                           ++predicted[guesses[i]];
                           if (truth == guesses[i]) {

@@ -60,8 +60,13 @@ void remember_facts(const Model& model, const DataFacts& facts) {
   DataFacts kept = model.data_facts();
   const bool has_same_classes =
       facts.labels_are_classes && facts.class_names == kept.class_names && facts.targets == TargetKind::labels;
+  // Names that a reader was only handed on do not belong to new labels.
+  const bool has_stale_names = !facts.label_values.empty() && facts.label_values != kept.label_values &&
+                               facts.targets == TargetKind::labels &&
+                               (facts.class_names.empty() || facts.class_names == kept.class_names);
   if (!facts.label_values.empty() || !has_same_classes) kept.label_values = facts.label_values;
   if (!facts.class_names.empty()) kept.class_names = facts.class_names;
+  if (has_stale_names) kept.class_names.clear();
   if (!facts.columns.empty()) kept.columns = facts.columns;
   if (!facts.columns.empty() || !facts.column_facts.empty()) kept.column_facts = facts.column_facts;
   if (facts.images) kept.images = facts.images;

@@ -116,7 +116,7 @@ Tensor Stepper::sums_of(const Samples& batch, const Forward& result, const Batch
   for (const LoggedMetric& tracked : metrics_) {
     Tensor weights = tracked.is_weighted && !batch.weights.empty() ? batch.weights[tracked.output] : Tensor();
     const Loss& loss = losses_[tracked.output];
-    const std::optional<int64_t>& ignored = model_.data_facts().ignore_label;
+    const std::optional<int64_t> ignored = model_.data_facts().ignored_class();
     if (ignored && loss && loss.rule().ignore_class == ignored) {
       const Tensor counts =
           ops::not_equal(

@@ -201,6 +201,10 @@ class LayoutFinder {
       NameSet inner = subfolder_names(folder);
       NameSet siblings = inner.size() + 1 == all.size() ? all : NameSet();
       siblings.erase(class_name_of(folder));
+      if (folder.filename() == "_background_noise_" && !classes_.contains("_background_noise_")) {
+        skip_folder(folder, "it holds Speech Commands' long recordings of noise; --class-names can make it a class");
+        continue;
+      }
       // Archives are often unpacked a second time into themselves.
       if (inner.size() > 1 && inner == siblings) {
         skip_folder(folder, "it holds the other classes once more");

@@ -38,19 +38,21 @@ std::optional<char> delimiter_that_finds_files(const std::string& path, const st
                                                const FileIndex& files, const DataOptions& options) {
   std::optional<char> best;
   std::pair<size_t, bool> most{0, true};
+  std::exception_ptr fault;
   for (const char delimiter : options.delimiter ? std::string(1, *options.delimiter) : "\t;,| ") {
     std::vector<CsvRecord> records;
     CsvReader reader(path, encoding, delimiter);
     try {
       read_filled_records(reader, rows_that_tell_the_layout, records);
     } catch (const Error&) {
-      if (options.delimiter) throw;  // Otherwise the right delimiter meets the fault again, with all the rows.
+      fault = std::current_exception();  // The right delimiter meets it again, with all the rows.
     }
     const std::vector<size_t> counts = files_by_column(records, files);
     if (counts.empty() || std::pair(std::ranges::max(counts), counts.size() > 1) <= most) continue;
     most = {std::ranges::max(counts), counts.size() > 1};
     best = delimiter;
   }
+  if (!best && fault) std::rethrow_exception(fault);
   return best;
 }
 
@@ -132,6 +134,8 @@ class LabelTableReader {
     const auto has_digit = [](const std::string& cell) {
       return cell.find_first_of("0123456789") != std::string::npos;
     };
+    const auto holds_a_value = [](const std::string& cell) { return is_value(kind_of_cell(cell)); };
+    if (std::ranges::any_of(line.cells, holds_a_value)) return true;
     const std::string& known = first_row.cells[table_.file_column];
     if (has_digit(known)) return has_digit(name);
     return !is_named_as(files_.media(), known) && !is_file_column_name(name) &&
@@ -146,7 +150,8 @@ class LabelTableReader {
     auto first_row =
         std::find_if(records.begin(), known, [&](const CsvRecord& line) { return is_like_a_row(line, *known); });
     auto header = std::find_if(records.begin(), options_.header == true ? records.end() : first_row, is_full);
-    if (options_.header == true && header != records.end()) first_row = std::max(first_row, header + 1);
+    // Below the header, every line is a row.
+    if (header < first_row || (options_.header == true && header != records.end())) first_row = header + 1;
     if (options_.header == false) first_row = header;
     for (auto line = records.begin(); line != first_row; ++line) {
       if (line != header) {
@@ -172,6 +177,7 @@ FileIndex::FileIndex(const std::filesystem::path& folder, Media media) : media_(
   collect_samples(folder, media, paths_, others);
   for (int64_t place = 0; place < std::ssize(paths_); ++place) {
     const std::filesystem::path inner = std::filesystem::path(paths_[place]).lexically_relative(folder);
+    for (const std::filesystem::path& part : inner.parent_path()) folders_.insert(part);
     const std::string& name = inner.native();
     const size_t stem_end = name.size() - inner.extension().native().size();
     for (size_t start = 0; start < stem_end; start = std::min(name.find('/', start), stem_end) + 1) {
@@ -187,9 +193,10 @@ std::span<const int64_t> FileIndex::find(const std::string& cell) const {
   for (size_t start = 0; start < name.size(); start = std::min(name.find('/', start), name.size()) + 1) {
     const auto found = by_ending_.find(name.substr(start));
     if (found == by_ending_.end()) continue;
-    // "dog/1.png" does not mean "cat/1.png", so a bare name serves a longer one only for a file that has no other.
-    const bool has_lost_its_folder = start > 0 && name.find('/', start) == std::string::npos;
-    if (!has_lost_its_folder || found->second.size() == 1) return found->second;
+    // "dog/1.png" does not mean "cat/1.png", nor "test/1.png" "train/1.png".
+    if (start == 0 || name.find('/', start) != std::string::npos) return found->second;
+    const std::string folder = std::filesystem::path(name).parent_path().filename();
+    if (found->second.size() == 1 && !folders_.contains(folder) && !parse_split_name(folder)) return found->second;
   }
   return {};
 }
@@ -202,7 +209,7 @@ std::vector<size_t> LabelTable::label_columns(const DataOptions& options) const 
     const bool is_row_number = column == 0 && !header.empty() && header[0].empty();
     if (column != file_column && !is_row_number) columns.push_back(column);
   }
-  const std::vector<std::string> wanted = wanted_label_columns(options);
+  const std::vector<std::string> wanted = wanted_label_columns(options, header);
   if (columns.empty() || (wanted.empty() && columns.size() == 1)) return columns;
   if (!wanted.empty()) {
     const CsvLayout layout{
@@ -220,8 +227,12 @@ std::vector<size_t> LabelTable::label_columns(const DataOptions& options) const 
     return !header.empty() && is_label_name(header[column]) && lowered(header[column]) != "y";
   };
   if (std::ranges::count_if(columns, is_label) == 1) return {*std::ranges::find_if(columns, is_label)};
-  if (std::ranges::all_of(columns, [&](size_t column) { return is_value(kind_of_cell(rows.at(0).cells[column])); }))
-    return columns;
+  const auto has_mostly_values = [&](size_t column) {
+    return 2 * std::ranges::count_if(rows,
+                                     [&](const CsvRecord& row) { return is_value(kind_of_cell(row.cells[column])); }) >
+           std::ssize(rows);
+  };
+  if (std::ranges::all_of(columns, has_mostly_values)) return columns;
   fail(
       "nothing shows which of its {} columns hold the labels; name one 'label', or give --label-column or "
       "--label-columns",

@@ -1,6 +1,7 @@
 // A table with one column that names files, and others that give their labels.
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "framework/data/folders/folder_layout.hpp"
@@ -24,6 +25,7 @@ class FileIndex {
   Media media_;
   std::vector<std::string> paths_;
   std::unordered_map<std::string, std::vector<int64_t>> by_ending_;
+  std::set<std::string> folders_;  ///< The names of those that hold samples.
 };
 
 struct LabelTable {

@@ -10,6 +10,7 @@
 #include "framework/data/folders/label_table.hpp"
 #include "framework/data/tables/csv_cells.hpp"
 #include "framework/data/tables/csv_labels.hpp"
+#include "framework/data/tables/csv_layout.hpp"
 
 namespace tarn {
 namespace {
@@ -24,7 +25,12 @@ std::optional<Split> split_named_in(const fs::path& inner_path) {
   return std::nullopt;
 }
 
-/// The tables in a folder, and in those of its folders that are splits or that it only wraps.
+bool is_folder_of_tables(const fs::path& folder) {
+  const std::string name = lowered(folder.filename());
+  return name == "meta" || name == "metadata" || name == "labels" || name == "annotations";
+}
+
+/// The tables in a folder, and in those of its folders that are splits, are named for tables, or that it only wraps.
 void collect_tables(const fs::path& folder, Media media, Paths& tables, int depth = 0) {
   check_folder_depth(folder, depth);
   const FolderListing listing(folder, media);
@@ -37,7 +43,7 @@ void collect_tables(const fs::path& folder, Media media, Paths& tables, int dept
   }
   if (tables.size() > earlier) return;
   for (const fs::path& inner : listing.folders) {
-    if (listing.folders.size() == 1 || parse_split_name(inner.filename()))
+    if (listing.folders.size() == 1 || parse_split_name(inner.filename()) || is_folder_of_tables(inner))
       collect_tables(inner, media, tables, depth + 1);
   }
 }
@@ -121,17 +127,22 @@ class TableJoiner {
 
   /// The training table comes first, since it names the classes.
   void add(const fs::path& path) {
-    const fs::path folder = path.parent_path();
+    const fs::path folder = is_folder_of_tables(path.parent_path()) && path.parent_path() != root_
+                                ? path.parent_path().parent_path()
+                                : path.parent_path();
     const FileIndex& files = indices_.try_emplace(folder, folder, media_).first->second;
     std::optional<LabelTable> table = read_label_table(path, files, options_);
-    const std::vector<size_t> columns = table ? table->label_columns(options_) : std::vector<size_t>();
+    const std::vector<size_t> columns =
+        table && !lacks_first_tables_labels(*table) ? table->label_columns(options_) : std::vector<size_t>();
     if (!table || columns.empty()) {
       splits_.notes.push_back(fmt::format("skipped the table {}: {}", path.string(),
                                           table ? "it has no labels" : "it names none of the files"));
-      if (!table) unmatched_ = path;
+      without_labels_ = path;
       return;
     }
+    if (options_.drop_missing) drop_rows_without_labels(*table, columns);
     const Tensor labels = labels_in_table(*table, columns, options_, facts_);
+    if (listed_.empty()) keep_label_columns(*table, columns);
     for (const auto& [split, rows] : join_rows(*table, files, labels)) {
       const auto [entry, is_new] = listed_.try_emplace(split, ListedSplit{path});
       if (!is_new) fail("{} labels the same split; keep one of the two tables", entry->second.table);
@@ -149,11 +160,11 @@ class TableJoiner {
   }
 
   std::optional<DataSplits> finish() {
-    // Without class folders to fall back on, a table that names no file is the fault.
+    // Without class folders to fall back on, a table that gives no labels is the fault.
     const bool has_classes = FolderListing(root_, media_).folders.size() > 1 || !options_.class_names.empty();
-    if (listed_.empty() && unmatched_ && !has_classes && holds_samples(root_, media_)) {
-      fail("{}: no column names any {} beside the table, with or without its extension", unmatched_->string(),
-           noun_for(media_));
+    if (listed_.empty() && without_labels_ && !has_classes && holds_samples(root_, media_)) {
+      fail("{}: no column names any {} beside the table, with or without its extension, or none gives labels",
+           without_labels_->string(), noun_for(media_));
     }
     if (listed_.empty()) return std::nullopt;
     note_unlisted_files();
@@ -170,6 +181,30 @@ class TableJoiner {
   }
 
  private:
+  /// Later tables may have them in another order, or among others.
+  void keep_label_columns(const LabelTable& table, const std::vector<size_t>& columns) {
+    if (table.header.empty()) return;
+    for (const size_t column : columns) label_names_.push_back(table.header[column]);
+    if (!wanted_label_columns(options_, table.header).empty()) facts_.label_columns = label_names_;
+    options_.label_column.clear();
+    options_.label_columns = label_names_;
+  }
+
+  bool lacks_first_tables_labels(const LabelTable& table) const {
+    const auto is_in_header = [&](const std::string& name) {
+      return std::ranges::count(table.header, lowered(name), lowered) > 0;
+    };
+    return !label_names_.empty() && !table.header.empty() && std::ranges::none_of(label_names_, is_in_header);
+  }
+
+  static void drop_rows_without_labels(LabelTable& table, const std::vector<size_t>& columns) {
+    const size_t dropped = std::erase_if(table.rows, [&](const CsvRecord& row) {
+      return std::ranges::any_of(columns, [&](size_t column) { return is_missing_label(row.cells[column]); });
+    });
+    if (dropped > 0) table.notes.push_back(fmt::format("{} row(s) without a label were dropped", dropped));
+    if (table.rows.empty()) fail("no row has a label");
+  }
+
   std::optional<Split> split_of_file(const std::string& file) const {
     return split_named_in(fs::path(file).parent_path().lexically_relative(root_));
   }
@@ -230,12 +265,13 @@ class TableJoiner {
 
   fs::path root_;
   Media media_;
-  const DataOptions& options_;
+  DataOptions options_;  ///< With the columns of labels that the first table had.
   FileSampleReader reader_;
   DataFacts facts_;
   std::map<fs::path, FileIndex> indices_;  ///< By the folder of a table.
   std::map<Split, ListedSplit> listed_;
-  std::optional<fs::path> unmatched_;  ///< A table that names none of the files.
+  std::optional<fs::path> without_labels_;  ///< A table that was skipped.
+  std::vector<std::string> label_names_;    ///< In the header of the first table.
   DataSplits splits_;
 };
 

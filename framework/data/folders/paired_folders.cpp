@@ -167,6 +167,21 @@ bool are_even_greys(const std::vector<int64_t>& values) {
   return true;
 }
 
+/// Whether the first files hold no value above 1, and so are masks whatever the loss is.
+bool holds_only_bits(const fs::path& folder) {
+  constexpr size_t most_tried = 16;
+  std::vector<std::string> files;
+  Paths others;
+  collect_samples(folder, Media::images, files, others);
+  files.resize(std::min(files.size(), most_tried));
+  try {
+    return std::ranges::all_of(files,
+                               [](const std::string& file) { return read_mask(file, {}, 0).labels.back() <= 1; });
+  } catch (const Error&) {
+    return false;  // Reading them as images names any fault.
+  }
+}
+
 /// One split, with the labels that each of its masks holds.
 struct PairedSplit {
   Split split;
@@ -206,8 +221,7 @@ class PairReader {
       facts.class_names = options_.class_names;
       facts.ignore_label = options_.ignore_label;
       facts.labels_are_classes = true;
-      values_ = options_.label_values.empty() ? infer_label_values(parts) : options_.label_values;
-      if (values_ != options_.label_values) splits.notes.push_back(label_values_note(values_));
+      settle_label_values(parts, splits.notes);
     }
     for (PairedSplit& part : parts) {
       const std::vector<int64_t> usable = usable_rows(part);
@@ -245,14 +259,26 @@ class PairReader {
     return options_.label_values.empty() ? 0 : options_.label_values[0];
   }
 
-  /// None if the labels are the class numbers themselves. A stray value must not pass for a class, so only grey levels
-  /// that are spread evenly, and numbers from 1, stand for classes.
-  std::vector<int64_t> infer_label_values(const std::vector<PairedSplit>& parts) const {
+  void settle_label_values(const std::vector<PairedSplit>& parts, std::vector<std::string>& notes) {
     std::set<int64_t> found;
     for (const PairedSplit& part : parts) {
       for (const std::vector<uint8_t>& labels : part.labels) found.insert(labels.begin(), labels.end());
     }
-    if (options_.ignore_label) found.erase(*options_.ignore_label);
+    if (options_.ignore_label && found.erase(*options_.ignore_label) > 0) {
+      notes.push_back(fmt::format("pixels with the label {} are ignored", *options_.ignore_label));
+    }
+    if (found.size() == 1)
+      notes.push_back(fmt::format("warning: the only class in all the masks is {}", *found.begin()));
+    // Black and white are stored as 0 and 255, or as 0 and 1.
+    const bool are_bits =
+        options_.label_values == std::vector<int64_t>{0, UINT8_MAX} && found == std::set<int64_t>{0, 1};
+    values_ = options_.label_values.empty() || are_bits ? infer_label_values(found) : options_.label_values;
+    if (!values_.empty() && values_ != options_.label_values) notes.push_back(label_values_note(values_));
+  }
+
+  /// None if the labels are the class numbers themselves. A stray value must not pass for a class, so only grey levels
+  /// that are spread evenly, and numbers from 1, stand for classes.
+  std::vector<int64_t> infer_label_values(std::set<int64_t> found) const {
     if (found.size() == 1 && found.contains(UINT8_MAX)) found.insert(0);
     std::vector<int64_t> values(found.begin(), found.end());
     const int64_t count = std::ssize(values);
@@ -261,7 +287,18 @@ class PairReader {
     if (are_even_greys(values) && (count == 2 || has_all_classes || options_.class_count == 0)) return values;
     // Padding would have added the label 0.
     const bool is_padded = options_.images.fit == "pad" && !options_.ignore_label;
-    return has_all_classes && values[0] == 1 && values.back() == count && !is_padded ? values : std::vector<int64_t>();
+    return (has_all_classes || options_.class_count == 0) && values[0] == 1 && values.back() == count && !is_padded
+               ? values
+               : std::vector<int64_t>();
+  }
+
+  const char* advice_for(int64_t stray, const std::vector<uint8_t>& labels) const {
+    constexpr size_t most_labels_of_a_mask = 32;
+    if (labels.size() > most_labels_of_a_mask)
+      return "; lossy JPEG spoils masks, and a folder of target images is named targets/";
+    if (stray == UINT8_MAX) return "; --ignore-label 255 leaves such pixels out";
+    const bool may_count_from_one = stray == options_.class_count && options_.images.fit == "pad";
+    return may_count_from_one ? "; labels from 1 need --ignore-label 0 for the padding" : "";
   }
 
   /// The rows whose masks hold only classes. The others are faults.
@@ -269,7 +306,7 @@ class PairReader {
     const auto is_stray = [&](int64_t label) {
       if (label == options_.ignore_label) return false;
       if (!values_.empty()) return std::ranges::count(values_, label) == 0;
-      return options_.class_count > 0 && label >= options_.class_count;
+      return options_.class_count > 0 ? label >= options_.class_count : label == UINT8_MAX;
     };
     std::vector<int64_t> rows;
     for (int64_t row = 0; row < std::ssize(part.rows.places); ++row) {
@@ -279,11 +316,10 @@ class PairReader {
         rows.push_back(row);
         continue;
       }
-      const std::string expected =
-          values_.empty() ? fmt::format("0 to {}", options_.class_count - 1) : listed_labels(values_);
+      const int64_t last = (options_.class_count > 0 ? options_.class_count : UINT8_MAX) - 1;
+      const std::string expected = values_.empty() ? fmt::format("0 to {}", last) : listed_labels(values_);
       reader_.add_fault(fmt::format("{}: the mask holds {}, but the classes are {}{}", part.files.targets[place],
-                                    *stray, expected,
-                                    *stray == UINT8_MAX ? "; --ignore-label 255 leaves such pixels out" : ""));
+                                    *stray, expected, advice_for(*stray, part.labels[place])));
     }
     return rows;
   }
@@ -308,7 +344,14 @@ std::optional<DataSplits> open_paired_folders(const fs::path& root, const DataOp
   std::vector<std::string> notes;
   const PairsBySplit pairs = find_pairs(root, options, notes);
   if (pairs.empty()) return std::nullopt;
-  return PairReader(pairs.begin()->second.kind, options).read(pairs, std::move(notes));
+  const FolderPair& first = pairs.begin()->second;
+  TargetKind kind = first.kind;
+  if (kind == TargetKind::images && lowered(first.targets).find("masks") != std::string::npos) {
+    if (holds_only_bits(first.targets)) kind = TargetKind::masks;
+    if (kind == TargetKind::images)
+      notes.emplace_back("the files in masks/ are read as images, as the model or its loss needs");
+  }
+  return PairReader(kind, options).read(pairs, std::move(notes));
 }
 
 }  // namespace tarn

@@ -43,7 +43,7 @@ class SampleRecords {
         if (dropped_count_++ == 0) first_dropped_line_ = record.line;
         continue;
       }
-      check_labels(record);
+
       return true;
     }
     return false;
@@ -73,14 +73,6 @@ class SampleRecords {
         !std::all_of(layout_.inputs.begin(), layout_.inputs.end(),
                      [&](size_t column) { return parse_number(record.cells[column]).has_value(); })) {
       fail("line {} repeats the header; remove it", record.line);
-    }
-  }
-
-  void check_labels(const CsvRecord& record) const {
-    for (const size_t column : layout_.labels) {
-      if (!record.cells[column].empty()) continue;
-      fail("line {}: the label, in {}, is empty; --drop-missing (in C++, drop_missing) leaves such rows out",
-           record.line, layout_.column_name(column));
     }
   }
 
@@ -153,6 +145,11 @@ std::optional<DataSplits> read_samples(const std::string& path, const CsvLayout&
                             .column_facts = inputs.facts()},
                   .source_of = [lines](int64_t number) { return fmt::format("line {}", (*lines)[number]); }};
   if (!layout.labels.empty()) columns.y = {targets.finish(layout.header, columns.facts)};
+  // A column that was named might not be found again by itself.
+  if (layout.labels.size() == 1 && !layout.header.empty() && !wanted_label_columns(options, layout.header).empty()) {
+    const std::string& name = layout.header[layout.labels[0]];
+    if (!name.empty() && std::ranges::count(layout.header, name) == 1) columns.facts.label_columns = {name};
+  }
   DataSplits splits{.training = dataset_of(std::move(columns)), .notes = layout.notes};
   records.add_notes(splits.notes);
   inputs.add_notes(splits.notes);

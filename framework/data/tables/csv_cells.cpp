@@ -100,6 +100,11 @@ CellKind kind_of_cell(const std::string& cell) {
   return is_missing ? CellKind::missing : CellKind::word;
 }
 
+bool is_missing_label(const std::string& cell) {
+  static const std::set<std::string> marks{"", "?", "na", "n/a", "nan", "null"};
+  return marks.contains(lowered(cell));
+}
+
 bool is_label_name(const std::string& cell) {
   static const std::set<std::string> names{"label", "labels", "class", "target", "category", "y"};
   return names.contains(lowered(cell));

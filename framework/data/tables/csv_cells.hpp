@@ -30,6 +30,9 @@ CellKind kind_of_cell(const std::string& cell);
 
 inline bool is_value(CellKind kind) { return kind == CellKind::number || kind == CellKind::boolean; }
 
+/// Classes may have names such as "none", so fewer marks count than among inputs.
+bool is_missing_label(const std::string& cell);
+
 /// Whether a column of this name holds the labels. That includes "y".
 bool is_label_name(const std::string& cell);
 

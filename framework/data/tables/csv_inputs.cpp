@@ -28,7 +28,8 @@ CsvInputs::CsvInputs(const CsvLayout& layout, const DataOptions& options)
       options_(options),
       facts_(options.column_facts),
       learns_columns_(facts_.empty() && (options.standardize || !options.one_hot.empty())),
-      learns_fills_(!options.fill_missing.empty() && (facts_.empty() || !facts_[0].fill)),
+      learns_fills_(!options.fill_missing.empty() &&
+                    (facts_.empty() || !facts_[0].fill || parse_number(options.fill_missing, '.'))),
       observed_(needs_to_learn() ? layout.inputs.size() : 0) {
   const std::string& fill = options.fill_missing;
   if (!fill.empty() && fill != "mean" && fill != "median" && !parse_number(fill, '.')) {
@@ -50,9 +51,7 @@ bool CsvInputs::is_missing(const CsvRecord& record, size_t input) const {
 
 bool CsvInputs::lacks_a_value(const CsvRecord& record) const {
   for (const size_t column : layout_.labels) {
-    // Classes may have names such as "none", but hardly these.
-    static const std::set<std::string> marks{"", "?", "na", "n/a", "nan", "null"};
-    if (marks.contains(lowered(record.cells[column]))) return true;
+    if (is_missing_label(record.cells[column])) return true;
   }
   for (size_t input = 0; input < facts_.size() && options_.fill_missing.empty(); ++input) {
     if (is_missing(record, input)) return true;

@@ -101,7 +101,9 @@ std::vector<std::string> CsvLabels::sorted_names() const {
 void CsvTargets::add(const CsvRecord& record, NumberParser& numbers) {
   for (const size_t column : columns_) {
     const std::string& cell = record.cells[column];
-    if (cell.empty()) fail("line {}: the label, in {}, is empty", record.line, column_name_(column));
+    if (cell.empty())
+      fail("line {}: the label, in {},  is empty; --drop-missing (in C++, drop_missing) leaves such rows out",
+           record.line, column_name_(column));
     const std::optional<double> number = numbers.parse(cell, record.line);
     if (columns_.size() == 1) {
       single_.add(cell, number, record.line);

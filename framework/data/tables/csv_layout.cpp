@@ -150,7 +150,7 @@ void assign_columns(const std::vector<CsvRecord>& samples, const DataOptions& op
     for (const std::string& name : options.columns) layout.inputs.push_back(index.find(name, layout.notes));
   }
   for (const std::string& name : options.one_hot) layout.one_hot.push_back(index.find(name, layout.notes));
-  const std::vector<std::string> wanted = wanted_label_columns(options);
+  const std::vector<std::string> wanted = wanted_label_columns(options, layout.header);
   if (wanted.empty()) {
     layout.labels = {infer_label(samples, layout, options.class_count)};
   } else if (options.label_column != "none") {
@@ -197,7 +197,11 @@ std::string guessed_encoding_note(const std::string& encoding) {
                      encoding);
 }
 
-std::vector<std::string> wanted_label_columns(const DataOptions& options) {
+std::vector<std::string> wanted_label_columns(const DataOptions& options, const std::vector<std::string>& header) {
+  const std::string& usual = options.usual_label_column;
+  if (options.label_column.empty() && options.label_columns.empty() && !usual.empty() &&
+      std::ranges::count(header, usual) == 1)
+    return {usual};
   if (options.label_column.empty()) return options.label_columns;
   if (!options.label_columns.empty()) fail("label_column and label_columns were both given; choose one");
   return {options.label_column};

@@ -26,8 +26,8 @@ struct CsvLayout {
 
 void check_table_options(const DataOptions& options);
 std::string guessed_encoding_note(const std::string& encoding);
-/// What `label_column` or `label_columns` ask for.
-std::vector<std::string> wanted_label_columns(const DataOptions& options);
+/// What the options ask for in a table with this header. None if that is left to be inferred.
+std::vector<std::string> wanted_label_columns(const DataOptions& options, const std::vector<std::string>& header);
 /// `wanted` is a name, in any case if none matches exactly, or a place.
 size_t find_csv_column(const CsvLayout& layout, const std::string& wanted, std::vector<std::string>& notes);
 

@@ -13,6 +13,7 @@
 #include "framework/formats/onnx/ops.hpp"
 #include "framework/formats/onnx/recurrence.hpp"
 #include "framework/formats/onnx/trials.hpp"
+#include "framework/models/classes.hpp"
 #include "framework/models/data_facts.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/training/finite_weights.hpp"
@@ -167,7 +168,9 @@ void Model::export_onnx(const std::string& path) const {
     Exporter first(trials, 0, nullptr);
     first.add_all(*this);
     for (size_t trial = 2; trial < trials.size(); ++trial) Exporter(trials, trial, &first).add_all(*this);
-    return first.graph().model_bytes(name(), {{data_facts_key, to_config(data_facts()).dump()}});
+    DataFacts facts = data_facts();
+    facts.gives_numbers = class_count(*this) > 0 && task_of(*this) == Task::numbers;
+    return first.graph().model_bytes(name(), {{data_facts_key, to_config(facts).dump()}});
   });
   write_file(path, [&](const ByteSink& write) { write(bytes); });
 }

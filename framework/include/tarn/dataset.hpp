@@ -58,14 +58,21 @@ struct DataFacts {
   std::vector<ColumnFacts> column_facts{};  ///< One for each of a table's inputs, or none if all are used as stored.
   std::optional<SoundOptions> sounds{};
   TargetKind targets = TargetKind::labels;
-  std::vector<std::string> label_columns{};  ///< The names of a table's targets, if it has several.
+  std::vector<std::string> label_columns{};  ///< The names of a table's targets, if it has several or one was named.
   std::optional<char> label_separator{};     ///< Between the several classes in one cell of a table.
   /// The label that stands for each class, such as -1 and 1, where that is not its number.
   std::vector<int64_t> label_values{};
   /// Whether a dataset gives class numbers for certain, which `label_values` then leave alone. It is not saved.
   bool labels_are_classes = false;
-  /// Pixels with this label count in no metric of a model whose loss has it as `ignore_class`.
+  /// Pixels with this label count in no metric of a model whose loss has `ignored_class()` as its `ignore_class`.
   std::optional<int64_t> ignore_label{};
+  /// Whether the outputs are numbers and no scores, for a model that has no loss to say so, as one from ONNX.
+  bool gives_numbers = false;
+
+  /// What a dataset gives for that label: the label itself, or -1 where `label_values` give its number to a class.
+  std::optional<int64_t> ignored_class() const {
+    return ignore_label >= 0 && ignore_label < std::ssize(label_values) ? -1 : ignore_label;
+  }
 };
 
 /// What a random change to a batch draws from.
@@ -183,6 +190,7 @@ struct DataOptions {
   std::vector<int64_t> label_values{};    ///< The value in masks of each class, if that is not its number.
   /// `memory_bytes` for decoded images, masks and sounds, if it is smaller. Folders are often very large.
   int64_t file_memory_bytes = int64_t{16} << 20;
+  std::string usual_label_column{};  ///< The label column if none is given, and the header has this name.
 };
 
 /// What `open_dataset` found. A split that the files lack is absent.

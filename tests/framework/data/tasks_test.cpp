@@ -78,6 +78,29 @@ TEST_CASE_FIXTURE(TaskFolder, "masks of 0 and 255 are two classes, unless 255 is
   CHECK(targets_by_grey(training("d", {.ignore_label = 255})) == Targets{{0, {0}}, {255, {255}}});
 }
 
+TEST_CASE_FIXTURE(TaskFolder, "an ignored 0 stays apart from the first class of labels from 1") {
+  add_grey("d/images/a.png", 0, {1, 3});
+  save_mask(new_file("d/masks/a.png"), integers({1, 3}, {0, 1, 2}));
+  CHECK(targets_by_grey(training("d", {.class_count = 2, .ignore_label = 0})) == Targets{{0, {-1, 0, 1}}});
+  write("m.json",
+        sequential_json("1, 3, 1", R"({"class_name": "Conv2D", "config": {"filters": 2, "kernel_size": 1}})"));
+  CHECK_EQ(Config::parse(succeed("evaluate m.json --data d --ignore-label 0 --json").out)["accuracy"].as_number(), 0.5);
+}
+
+TEST_CASE_FIXTURE(TaskFolder, "the training table names the labels for the tables of other splits") {
+  add_grey("d/train/a.png", 1);
+  add_grey("d/test/b.png", 2);
+  write("d/train.csv", "file,age,weight\na,1,100\n");
+  write("d/test.csv", "file,weight,age\nb,200,2\n");
+  CHECK(targets_by_grey(open_dataset(path("d")).test) == Targets{{2, {2, 200}}});
+  write("d/test.csv", "file,weight\nb,200\n");
+  const DataSplits splits = open_dataset(path("d"), {.label_column = "age"});
+  CHECK_FALSE(splits.test.has_value());
+  CHECK_EQ(training("d", {.label_column = "age"}).facts().label_columns, std::vector<std::string>{"age"});
+  write("d/test.csv", "file,age,weight\ntest/b.png,2,200\ntest/a.png,3,300\n");
+  CHECK_ERROR(open_dataset(path("d")), "test/a.png: line 3", "no such file");
+}
+
 TEST_CASE_FIXTURE(TaskFolder, "segmentation goes from folders to scores, a report and masks of each image's size") {
   // The model's classes are the brightest channel, which is right but for the last pixel.
   write("m.json", sequential_json("2, 2, 3", R"({"class_name": "Softmax"}, {"class_name": "Identity"})"));
@@ -132,6 +155,8 @@ TEST_CASE_FIXTURE(TaskFolder, "a table gives images their classes, several label
         Targets{{0, {1, 1}}, {1, {0, 1}}, {2, {0, 0}}});
   CHECK_ERROR(read("9.png,cat\n0.png,dog\n8.png,dog\n"), "9.png: line 1", "8.png: line 3", "no such file");
   CHECK_ERROR(read("file,label\n0.png,cat\n0.png,dog\n"), "lines 2 and 3");
+  CHECK_ERROR(read("id,label\nlost,cat\n0,dog\n"), "lost: line 2");
+  CHECK(read("id,label\n1,\n0,dog\n", {.drop_missing = true}) == Targets{{0, {0}}});
   CHECK_ERROR(read("file,label\n../x.png,cat\n"), "no column names any image");
 }
 
@@ -147,6 +172,8 @@ TEST_CASE_FIXTURE(TaskFolder, "class folders win over a table, unless a label fl
   succeed("train m.json --data d --label-column age --log-dir logs --output m.keras");
   CHECK_CONTAINS(contents_of(path("logs/report.html")), "Predictions against targets", "x.png");
   CHECK_CONTAINS(succeed("predict m.keras d/a --json").out, "values");
+  succeed("export m.keras --output m.onnx");
+  CHECK_CONTAINS(succeed("predict m.onnx d/a --json").out, "values");
 }
 
 TEST_CASE_FIXTURE(TaskFolder, "sounds are mixed down, resampled, and cut or padded") {
