@@ -333,4 +333,36 @@ Tensors Plan::run(const Tensors& inputs, const Replacements& replacements) const
   return outputs;
 }
 
+Plan::Session::Session(const Plan& plan)
+    : plan_(plan), arena_(plan.recording_.device, {{plan.memory_.bytes}, DType::uint8}), context_(plan.take_context()) {
+  const Recording& recording = plan.recording_;
+  for (const ir::Ref& input : recording.program.inputs) {
+    inputs_.push_back(TensorData::allocate(recording.program.spec_of(input), recording.device));
+  }
+  const std::vector<std::unique_lock<std::mutex>> locks = plan.lock_changed_variables();
+  plan.bind(*context_, arena_, inputs_, held_);
+  for (const size_t value : recording.program.changed_variables()) {
+    const Tensor first = recording.variable_of(value).value();
+    states_.push_back({first, copy_of(recording.device, view_of(first))});
+    context_->pointers[value] = data_of(states_.back().current);
+  }
+}
+
+Plan::Session::~Session() = default;
+
+Out Plan::Session::input(size_t number) const { return context_->view<Out>(plan_.recording_.program.inputs[number]); }
+In Plan::Session::output(size_t number) const { return context_->view<In>(plan_.recording_.program.outputs[number]); }
+
+void Plan::Session::run() {
+  const FloatMode mode(FloatMode::without_denormals());
+  for (const Segment& segment : plan_.segments_) plan_.execute(*context_, segment, {});
+}
+
+void Plan::Session::reset_state() {
+  for (const auto& [first, current] : states_) {
+    copy_elements(plan_.recording_.device.backend(), view_of(first),
+                  {data_of(current), current.dtype(), &current.shape()});
+  }
+}
+
 }  // namespace tarn::capture

@@ -16,6 +16,8 @@ struct SharedMemory {
 /// A program with a place for each value. Several threads may run it at once.
 class Plan {
  public:
+  class Session;
+
   explicit Plan(Recording recording, const SharedMemory& shared = {});
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
@@ -71,6 +73,36 @@ class Plan {
   mutable std::mutex mutex_;  ///< Guards the two below.
   mutable std::string why_unrecorded_;
   mutable std::vector<std::unique_ptr<Context>> idle_contexts_;
+};
+
+/// A plan on the host, bound once to memory of its own and to the weights as they are now, so that running it
+/// allocates nothing. What the step assigns goes to the session's own copies of those variables.
+class Plan::Session {
+ public:
+  /// The plan must outlive it.
+  explicit Session(const Plan& plan);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  Out input(size_t number) const;
+  In output(size_t number) const;
+  void run();
+  /// Gives those copies the values that they started with.
+  void reset_state();
+
+ private:
+  struct State {
+    Tensor first;
+    Tensor current;
+  };
+
+  const Plan& plan_;
+  Buffer arena_;
+  std::unique_ptr<Context> context_;
+  Tensors inputs_;
+  Tensors held_;
+  std::vector<State> states_;
 };
 
 }  // namespace tarn::capture

@@ -51,7 +51,7 @@ class Matmul final : public BuiltinOp {
 
  private:
   MatmulGeometry geometry(const Shape& a, const Shape& b) const {
-    return {leading_axes(a).size(),
+    return {a.size_of_axes(0, a.rank() - 2),
             a[transpose_a_ ? -1 : -2],
             b[transpose_b_ ? -2 : -1],
             a[transpose_a_ ? -2 : -1],

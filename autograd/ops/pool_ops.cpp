@@ -3,11 +3,17 @@
 #include "autograd/core/dispatch.hpp"
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
+#include "backends/support/recycled.hpp"
 
 namespace tarn {
 namespace {
 
 using ir::PoolMode;
+
+/// The geometry of one call.
+struct Windows : Recycled<PoolGeometry> {
+  Windows(const PoolSpec& spec, const Shape& input) { spec.fill_geometry(input, **this); }
+};
 
 class PoolingOp : public LeadingAxesOp {
  public:
@@ -43,7 +49,7 @@ class MaxPoolGradient final : public UnpoolingOp {
 
   std::string_view name() const override { return "max_pool_gradient"; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.max_pool_gradient(pool_.spec.geometry(out[0].shape()), in[0], in[1], out[0]);
+    backend.max_pool_gradient(*Windows(pool_.spec, out[0].shape()), in[0], in[1], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const SpatialAxes& axes = pool_.spec.axes;
@@ -68,7 +74,7 @@ class MaxPool final : public PoolingOp {
     return {values, {values.shape, DType::int32}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.max_pool(pool_.spec.geometry(in[0].shape()), in[0], out[0], with_indices_ ? out[1] : Out());
+    backend.max_pool(*Windows(pool_.spec, in[0].shape()), in[0], out[0], with_indices_ ? out[1] : Out());
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensor indices = with_indices_ ? call.outputs[1] : pool_max(call.inputs[0], pool_.spec, true)[1];
@@ -85,7 +91,7 @@ class AveragePoolGradient final : public UnpoolingOp {
 
   std::string_view name() const override { return "average_pool_gradient"; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.average_pool_gradient(pool_.spec.geometry(out[0].shape()), in[0], out[0]);
+    backend.average_pool_gradient(*Windows(pool_.spec, out[0].shape()), in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override { return {pool_average(call.upstream[0], pool_.spec)}; }
 };
@@ -97,7 +103,7 @@ class AveragePool final : public PoolingOp {
   std::string_view name() const override { return "average_pool"; }
   Specs infer(const Specs& in) const override { return {pooled(in[0])}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.average_pool(pool_.spec.geometry(in[0].shape()), in[0], out[0]);
+    backend.average_pool(*Windows(pool_.spec, in[0].shape()), in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     return {apply_op<AveragePoolGradient>(call.upstream, pool_.spec, call.inputs[0].shape())};
@@ -119,7 +125,7 @@ class LPPoolGradient final : public PoolingOp {
   ir::Kind kind() const override { return ir::PoolGradient{pool_}; }
   Specs infer(const Specs& in) const override { return {in[1]}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.lp_pool_gradient(pool_.spec.geometry(in[1].shape()), pool_.power, in[1], in[0], out[0]);
+    backend.lp_pool_gradient(*Windows(pool_.spec, in[1].shape()), pool_.power, in[1], in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     const Tensor& dy = call.inputs[0];
@@ -144,7 +150,7 @@ class LPPool final : public PoolingOp {
   std::string_view name() const override { return "lp_pool"; }
   Specs infer(const Specs& in) const override { return {pooled(in[0])}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.lp_pool(pool_.spec.geometry(in[0].shape()), pool_.power, in[0], out[0]);
+    backend.lp_pool(*Windows(pool_.spec, in[0].shape()), pool_.power, in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     return {apply_op<LPPoolGradient>({call.upstream[0], call.inputs[0]}, pool_.spec, pool_.power)};

@@ -32,10 +32,9 @@ class Draw final : public LeadingAxesOp {
     return {{join(keys.slice(0, keys.rank() - 1), spec_.shape), float_type({spec_})}};
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    const Shape key_shape{key_length};
-    const int64_t sample_size = spec_.shape.from(std::min(1, spec_.shape.rank())).size();
+    const int64_t sample_size = spec_.shape.size_of_axes(std::min(1, spec_.shape.rank()), spec_.shape.rank());
     for (int64_t i = 0; i < in[0].size() / key_length; ++i) {
-      backend.random(distribution_, sample_size, {in[0].as<int64_t>() + key_length * i, DType::int64, &key_shape},
+      backend.random(distribution_, sample_size, {in[0].as<int64_t>() + key_length * i, DType::int64, &key_shape_},
                      {out[0].as<char>() + i * spec_.shape.size() * size_of(spec_.dtype), spec_.dtype, &spec_.shape});
     }
   }
@@ -43,6 +42,7 @@ class Draw final : public LeadingAxesOp {
  private:
   Distribution distribution_;
   TensorSpec spec_;
+  Shape key_shape_{key_length};
 };
 
 Tensor key_of(int64_t seed, int64_t step, int64_t first_sample, Device device) {

@@ -6,6 +6,7 @@
 #include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
+#include "backends/core/layouts.hpp"
 
 namespace tarn {
 namespace {
@@ -27,13 +28,13 @@ class Unstack final : public LeadingAxesOp {
     return Specs(in[0].shape[axis_], {without_axis(in[0].shape, axis_), in[0].dtype});
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    Layout source{0, in[0].shape().strides()};
-    const int64_t step = source.strides.end()[axis_];
-    source.strides.erase(source.strides.end() + axis_);
-    const Layout target{0, out[0].shape().strides()};
+    RowMajor source(in[0].shape());
+    const int64_t step = source->strides.end()[axis_];
+    source->strides.erase(source->strides.end() + axis_);
+    const RowMajor target(out[0].shape());
     for (const Out& slice : out) {
-      backend.copy(slice.shape(), source, target, in[0], slice);
-      source.offset += step;
+      backend.copy(slice.shape(), *source, *target, in[0], slice);
+      source->offset += step;
     }
   }
   Tensors vjp(const Pullback& call) const override { return {ops::stack(call.upstream, axis_)}; }

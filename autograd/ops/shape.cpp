@@ -5,6 +5,7 @@
 
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
+#include "backends/core/layouts.hpp"
 
 namespace tarn {
 namespace {
@@ -42,7 +43,10 @@ class Transpose final : public BuiltinOp {
   Specs infer(const Specs& in) const override { return {{permuted(in[0].shape.sizes(), axes_), in[0].dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     const Shape& block = out[0].shape();
-    backend.copy(block, {0, permuted(in[0].shape().strides(), axes_).sizes()}, {0, block.strides()}, in[0], out[0]);
+    const RowMajor input(in[0].shape());
+    RowMajor source(block);
+    for (size_t i = 0; i < axes_.size(); ++i) source->strides[i] = input->strides[axes_[i]];
+    backend.copy(block, *source, *RowMajor(block), in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override {
     std::vector<int64_t> inverse(axes_.size());
@@ -73,7 +77,7 @@ class BroadcastTo final : public BuiltinOp {
   }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     const Shape& block = out[0].shape();
-    backend.copy(block, broadcast_layout(in[0].shape(), block), {0, block.strides()}, in[0], out[0]);
+    backend.copy(block, *Broadcasting(in[0].shape(), block), *RowMajor(block), in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override { return {sum_to(call.upstream[0], call.inputs[0].shape())}; }
   Tensors batch(const Batch& call) const override {

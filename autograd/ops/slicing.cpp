@@ -4,6 +4,7 @@
 
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
+#include "backends/core/layouts.hpp"
 
 namespace tarn {
 namespace {
@@ -11,20 +12,11 @@ namespace {
 using ir::Placement;
 
 /// Works out a Placement, which starts as the whole tensor. Selecting 4:0:-2 on axis 1 of shape (3, 5) gives
-/// block (3, 2), starts {0, 4} and steps {1, -2}; its layout is offset 4 with strides {5, -2}.
+/// block (3, 2), starts {0, 4} and steps {1, -2}.
 struct Placer : Placement {
   explicit Placer(const Shape& shape)
       : Placement{shape, shape, std::vector<int64_t>(shape.rank(), 0), std::vector<int64_t>(shape.rank(), 1)} {}
   Placer(const Placement& given) : Placement(given) {}
-
-  Layout layout() const {
-    Layout result{0, whole.strides()};
-    for (int axis = 0; axis < whole.rank(); ++axis) {
-      result.offset += starts[axis] * result.strides[axis];
-      if (block[axis] > 1) result.strides[axis] *= steps[axis];
-    }
-    return result;
-  }
 
   /// For vmap: the same block in each of `size` slices.
   Placement with_leading_axis(int64_t size) const {
@@ -53,6 +45,17 @@ struct Placer : Placement {
   }
 };
 
+/// Where a block lies in the whole. For the example above, that is offset 4 with strides {5, -2}.
+struct BlockLayout : RowMajor {
+  explicit BlockLayout(const Placement& at) : RowMajor(at.whole) {
+    Layout& layout = **this;
+    for (int axis = 0; axis < at.whole.rank(); ++axis) {
+      layout.offset += at.starts[axis] * layout.strides[axis];
+      if (at.block[axis] > 1) layout.strides[axis] *= at.steps[axis];
+    }
+  }
+};
+
 Tensor embed(const Tensor& x, const Placement& placement, double background);
 
 /// Takes the block out of the whole. It and Embed are each the gradient of the other.
@@ -64,7 +67,7 @@ class Extract final : public BuiltinOp {
   ir::Kind kind() const override { return ir::StridedSlice{placement_}; }
   Specs infer(const Specs& in) const override { return {{placement_.block, in[0].dtype}}; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    backend.copy(out[0].shape(), Placer(placement_).layout(), {0, out[0].shape().strides()}, in[0], out[0]);
+    backend.copy(out[0].shape(), *BlockLayout(placement_), *RowMajor(out[0].shape()), in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override { return {embed(call.upstream[0], placement_, 0)}; }
   Tensors batch(const Batch& call) const override {
@@ -87,7 +90,7 @@ class Embed final : public BuiltinOp {
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
     backend.fill(background_, out[0]);
     if (in[0].size() == 0) return;
-    backend.copy(in[0].shape(), {0, in[0].shape().strides()}, Placer(placement_).layout(), in[0], out[0]);
+    backend.copy(in[0].shape(), *RowMajor(in[0].shape()), *BlockLayout(placement_), in[0], out[0]);
   }
   Tensors vjp(const Pullback& call) const override { return {apply_op<Extract>(call.upstream, placement_)}; }
   Tensors batch(const Batch& call) const override {
@@ -123,10 +126,10 @@ class Concatenate final : public LeadingAxesOp {
   }
   bool runs_on_empty_input() const override { return true; }
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    Layout target{0, out[0].shape().strides()};
+    RowMajor target(out[0].shape());
     for (const In& part : in) {
-      if (part.size() > 0) backend.copy(part.shape(), {0, part.shape().strides()}, target, part, out[0]);
-      target.offset += part.shape()[axis_] * target.strides.end()[axis_];
+      if (part.size() > 0) backend.copy(part.shape(), *RowMajor(part.shape()), *target, part, out[0]);
+      target->offset += part.shape()[axis_] * target->strides.end()[axis_];
     }
   }
   Tensors vjp(const Pullback& call) const override {

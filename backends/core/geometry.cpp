@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include <tarn/ir/windows.hpp>
+#include "backends/core/layouts.hpp"
 #include "backends/support/arithmetic.hpp"
 
 namespace tarn {
@@ -66,17 +67,29 @@ void check_windows_touch_input(const WindowAxis& window_axis, int64_t n, int64_t
 }  // namespace
 
 AxisSplit split_at(const Shape& shape, int first, int last) {
-  return {shape.slice(0, first).size(), shape.slice(first, last).size(), shape.from(last).size()};
+  return {shape.size_of_axes(0, first), shape.size_of_axes(first, last), shape.size_of_axes(last, shape.rank())};
 }
 
 Layout broadcast_layout(const Shape& shape, const Shape& target) {
-  Layout layout{0, std::vector<int64_t>(target.rank(), 0)};
+  Layout layout;
+  set_broadcast(layout, shape, target);
+  return layout;
+}
+
+void set_row_major(Layout& layout, const Shape& shape) {
+  layout.offset = 0;
+  layout.strides.assign(shape.rank(), 1);
+  for (int axis = shape.rank() - 1; axis > 0; --axis) layout.strides[axis - 1] = layout.strides[axis] * shape[axis];
+}
+
+void set_broadcast(Layout& layout, const Shape& shape, const Shape& target) {
+  layout.offset = 0;
+  layout.strides.assign(target.rank(), 0);
   int64_t stride = 1;
   for (int back = 1; back <= shape.rank(); ++back) {
     if (shape[-back] != 1) layout.strides[target.rank() - back] = stride;
     stride *= shape[-back];
   }
-  return layout;
 }
 
 int64_t WindowAxis::extent() const { return checked_add(checked_multiply(size - 1, dilation), 1); }
@@ -134,9 +147,17 @@ int64_t WindowRule::output_size(int64_t input_size) const {
 }
 
 PoolAxis WindowRule::table(int64_t input_size) const {
+  PoolAxis axis;
+  fill_table(input_size, axis);
+  return axis;
+}
+
+void WindowRule::fill_table(int64_t input_size, PoolAxis& axis) const {
   const int64_t count = output_size(input_size);
   const Margins margins = window_axis.margins(input_size);
-  PoolAxis axis{input_size, window_axis.dilation, std::vector<Window>(count)};
+  axis.input_size = input_size;
+  axis.step = window_axis.dilation;
+  axis.windows.resize(count);
   for (int64_t i = 0; i < count; ++i) {
     Window& window = axis.windows[i];
     switch (kind) {
@@ -148,7 +169,6 @@ PoolAxis WindowRule::table(int64_t input_size) const {
     }
     if (fixed_divisor != 0) window.divisor = fixed_divisor;
   }
-  return axis;
 }
 
 }  // namespace tarn

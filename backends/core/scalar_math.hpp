@@ -174,6 +174,17 @@ TARN_HOST_DEVICE inline int64_t evaluate(Unary code, int64_t x) {
   return fail_for_code<int64_t>();
 }
 
+/// The function that takes a reduction from one element to the next.
+inline Binary step_of(Reduction code) {
+  switch (code) {
+    case Reduction::sum: return Binary::add;
+    case Reduction::product: return Binary::multiply;
+    case Reduction::max: return Binary::maximum;
+    case Reduction::min: return Binary::minimum;
+  }
+  return fail_for_code<Binary>();
+}
+
 /// Whether `candidate` replaces `best` in a search for the first max or min, where NaN beats any number.
 template <class T>
 TARN_HOST_DEVICE bool beats(Reduction code, T candidate, T best) {

@@ -10,6 +10,7 @@
 
 #include "backends/support/cpu_quota.hpp"
 #include "backends/support/fail.hpp"
+#include "backends/support/team.hpp"
 
 namespace tarn {
 namespace {
@@ -23,14 +24,14 @@ std::atomic<bool> uses_winograd{true};
 int64_t backend_settings_version() { return settings_version; }
 
 void set_thread_count(int count) {
-  constexpr int most = 4096;
-  if (count < 1 || count > most) fail("the thread count must be from 1 to {}, got {}", most, count);
+  check_thread_count(count);
   if (chosen_threads.exchange(count) != count) ++settings_version;
 }
 
 bool is_thread_count_chosen() { return chosen_threads > 0; }
 
 int thread_count() {
+  if (const std::optional<int> own = OwnTeam::size_in_scope()) return *own;
   const int chosen = chosen_threads;
   if (chosen > 0) return chosen;
   // OpenMP counts the cores that the process may run on, and not how much of their time it may have.

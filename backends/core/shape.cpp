@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ostream>
+#include <span>
 
 #include "backends/support/arithmetic.hpp"
 
@@ -14,12 +15,15 @@ int Shape::resolve_axis(int64_t axis) const {
 
 bool Shape::is_known() const { return std::find(begin(), end(), unknown) == end(); }
 
-int64_t Shape::size() const {
+int64_t Shape::size() const { return size_of_axes(0, rank()); }
+
+int64_t Shape::size_of_axes(int first, int last) const {
+  if (first < 0 || last > rank() || first > last) fail("shape {} has no axes {} to {}", *this, first, last);
   // Zero and free axes are skipped, so that every partial product of a shape that passes here fits too.
   int64_t product = 1;
   bool is_empty = false;
   bool is_free = false;
-  for (const int64_t size : sizes_) {
+  for (const int64_t size : std::span(begin() + first, begin() + last)) {
     if (size < unknown) fail("shape {} has a negative size", *this);
     is_empty |= size == 0;
     is_free |= size == unknown;

@@ -2,6 +2,8 @@
 
 #include <tarn/geometry.hpp>
 
+#include <concepts>
+
 #include "backends/support/parallel.hpp"
 
 namespace tarn {
@@ -10,7 +12,7 @@ namespace tarn {
 ///
 /// Adding a bias of (8) to images of (2, 5, 5, 8) reads strides {200, 40, 8, 1} and {0, 0, 0, 1}. The first three axes
 /// merge, which leaves 50 runs of 8 elements.
-template <size_t N>
+template <size_t N, template <class> class Allocator = std::allocator>
 struct StridedLoop {
   using Offsets = std::array<int64_t, N>;
   struct Axis {
@@ -19,16 +21,15 @@ struct StridedLoop {
   };
 
   Offsets origin{};
-  std::vector<Axis> axes;  ///< Outermost first; never empty.
+  std::vector<Axis, Allocator<Axis>> axes;  ///< Outermost first; never empty.
 
-  StridedLoop(const Shape& block, const std::array<Layout, N>& layouts) {
-    for (size_t n = 0; n < N; ++n) origin[n] = layouts[n].offset;
+  StridedLoop(const Shape& block, const std::same_as<Layout> auto&... layouts) : origin{layouts.offset...} {
+    axes.reserve(block.rank());
     for (int number = 0; number < block.rank(); ++number) {
-      Axis axis{block[number]};
+      Axis axis{block[number], {layouts.strides[number]...}};
       if (axis.size == 1) continue;
       bool merges = !axes.empty();
       for (size_t n = 0; n < N; ++n) {
-        axis.strides[n] = layouts[n].strides[number];
         merges = merges && axes.back().strides[n] == axis.strides[n] * axis.size;
       }
       if (merges) {
@@ -48,7 +49,7 @@ struct StridedLoop {
     int64_t total = 1;
     for (const Axis& axis : axes) total *= axis.size;
     parallel_for(total, cost, [&](Share share) {
-      std::vector<int64_t> position(axes.size());
+      std::vector<int64_t, Allocator<int64_t>> position(axes.size());
       Offsets at = origin;
       const auto move = [&](size_t axis, int64_t distance) {
         position[axis] += distance;

@@ -35,15 +35,22 @@ Shape PoolSpec::output_shape(const Shape& input) const {
 }
 
 PoolGeometry PoolSpec::geometry(const Shape& input) const {
-  PoolGeometry result{axes.batch_sizes(input).size(), input[axes.channel()]};
+  PoolGeometry result;
+  fill_geometry(input, result);
+  return result;
+}
+
+void PoolSpec::fill_geometry(const Shape& input, PoolGeometry& result) const {
+  result.batch = input.size_of_axes(0, input.rank() - axes.rank - 1);
+  result.channels = input[axes.channel()];
   if (axes.channels_first) {  // Each channel is then a sample of its own.
     result.batch *= result.channels;
     result.channels = 1;
   }
-  for (int axis = 0; axis < axes.rank; ++axis) {
-    result.axes[3 - axes.rank + axis] = rules[axis].table(input[axes.spatial(axis)]);
-  }
-  return result;
+  const int missing = 3 - axes.rank;
+  for (int axis = 0; axis < missing; ++axis) WindowRule().fill_table(1, result.axes[axis]);
+  for (int axis = 0; axis < axes.rank; ++axis)
+    rules[axis].fill_table(input[axes.spatial(axis)], result.axes[missing + axis]);
 }
 
 Shape ConvSpec::output_shape(const Shape& input, const Shape& kernel) const {

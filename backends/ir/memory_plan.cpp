@@ -64,14 +64,17 @@ constexpr int64_t value_alignment = 256;
 /// Addresses this far apart meet in the same cache set.
 constexpr int64_t aliasing_distance = 4096;
 
-int64_t padded(int64_t bytes) {
+int64_t padded(int64_t bytes, Spacing spacing) {
+  constexpr int64_t tight_alignment = 16;
+  if (spacing == Spacing::tight) return round_up(bytes, tight_alignment);
   const int64_t stagger = bytes % aliasing_distance == 0 ? value_alignment : 0;
   return round_up(bytes, value_alignment) + stagger;
 }
 
 }  // namespace
 
-MemoryPlan plan_memory(const Nodes& nodes, const std::vector<int64_t>& sizes, const std::vector<size_t>& kept) {
+MemoryPlan plan_memory(const Nodes& nodes, const std::vector<int64_t>& sizes, const std::vector<size_t>& kept,
+                       Spacing spacing) {
   constexpr size_t forever = SIZE_MAX;
   std::vector<size_t> last_use(sizes.size(), forever);
   for (size_t n = 0; n < nodes.size(); ++n) {
@@ -87,12 +90,12 @@ MemoryPlan plan_memory(const Nodes& nodes, const std::vector<int64_t>& sizes, co
   MemoryPlan plan{std::vector<int64_t>(sizes.size())};
   for (size_t n = 0; n < nodes.size(); ++n) {
     for (const Ref& output : nodes[n].outputs) {
-      if (sizes[output.value] > 0) plan.offsets[output.value] = gaps.take(padded(sizes[output.value]));
+      if (sizes[output.value] > 0) plan.offsets[output.value] = gaps.take(padded(sizes[output.value], spacing));
     }
     for (const Refs* refs : {&nodes[n].inputs, &nodes[n].outputs}) {
       for (const Ref& ref : *refs) {
         if (last_use[ref.value] != n) continue;
-        gaps.give(plan.offsets[ref.value], padded(sizes[ref.value]));
+        gaps.give(plan.offsets[ref.value], padded(sizes[ref.value], spacing));
         last_use[ref.value] = forever;
       }
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <mutex>
 
 #include "backends/support/arithmetic.hpp"
 #include "backends/support/float_mode.hpp"
@@ -32,7 +33,10 @@ void parallel_parts(int parts, int64_t count, FunctionRef<Share> work) {
     work({0, count, 0});
     return;
   }
-  std::vector<std::exception_ptr> errors(parts);
+  // The error of the first part that fails, whichever fails soonest.
+  std::mutex error_mutex;
+  std::exception_ptr error;
+  int failed_part = parts;
   const uint64_t callers_mode = FloatMode::current();
   const auto run_part = [&](int part) {
     const FloatMode mode(callers_mode);
@@ -40,13 +44,14 @@ void parallel_parts(int parts, int64_t count, FunctionRef<Share> work) {
     try {
       work({count * part / parts, count * (part + 1) / parts, part});
     } catch (...) {
-      errors[part] = std::current_exception();
+      const std::lock_guard lock(error_mutex);
+      if (part > failed_part) return;
+      failed_part = part;
+      error = std::current_exception();
     }
   };
   run_on_team(parts, run_part);
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace tarn

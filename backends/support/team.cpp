@@ -10,7 +10,10 @@
 #include <chrono>
 #include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
+
+#include "backends/support/fail.hpp"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -60,6 +63,10 @@ class alignas(128) Mailbox {
   bool take_back() {
     int expected = offered;
     return state_.compare_exchange_strong(expected, idle);
+  }
+
+  bool starts_within(Clock::duration patience) {
+    return wait_actively([&] { return state_.load() != offered; }, patience);
   }
 
   void wait_until_done() {
@@ -142,11 +149,44 @@ Team& team() {
   return *instance;
 }
 
+thread_local OwnTeam* team_in_scope = nullptr;
+
 }  // namespace
 
+struct OwnTeam::Helpers {
+  Team team;
+};
+
+void check_thread_count(int threads) {
+  constexpr int most = 4096;
+  if (threads < 1 || threads > most) fail("the thread count must be from 1 to {}, got {}", most, threads);
+}
+
+OwnTeam::OwnTeam(int threads) : threads_(threads), helpers_(std::make_unique<Helpers>()) {
+  check_thread_count(threads);
+}
+
+OwnTeam::~OwnTeam() {
+  for (Mailbox& mailbox : *helpers_->team.mailboxes) mailbox.dismiss();
+}
+
+OwnTeam::Scope::Scope(OwnTeam& team, Sharing sharing) : outer_(std::exchange(team_in_scope, &team)) {
+  team.sharing_ = sharing;
+}
+OwnTeam::Scope::~Scope() { team_in_scope = outer_; }
+
+std::optional<int> OwnTeam::size_in_scope() {
+  return team_in_scope != nullptr ? std::optional(team_in_scope->threads_) : std::nullopt;
+}
+
 void run_on_team(int parts, FunctionRef<int> run_part) {
-  Team& own = team();
-  if (own.is_taken.exchange(true, std::memory_order_acquire)) {
+  // OpenMP may have granted fewer threads than were asked for.
+  constexpr std::chrono::milliseconds patience_for_a_helper{200};
+  using enum OwnTeam::Sharing;
+  OwnTeam* const scoped = team_in_scope;
+  const OwnTeam::Sharing sharing = scoped != nullptr ? scoped->sharing_ : whoever_is_ready;
+  Team& own = scoped != nullptr ? scoped->helpers_->team : team();
+  if (sharing == only_the_caller || own.is_taken.exchange(true, std::memory_order_acquire)) {
     for (int part = 0; part < parts; ++part) run_part(part);
     return;
   }
@@ -157,6 +197,10 @@ void run_on_team(int parts, FunctionRef<int> run_part) {
   for (int part = 1; part < parts; ++part) mailboxes[part].offer(run_part);
   run_part(0);
   for (int part = 1; part < parts; ++part) {
+    if (scoped != nullptr && scoped->sharing_ == only_the_helpers &&
+        !mailboxes[part].starts_within(patience_for_a_helper)) {
+      scoped->sharing_ = whoever_is_ready;
+    }
     if (mailboxes[part].take_back()) run_part(part);
   }
   for (int part = 1; part < parts; ++part) mailboxes[part].wait_until_done();

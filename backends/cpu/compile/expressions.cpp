@@ -6,6 +6,7 @@
 
 #include "backends/cpu/compile/passes.hpp"
 #include "backends/cpu/kernels/expression.hpp"
+#include "backends/cpu/runtime/allocator.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -96,7 +97,7 @@ class WithEpilogue final : public SplittableKernel {
 
  private:
   struct InPlace final : Epilogue {
-    InPlace(const ExpressionEvaluator& used, std::vector<In> given, Out written)
+    InPlace(const ExpressionEvaluator& used, ScratchVector<In> given, Out written)
         : evaluator(used), inputs(std::move(given)), result(written) {}
 
     void apply(float* first, int64_t count) const override {
@@ -105,7 +106,7 @@ class WithEpilogue final : public SplittableKernel {
     }
 
     const ExpressionEvaluator& evaluator;
-    std::vector<In> inputs;
+    ScratchVector<In> inputs;
     Out result;
   };
 

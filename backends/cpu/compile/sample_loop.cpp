@@ -87,7 +87,7 @@ class SampleLoop final : public ir::Kernel {
   const ir::Nodes* body() const override { return &nodes; }
 
   void run(Backend& backend, std::span<const In> in, std::span<const Out> out) const override {
-    std::vector<char*> bases;
+    ScratchVector<char*> bases;
     for (const In& input : in) bases.push_back(const_cast<char*>(input.as<char>()));
     for (const Out& output : out) bases.push_back(output.as<char>());
     Profile* const profile = Profile::current();
@@ -113,9 +113,9 @@ class SampleLoop final : public ir::Kernel {
   std::vector<TensorSpec> output_specs;
 
  private:
-  void run_tiles(Backend& backend, const std::vector<char*>& bases, Share share) const {
-    std::vector<In> in;
-    std::vector<Out> out;
+  void run_tiles(Backend& backend, const ScratchVector<char*>& bases, Share share) const {
+    ScratchVector<In> in;
+    ScratchVector<Out> out;
     size_t listed = 0;
     lookahead().activations.clear();
     for (int64_t tile = share.begin; tile < share.end; ++tile) {
@@ -149,7 +149,7 @@ class SampleLoop final : public ir::Kernel {
 
   /// Keeps the thread's prefetch list ahead of its steps, by as much as the cache can spare. `touched` and `listed`
   /// count the streams of all its tiles.
-  void look_ahead(const std::vector<char*>& bases, Share tiles, size_t touched, size_t& listed) const {
+  void look_ahead(const ScratchVector<char*>& bases, Share tiles, size_t touched, size_t& listed) const {
     const auto tile_of = [&](size_t run) { return tiles.begin + static_cast<int64_t>(run / streams.size()); };
     const auto bytes_of = [&](size_t run) {
       return streams[run % streams.size()].per_sample * tiling_.samples_in(tile_of(run));
@@ -186,7 +186,7 @@ class SampleLoop final : public ir::Kernel {
       return reinterpret_cast<const float*>(memory + rows.offset + tile * rows.per_tile);
     };
     const bool is_moments = table.merge == Merge::moments;
-    std::vector<double> weights(tiling_.tiles, 1);
+    ScratchVector<double> weights(tiling_.tiles, 1);
     for (int64_t tile = 0; is_moments && tile < tiling_.tiles; ++tile)
       weights[tile] = static_cast<double>(tiling_.samples_in(tile)) / static_cast<double>(tiling_.samples);
 

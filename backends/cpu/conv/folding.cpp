@@ -81,10 +81,10 @@ class Folder {
     const int64_t height = outer_.axes[1].input;
     const int64_t rows = outer_.axes[0].input * height;
     const int64_t row_size = outer_.axes[2].input * channels;
-    const std::vector<float> zeros(channels + cache_line_floats);
+    const ScratchVector<float> zeros(channels + cache_line_floats);
     parallel_for(call.batch * rows, inner_sample() / rows + row_size, [&](Share share) {
       Finisher finisher(call, share.begin * row_size);
-      std::vector<const float*> lines;
+      ScratchVector<const float*> lines;
       for (int64_t row = share.begin; row < share.end; ++row) {
         lines.clear();
         for (const int64_t z : readers_[0][row % rows / height]) {

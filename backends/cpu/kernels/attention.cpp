@@ -22,6 +22,7 @@
 #include <cmath>
 #include <deque>
 
+#include "backends/core/layouts.hpp"
 #include "backends/cpu/kernels/matmul.hpp"
 #include "backends/cpu/kernels/random.hpp"
 #include "backends/support/arithmetic.hpp"
@@ -54,15 +55,16 @@ struct Rows {
   int64_t length;
   int64_t size;
   int64_t pitch;
-  std::vector<int64_t> rows;
-  std::vector<int64_t> columns;
+  ScratchVector<int64_t> rows;
+  ScratchVector<int64_t> columns;
 
-  explicit Rows(const Shape& shape)
+  explicit Rows(const Shape& shape) : Rows(shape, shape[3]) {}
+  Rows(const Shape& shape, int64_t head_size)
       : length(shape[1]),
-        size(shape[3]),
+        size(head_size),
         pitch(shape[2] * size),
-        rows(even_offsets(key_block, pitch)),
-        columns(even_offsets(size, 1)) {}
+        rows(scratch_offsets(key_block, pitch)),
+        columns(scratch_offsets(size, 1)) {}
   int64_t at(int64_t sample, int64_t head, int64_t row) const { return (sample * length + row) * pitch + head * size; }
 };
 
@@ -76,6 +78,10 @@ struct Tile {
   int64_t keys;
 };
 
+/// Of a bias or a mask: by sample, head, query and key, with 0 where it is broadcast.
+using Strides = std::array<int64_t, 4>;
+using PackedKeys = std::deque<PackedMatrix, ScratchAllocator<PackedMatrix>>;
+
 /// What both passes share. `group` query heads read each key head, and `o` is the layout of the output.
 class Tiler {
  public:
@@ -84,7 +90,7 @@ class Tiler {
         q(p.query.shape()),
         k(p.key.shape()),
         v(p.value.shape()),
-        o(p.query.shape().with(3, v.size)),
+        o(p.query.shape(), v.size),
         heads(p.query.shape()[2]),
         key_heads(p.key.shape()[2]),
         group(heads / key_heads),
@@ -168,7 +174,7 @@ class Tiler {
     }
   }
 
-  static int64_t offset(const std::vector<int64_t>& strides, const Tile& t, int64_t row) {
+  static int64_t offset(const Strides& strides, const Tile& t, int64_t row) {
     return t.sample * strides[0] + t.head * strides[1] + (t.query + row) * strides[2] + t.key * strides[3];
   }
 
@@ -179,16 +185,18 @@ class Tiler {
   const AttentionProblem& p;
   const Rows q, k, v, o;
   const int64_t heads, key_heads, group;
-  const std::vector<int64_t> tile_rows = even_offsets(query_block, tile_pitch);
-  const std::vector<int64_t> tile_columns = even_offsets(key_block, 1);
-  const std::vector<int64_t> bias_strides;
+  const ScratchVector<int64_t> tile_rows = scratch_offsets(query_block, tile_pitch);
+  const ScratchVector<int64_t> tile_columns = scratch_offsets(key_block, 1);
+  const Strides bias_strides;
 
  private:
-  static std::vector<int64_t> strides_of(In view) {
-    return view ? broadcast_layout(view.shape(), view.shape()).strides : std::vector<int64_t>(4);
+  static Strides strides_of(In view) {
+    Strides strides{};
+    if (view) std::ranges::copy(Broadcasting(view.shape(), view.shape())->strides, strides.begin());
+    return strides;
   }
 
-  const std::vector<int64_t> mask_strides_;
+  const Strides mask_strides_;
   const RandomStream stream_{p.seed, heads* q.length* k.length};
 };
 
@@ -273,8 +281,7 @@ class OnlineSoftmax {
 };
 
 /// The outputs of one block of queries. `keys` have been scaled.
-void attend_block(const Tiler& tiler, Tile t, const std::deque<PackedMatrix>& keys, float* tile, float* y,
-                  float* log_totals) {
+void attend_block(const Tiler& tiler, Tile t, const PackedKeys& keys, float* tile, float* y, float* log_totals) {
   float* sums = y + tiler.o.at(t.sample, t.head, t.query);
   OnlineSoftmax softmax(t.queries, sums, tiler.o);
   bool is_first = true;
@@ -311,7 +318,7 @@ void attention(const AttentionProblem& problem, Out y, Out log_totals) {
   const Tiler tiler(problem);
   const int64_t blocks = ceil_divide(tiler.q.length, query_block);
   tiler.for_each_key_head(false, [&](int64_t sample, int64_t key_head) {
-    std::deque<PackedMatrix> keys;
+    PackedKeys keys;
     for (int64_t key = 0; key < tiler.k.length; key += key_block) {
       keys.emplace_back(MatrixView{problem.key.as<float>() + tiler.k.at(sample, key_head, key), 1, tiler.k.pitch},
                         tiler.k.size, std::min(key_block, tiler.k.length - key));
@@ -403,7 +410,7 @@ class Backward : public Tiler {
     const PackedMatrix values({p.value.as<float>() + value_at, 1, v.pitch}, v.size, t.keys);
     const Scratch<float> weights(query_block * tile_pitch);
     const Scratch<float> slopes(query_block * tile_pitch);
-    const std::vector<int64_t> sum_rows = even_offsets(query_block, q.size);
+    const ScratchVector<int64_t> sum_rows = scratch_offsets(query_block, q.size);
     for (int64_t member = 0; member < group; ++member, ++t.head) {
       for (t.query = 0; t.query < q.length; t.query += query_block) {
         t.queries = std::min(query_block, q.length - t.query);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/kernels/integers.hpp"
 #include "backends/cpu/runtime/allocator.hpp"
 #include "backends/cpu/runtime/cpu_backend.hpp"
 
@@ -207,6 +208,10 @@ void run_alone(ir::Expression::Instruction instruction, std::span<const In> inpu
 }  // namespace
 
 void CpuBackend::binary(Binary code, In a, In b, Out y) {
+  if (!is_floating(a.dtype)) {
+    integer_binary(code, a, b, y);
+    return;
+  }
   if (a.dtype != DType::float32) {
     Backend::binary(code, a, b, y);
     return;
@@ -227,6 +232,10 @@ void CpuBackend::binary(Binary code, In a, In b, Out y) {
 }
 
 void CpuBackend::select(In condition, In a, In b, Out y) {
+  if (!is_floating(a.dtype)) {
+    integer_select(condition, a, b, y);
+    return;
+  }
   if (a.dtype != DType::float32) {
     Backend::select(condition, a, b, y);
     return;

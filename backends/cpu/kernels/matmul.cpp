@@ -169,9 +169,9 @@ void CpuBackend::matmul(const MatmulGeometry& g, In a, In b, Out y) {
     return;
   }
   constexpr int64_t cost_of_a_call = 1024;
-  const std::vector<int64_t> a_rows = even_offsets(g.rows, g.transpose_a ? 1 : g.depth);
-  const std::vector<int64_t> a_depth = even_offsets(g.depth, g.transpose_a ? g.rows : 1);
-  const std::vector<int64_t> y_rows = even_offsets(g.rows, g.columns);
+  const ScratchVector<int64_t> a_rows = scratch_offsets(g.rows, g.transpose_a ? 1 : g.depth);
+  const ScratchVector<int64_t> a_depth = scratch_offsets(g.depth, g.transpose_a ? g.rows : 1);
+  const ScratchVector<int64_t> y_rows = scratch_offsets(g.rows, g.columns);
   parallel_for(g.batch, g.rows * g.columns * g.depth / 8 + cost_of_a_call, [&](Share share) {
     for (int64_t i = share.begin; i < share.end; ++i) {
       const float* right = b.as<float>() + i * g.depth * g.columns;

@@ -6,18 +6,21 @@
 #include "backends/core/scalar_math.hpp"
 #include "backends/core/strided_loop.hpp"
 #include "backends/cpu/kernels/panel.hpp"
+#include "backends/cpu/runtime/allocator.hpp"
 #include "backends/cpu/runtime/cpu_backend.hpp"
 #include "backends/support/arithmetic.hpp"
 
 namespace tarn::cpu {
 namespace {
 
+using CopyLoop = StridedLoop<2, ScratchAllocator>;
+
 constexpr int64_t strip_rows = 16;
 
 /// Copies in strips of source rows, so that each cache line on both sides is used whole.
 template <class T>
-void transposing_copy(StridedLoop<2> loop, size_t dense_in_source, const T* x, T* y) {
-  const StridedLoop<2>::Axis inner = loop.axes.back();
+void transposing_copy(CopyLoop loop, size_t dense_in_source, const T* x, T* y) {
+  const CopyLoop::Axis inner = loop.axes.back();
   loop.axes.back() = loop.axes[dense_in_source];
   loop.axes.erase(loop.axes.begin() + static_cast<std::ptrdiff_t>(dense_in_source));
   const int64_t source_pitch = inner.strides[0];
@@ -40,10 +43,10 @@ void transposing_copy(StridedLoop<2> loop, size_t dense_in_source, const T* x, T
 
 /// For an innermost axis as short as the colours of a pixel, which would otherwise cost a call for each.
 template <int64_t Width, class T>
-void copy_short_rows(StridedLoop<2> loop, const T* x, T* y) {
-  const StridedLoop<2>::Offsets inner = loop.inner_strides();
+void copy_short_rows(CopyLoop loop, const T* x, T* y) {
+  const CopyLoop::Offsets inner = loop.inner_strides();
   loop.axes.pop_back();
-  const StridedLoop<2>::Offsets outer = loop.inner_strides();
+  const CopyLoop::Offsets outer = loop.inner_strides();
   loop.for_each_run(Width, [=](const auto& at, int64_t rows) {
     const T* __restrict source = x + at[0];
     T* __restrict target = y + at[1];
@@ -57,17 +60,17 @@ void copy_short_rows(StridedLoop<2> loop, const T* x, T* y) {
 /// copy.
 constexpr int64_t longest_pixel = 256;
 
-void copy_pixel_rows(StridedLoop<2> loop, const float* x, float* y) {
+void copy_pixel_rows(CopyLoop loop, const float* x, float* y) {
   const int64_t width = loop.axes.back().size;
   loop.axes.pop_back();
-  const StridedLoop<2>::Offsets pitches = loop.inner_strides();
+  const CopyLoop::Offsets pitches = loop.inner_strides();
   loop.for_each_run(width, [&](const auto& at, int64_t rows) {
     copy_matrix({x + at[0], pitches[0], 1}, rows, width, y + at[1], pitches[1]);
   });
 }
 
 template <class T>
-void strided_copy(const StridedLoop<2>& loop, const T* x, T* y) {
+void strided_copy(const CopyLoop& loop, const T* x, T* y) {
   const int64_t from = loop.inner_strides()[0];
   const int64_t to = loop.inner_strides()[1];
   for (size_t axis = 0; from > 1 && to == 1 && axis + 1 < loop.axes.size(); ++axis) {
@@ -155,7 +158,7 @@ void CpuBackend::cast(In x, Out y) {
 }
 
 void CpuBackend::copy(const Shape& block, const Layout& from, const Layout& to, In x, Out y) {
-  const StridedLoop<2> loop(block, {from, to});
+  const CopyLoop loop(block, from, to);
   with_element_type(x.dtype, [&]<class T>(T) { strided_copy(loop, x.as<T>(), y.as<T>()); });
 }
 

@@ -243,6 +243,12 @@ std::string CpuBackend::description() const {
                      thread_count() == 1 ? "" : "s");
 }
 
+ScratchVector<int64_t> scratch_offsets(int64_t count, int64_t step) {
+  ScratchVector<int64_t> offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
+  return offsets;
+}
+
 std::vector<int64_t> even_offsets(int64_t count, int64_t step) {
   std::vector<int64_t> offsets(count);
   for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;

@@ -12,6 +12,8 @@
 #include <span>
 #include <vector>
 
+#include "backends/cpu/runtime/allocator.hpp"
+
 namespace tarn::cpu {
 
 inline constexpr float no_cap = std::numeric_limits<float>::infinity();
@@ -62,5 +64,7 @@ void copy_matrix(MatrixView matrix, int64_t rows, int64_t columns, float* to, in
 
 /// 0, step, 2 * step, ...
 std::vector<int64_t> even_offsets(int64_t count, int64_t step);
+/// The same for one call of a kernel.
+ScratchVector<int64_t> scratch_offsets(int64_t count, int64_t step);
 
 }  // namespace tarn::cpu

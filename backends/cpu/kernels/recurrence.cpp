@@ -95,10 +95,10 @@ class SampleRows {
         width_(width),
         pitch_(round_up(width, lanes)),
         values_((samples.end - samples.begin) * pitch_, 0),
-        offsets_(even_offsets(samples.end - samples.begin, pitch_)) {}
+        offsets_(scratch_offsets(samples.end - samples.begin, pitch_)) {}
 
   float* data() const { return values_.data(); }
-  const std::vector<int64_t>& offsets() const { return offsets_; }
+  const ScratchVector<int64_t>& offsets() const { return offsets_; }
   float* operator[](int64_t sample) const { return values_.data() + (sample - samples_.begin) * pitch_; }
 
   /// `batch` has the rows of all samples.
@@ -114,21 +114,24 @@ class SampleRows {
   int64_t width_;
   int64_t pitch_;
   Scratch<float> values_;
-  std::vector<int64_t> offsets_;
+  ScratchVector<int64_t> offsets_;
 };
 
 /// Some columns of the kernel, or their transpose, packed.
 class GateMatrix {
  public:
-  GateMatrix(MatrixView view, int64_t depth, int64_t columns, bool serves_lone_samples)
-      : depth_(depth), columns_(columns) {
+  GateMatrix(const SequenceBatch& s, int64_t first_column, int64_t count, bool is_transposed)
+      : depth_(is_transposed ? count : s.units), columns_(is_transposed ? s.units : count) {
+    const MatrixView view = is_transposed ? MatrixView{s.kernel + first_column, 1, s.width}
+                                          : MatrixView{s.kernel + first_column, s.width, 1};
+    const bool serves_lone_samples = s.batch <= thread_count();
     if (!serves_lone_samples) {
-      panels_ = std::make_unique<PackedMatrix>(view, depth, columns);
+      panels_.emplace(view, depth_, columns_);
       return;
     }
-    strips_ = std::make_unique<Scratch<float>>(depth * round_up(columns, strip_width), 0);
-    for (int64_t first = 0; first < columns; first += strip_width) {
-      cpu::copy_matrix(view.from(0, first), depth, std::min(strip_width, columns - first), strip_at(first),
+    strips_.emplace(depth_ * round_up(columns_, strip_width), 0);
+    for (int64_t first = 0; first < columns_; first += strip_width) {
+      cpu::copy_matrix(view.from(0, first), depth_, std::min(strip_width, columns_ - first), strip_at(first),
                        strip_width);
     }
   }
@@ -160,20 +163,14 @@ class GateMatrix {
 
   int64_t depth_;
   int64_t columns_;
-  std::unique_ptr<PackedMatrix> panels_;
-  std::unique_ptr<Scratch<float>> strips_;  ///< In the place of the panels, and as wide as a lone row's tile.
+  std::optional<PackedMatrix> panels_;
+  std::optional<Scratch<float>> strips_;  ///< In the place of the panels, and as wide as a lone row's tile.
 };
 
 /// The kernel's columns for the joint gates and for the rest, as they are or transposed.
 struct RecurrentKernel {
-  RecurrentKernel(const SequenceBatch& s, bool is_transposed) : joint(part(s, 0, s.joint_width, is_transposed)) {
-    if (s.joint_width < s.width) candidate.emplace(part(s, s.joint_width, s.units, is_transposed));
-  }
-
-  static GateMatrix part(const SequenceBatch& s, int64_t first, int64_t columns, bool is_transposed) {
-    const bool serves_lone_samples = s.batch <= thread_count();
-    if (is_transposed) return {{s.kernel + first, 1, s.width}, columns, s.units, serves_lone_samples};
-    return {{s.kernel + first, s.width, 1}, s.units, columns, serves_lone_samples};
+  RecurrentKernel(const SequenceBatch& s, bool is_transposed) : joint(s, 0, s.joint_width, is_transposed) {
+    if (s.joint_width < s.width) candidate.emplace(s, s.joint_width, s.units, is_transposed);
   }
 
   GateMatrix joint;
@@ -299,7 +296,7 @@ class RecurrenceForward : SequenceBatch {
   Share samples_;
   std::span<const In> in_;
   std::span<const Out> out_;
-  const std::vector<int64_t> depth_ = even_offsets(units, 1);
+  const ScratchVector<int64_t> depth_ = scratch_offsets(units, 1);
   const SampleRows hidden_{samples_, units};
   const SampleRows cell_{samples_, units};
   const SampleRows reset_{samples_, units};  ///< r h, for a GRU that resets before its product.
@@ -453,9 +450,9 @@ class RecurrenceBackward : SequenceBatch {
   }
 
   void add_weight_gradients(float* sums) const {
-    const std::vector<int64_t> kernel_rows = even_offsets(units, width);
+    const ScratchVector<int64_t> kernel_rows = scratch_offsets(units, width);
     const auto add_product = [&](const float* states, int64_t pitch, int64_t first, int64_t columns) {
-      const std::vector<int64_t> state_rows = even_offsets(rows_, pitch);
+      const ScratchVector<int64_t> state_rows = scratch_offsets(rows_, pitch);
       const PanelProduct product{.a = states,
                                  .a_rows = std::span(depth_).first(units),
                                  .a_depth = state_rows,
@@ -478,8 +475,8 @@ class RecurrenceBackward : SequenceBatch {
   std::span<const In> in_;
   std::span<const Out> out_;
   const int64_t rows_ = (samples_.end - samples_.begin) * steps;
-  const std::vector<int64_t> depth_ = even_offsets(width, 1);
-  const std::vector<int64_t> sample_offsets_ = even_offsets(samples_.end - samples_.begin, steps* width);
+  const ScratchVector<int64_t> depth_ = scratch_offsets(width, 1);
+  const ScratchVector<int64_t> sample_offsets_ = scratch_offsets(samples_.end - samples_.begin, steps* width);
   const SampleRows hidden_{samples_, units};
   const SampleRows cell_{samples_, units};
   const SampleRows reset_{samples_, units};

@@ -1,6 +1,7 @@
 // Reductions along the middle axis of (outer, size, inner).
 
 #include "backends/core/scalar_math.hpp"
+#include "backends/cpu/kernels/integers.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/reduce.cpp"
@@ -78,6 +79,10 @@ namespace tarn::cpu {
 HWY_EXPORT(reduce);
 
 void CpuBackend::reduce(Reduction code, AxisSplit split, In x, Out y) {
+  if (!is_floating(x.dtype)) {
+    integer_reduce(code, split, x, y);
+    return;
+  }
   if (x.dtype != DType::float32) {
     Backend::reduce(code, split, x, y);
     return;

@@ -173,10 +173,10 @@ TapTable table_of(std::span<const In> in, bool is_transposed, int64_t outputs) {
   const In sources = in[ir::Resample::sources];
   const int64_t taps = sources.shape()[1];
   const auto owner = [&](int64_t i) { return is_transposed ? sources.as<int64_t>()[i] : i / taps; };
-  TapTable table{std::vector<int64_t>(outputs + 1), std::vector<TapTable::Tap>(sources.size())};
+  TapTable table{ScratchVector<int64_t>(outputs + 1), ScratchVector<TapTable::Tap>(sources.size())};
   for (int64_t i = 0; i < std::ssize(table.taps); ++i) ++table.starts[owner(i) + 1];
   std::partial_sum(table.starts.begin(), table.starts.end(), table.starts.begin());
-  std::vector<int64_t> next = table.starts;
+  ScratchVector<int64_t> next = table.starts;
   for (int64_t i = 0; i < std::ssize(table.taps); ++i)
     table.taps[next[owner(i)]++] = {is_transposed ? i / taps : sources.as<int64_t>()[i],
                                     in[ir::Resample::weights].as<float>()[i]};
@@ -221,7 +221,7 @@ void run_fused(const ir::WarpGradient& kind, std::span<const In> in, std::span<c
   const Shape& shape = out[0].shape();
   const In upstream = in[ir::WarpGradient::upstream];
   const int64_t pixels = upstream.shape()[1];
-  const int64_t image_size = shape.from(1).size();
+  const int64_t image_size = shape.size_of_axes(1, shape.rank());
   parallel_for(shape[0], pixels * (warp_cost + shape[3]), [&](Share share) {
     for (int64_t sample = share.begin; sample < share.end; ++sample) {
       float* dx = out[0].as<float>() + sample * image_size;

@@ -2,7 +2,7 @@
 
 #include <tarn/dtype.hpp>
 
-#include <vector>
+#include "backends/cpu/runtime/allocator.hpp"
 
 namespace tarn::cpu {
 
@@ -12,8 +12,8 @@ struct TapTable {
     int64_t source;
     float weight;
   };
-  std::vector<int64_t> starts;
-  std::vector<Tap> taps;
+  ScratchVector<int64_t> starts;
+  ScratchVector<Tap> taps;
 };
 
 /// One channels-last image, and the position that each output pixel reads.

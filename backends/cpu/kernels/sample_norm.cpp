@@ -8,6 +8,7 @@
 
 #include "backends/cpu/kernels/fused_kernels.hpp"
 #include "backends/cpu/runtime/parallel_sum.hpp"
+#include "backends/support/recycled.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/sample_norm.cpp"
@@ -117,8 +118,10 @@ bool is_by_rows(const SampleNormProblem& p) { return p.pixels == 1 && p.groups =
 /// Group normalization of one sample is batch normalization whose statistics are pooled over each group's channels.
 class Groups {
  public:
-  explicit Groups(const SampleNormProblem& problem)
-      : p_(problem), data_shape_{p_.pixels, p_.channels}, channel_shape_{p_.channels}, memory_(row_count * pitch_) {}
+  explicit Groups(const SampleNormProblem& problem) : p_(problem), memory_(row_count * pitch_) {
+    data_shape_->assign({p_.pixels, p_.channels});
+    channel_shape_->assign({p_.channels});
+  }
 
   void normalize(int64_t sample, float* y, float* means, float* inverse_deviations) {
     const In x = sample_of(p_.x, sample);
@@ -133,7 +136,7 @@ class Groups {
     spread(means, mean);
     spread(inverse_deviations, first);
     host_.batch_norm(split_, false, x, readable(row(mean)), readable(row(first)), readable(p_.gamma), readable(p_.beta),
-                     {}, {y, DType::float32, &data_shape_});
+                     {}, {y, DType::float32, &*data_shape_});
   }
 
   /// Adds to `of_gamma` and `of_beta`.
@@ -158,7 +161,7 @@ class Groups {
       }
     }
     host_.batch_norm_gradient(split_, dy, x, readable(row(mean)), readable(row(first)), readable(row(second)),
-                              readable(row(third)), {dx, DType::float32, &data_shape_});
+                              readable(row(third)), {dx, DType::float32, &*data_shape_});
   }
 
  private:
@@ -166,10 +169,10 @@ class Groups {
   enum Row { mean, first, second, third, row_count };
 
   float* row(Row which) const { return &memory_[which * pitch_]; }
-  In readable(const float* values) const { return {values, DType::float32, &channel_shape_}; }
-  Out writable(Row which) const { return {row(which), DType::float32, &channel_shape_}; }
+  In readable(const float* values) const { return {values, DType::float32, &*channel_shape_}; }
+  Out writable(Row which) const { return {row(which), DType::float32, &*channel_shape_}; }
   In sample_of(const float* batch, int64_t sample) const {
-    return {batch + sample * p_.pixels * p_.channels, DType::float32, &data_shape_};
+    return {batch + sample * p_.pixels * p_.channels, DType::float32, &*data_shape_};
   }
 
   template <class Term>
@@ -188,8 +191,8 @@ class Groups {
   const AxisSplit split_{p_.pixels, p_.channels, 1};
   const int64_t width_ = p_.channels / p_.groups;
   const int64_t pitch_ = round_up(p_.channels, cache_line_floats);
-  const Shape data_shape_;
-  const Shape channel_shape_;
+  Recycled<Shape> data_shape_;
+  Recycled<Shape> channel_shape_;
   Scratch<float> memory_;
 };
 

@@ -1,6 +1,7 @@
 // Functions of one argument.
 
 #include "backends/core/scalar_math.hpp"
+#include "backends/cpu/kernels/integers.hpp"
 #include "backends/cpu/kernels/spans.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -93,6 +94,10 @@ HWY_EXPORT(unary_span_kernel);
 decltype(SpanKernels::unary) unary_span_kernel() { return HWY_DYNAMIC_DISPATCH(unary_span_kernel)(); }
 
 void CpuBackend::unary(Unary code, In x, Out y) {
+  if (!is_floating(x.dtype)) {
+    integer_unary(code, x, y);
+    return;
+  }
   if (x.dtype != DType::float32) {
     Backend::unary(code, x, y);
     return;

@@ -62,7 +62,7 @@ struct MaxRow {
 
 /// The best of each column over `rows`. `columns` holds each element's position along the width.
 template <bool TracksIndices>
-HWY_INLINE void fold_rows(const float* sample, const std::vector<int64_t>& rows, int64_t length, int64_t width,
+HWY_INLINE void fold_rows(const float* sample, std::span<const int64_t> rows, int64_t length, int64_t width,
                           const int32_t* columns, float* values, int32_t* positions) {
   in_row_groups(std::ssize(rows), [=, &rows](int64_t first, auto size, auto is_first) {
     const float* sources[size];
@@ -119,8 +119,8 @@ void max_pool(const PoolGeometry& g, const float* x, float* y, int32_t* indices)
 }
 
 /// Visits each position of a small window with all channels at once.
-HWY_INLINE void scatter_by_taps(const PoolAxis& axis, const std::vector<int64_t>& rows, int64_t channels,
-                                const float* dy, const int32_t* indices, float* dx) {
+HWY_INLINE void scatter_by_taps(const PoolAxis& axis, std::span<const int64_t> rows, int64_t channels, const float* dy,
+                                const int32_t* indices, float* dx) {
   const int64_t width = axis.input_size;
   const int64_t step = axis.step;
   for (const Window window : axis.windows) {

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/panel.hpp"
 #include "backends/cpu/runtime/allocator.hpp"
+#include "backends/support/recycled.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -36,27 +37,28 @@ void pool_in_best_layout(const PoolGeometry& geometry, std::span<const In> input
   parallel_for(ceil_divide(geometry.batch, least_group), least_group * plane_floats(geometry), [&](Share share) {
     const SerialScope serial;
     const auto cells_of = [&](const auto& view) { return view.size() / geometry.batch; };
-    std::deque<Scratch<float>> rooms;
+    std::deque<Scratch<float>, ScratchAllocator<Scratch<float>>> rooms;
     const auto in_rooms = [&]<class View>(std::span<const View> views) {
-      std::vector<View> moved(views.begin(), views.end());
+      ScratchVector<View> moved(views.begin(), views.end());
       for (View& view : moved) {
         if (view) view.data = rooms.emplace_back(group * cells_of(view)).data();
       }
       return moved;
     };
-    const std::vector<In> in = in_rooms(inputs);
-    const std::vector<Out> out = in_rooms(outputs);
-    PoolGeometry transposed = geometry;
-    transposed.batch = 1;
+    const ScratchVector<In> in = in_rooms(inputs);
+    const ScratchVector<Out> out = in_rooms(outputs);
+    Recycled<PoolGeometry> transposed;
+    *transposed = geometry;
+    transposed->batch = 1;
     const int64_t end = std::min(geometry.batch, share.end * least_group);
     for (int64_t first = share.begin * least_group; first < end; first += group) {
       const int64_t planes = std::min(group, end - first);
-      transposed.channels = planes;
+      transposed->channels = planes;
       for (size_t i = 0; i < in.size(); ++i) {
         const int64_t cells = cells_of(inputs[i]);
         copy_matrix({inputs[i].as<float>() + first * cells, 1, cells}, cells, planes, rooms[i].data(), planes);
       }
-      pool(transposed, in, out);
+      pool(*transposed, in, out);
       for (size_t i = 0; i < out.size(); ++i) {
         if (!outputs[i]) continue;
         const int64_t cells = cells_of(outputs[i]);

@@ -24,8 +24,8 @@ void add_pixel_runs(RowTable& table, const PoolAxis& axis, int64_t lanes, Run::K
 
 /// Runs across several output pixels. Unused lanes repeat the last output, so that they read valid memory.
 void add_row_runs(RowTable& table, const PoolAxis& axis, int64_t lanes) {
-  std::vector<int32_t> firsts(lanes);
-  std::vector<int32_t> counts(lanes);
+  ScratchVector<int32_t> firsts(lanes);
+  ScratchVector<int32_t> counts(lanes);
   for (int64_t target = 0; target < table.output_length; target += lanes) {
     Run run{.target = target, .count = static_cast<int32_t>(std::min(lanes, table.output_length - target))};
     for (int64_t lane = 0; lane < lanes; ++lane) {

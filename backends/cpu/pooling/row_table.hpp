@@ -5,6 +5,7 @@
 
 #include <tarn/geometry.hpp>
 
+#include "backends/cpu/runtime/allocator.hpp"
 #include "backends/support/parallel.hpp"
 
 namespace tarn::cpu {
@@ -42,9 +43,9 @@ struct RowTable {
   int64_t tap_step;  ///< These three count floats.
   int64_t input_length;
   int64_t output_length;
-  std::vector<Run> runs;
-  std::vector<int32_t> first_taps;  ///< These two have one entry for each lane of each gathered run.
-  std::vector<int32_t> tap_counts;
+  ScratchVector<Run> runs;
+  ScratchVector<int32_t> first_taps;  ///< These two have one entry for each lane of each gathered run.
+  ScratchVector<int32_t> tap_counts;
 };
 
 /// For each input position, the outputs whose windows hold it; there may be none. The step must be 1.
@@ -54,8 +55,8 @@ PoolAxis transposed(const PoolAxis& axis);
 /// The input rows under one output row.
 struct RowWindow {
   int64_t sample = 0;
-  int64_t output_row = 0;     ///< Counted over the whole batch.
-  std::vector<int64_t> rows;  ///< Counted within the sample, in increasing order.
+  int64_t output_row = 0;       ///< Counted over the whole batch.
+  ScratchVector<int64_t> rows;  ///< Counted within the sample, in increasing order.
   double divisor = 1;
 };
 

@@ -3,6 +3,7 @@
 #include <tarn/dtype.hpp>
 
 #include <algorithm>
+#include <vector>
 
 #include "backends/support/arithmetic.hpp"
 
@@ -38,5 +39,26 @@ class Scratch {
   int64_t count_;
   T* data_;
 };
+
+template <class T>
+struct ScratchAllocator {
+  using value_type = T;
+
+  ScratchAllocator() = default;
+  template <class Other>
+  ScratchAllocator(const ScratchAllocator<Other>& /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(allocate_scratch(bytes_of(count))); }
+  void deallocate(T* data, size_t count) noexcept { release_scratch(data, bytes_of(count)); }
+  bool operator==(const ScratchAllocator&) const = default;
+
+ private:
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may well be a pointer.
+  static int64_t bytes_of(size_t count) { return static_cast<int64_t>(count * sizeof(T)); }
+};
+
+/// For the tables that a kernel makes in each call, since a Predictor's calls must not reach malloc.
+template <class T>
+using ScratchVector = std::vector<T, ScratchAllocator<T>>;
 
 }  // namespace tarn::cpu

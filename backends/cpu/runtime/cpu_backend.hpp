@@ -4,7 +4,7 @@
 
 namespace tarn::cpu {
 
-/// SIMD kernels for float32, on OpenMP threads. Arithmetic on other types goes to the reference.
+/// SIMD kernels for float32, on OpenMP threads. Arithmetic on float64 goes to the reference.
 class CpuBackend final : public Backend {
  public:
   std::string name() const override { return "cpu"; }

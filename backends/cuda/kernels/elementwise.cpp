@@ -5,7 +5,7 @@ namespace {
 
 template <class... Views>
 StridedLoop<sizeof...(Views)> broadcasting(Out y, Views... operands) {
-  return {y.shape(), {broadcast_layout(operands.shape(), y.shape())...}};
+  return {y.shape(), broadcast_layout(operands.shape(), y.shape())...};
 }
 
 }  // namespace

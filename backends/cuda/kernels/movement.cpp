@@ -41,7 +41,7 @@ std::optional<StridedLoop<2>> widened(StridedLoop<2> loop, int64_t factor) {
 }  // namespace
 
 void CudaBackend::copy(const Shape& block, const Layout& from, const Layout& to, In x, Out y) {
-  const StridedLoop<2> loop(block, {from, to});
+  const StridedLoop<2> loop(block, from, to);
   if (block.size() > most_small_elements) {
     if (const std::optional<Transposition> matrices = as_transposition(loop, x, y)) {
       transpose_together(context_, {*matrices});

@@ -31,6 +31,8 @@ class Shape {
   bool is_known() const;
   /// The number of elements, or `unknown` if an axis is free. Overflow is an error.
   int64_t size() const;
+  /// The size of `slice(first, last)`.
+  int64_t size_of_axes(int first, int last) const;
   /// The axes from `first` up to, and without, `last`.
   Shape slice(int first, int last) const;
   /// The axes from `first` to the end.
@@ -45,6 +47,8 @@ class Shape {
   auto end() const { return sizes_.end(); }
   /// Appends an axis.
   void push_back(int64_t size) { sizes_.push_back(size); }
+  /// Takes other sizes, and keeps its memory.
+  void assign(std::initializer_list<int64_t> sizes) { sizes_ = sizes; }
 
   friend bool operator==(const Shape&, const Shape&) = default;
 

@@ -45,6 +45,8 @@ struct WindowRule {
   /// Also checks that every window touches the input, without building the table.
   int64_t output_size(int64_t input_size) const;
   PoolAxis table(int64_t input_size) const;
+  /// The same, in the memory that `axis` has.
+  void fill_table(int64_t input_size, PoolAxis& axis) const;
 
   bool operator==(const WindowRule&) const = default;
 };
@@ -76,6 +78,8 @@ struct PoolSpec {
 
   Shape output_shape(const Shape& input) const;
   PoolGeometry geometry(const Shape& input) const;
+  /// The same, in the memory that `result` has.
+  void fill_geometry(const Shape& input, PoolGeometry& result) const;
 
   bool operator==(const PoolSpec&) const = default;
 };
