@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tarn VERSION 0.1.0 DESCRIPTION "A small Keras-like deep-learning framework" LANGUAGES CXX)
+project(tarn VERSION 0.2.0 DESCRIPTION "A small Keras-like deep-learning framework" LANGUAGES CXX)
 
 option(TARN_BUILD_PROGRAM "Build the tarn program" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -1,13 +1,35 @@
+set(TARN_OPTIONAL_LIBRARIES HDF5 ZIP PROTOZERO PNG JPEG TIFF WEBP STB SNDFILE ZLIB OPENBLAS)
+option(TARN_CORE_ONLY "Leave out each optional library that is not asked for" OFF)
+if(TARN_CORE_ONLY)
+  set(with_all OFF)
+else()
+  set(with_all ON)
+endif()
+foreach(name IN LISTS TARN_OPTIONAL_LIBRARIES)
+  option(TARN_WITH_${name} "Use ${name}; docs/install.md says for what" ${with_all})
+endforeach()
+
 macro(tarn_find)
   find_package(${ARGN} REQUIRED)
 endmacro()
 include(${CMAKE_CURRENT_LIST_DIR}/tarn-libraries.cmake)
+tarn_find_core()
+tarn_find_io()
 if(TARN_MISSING)
-  message(FATAL_ERROR "tarn needs ${TARN_MISSING}")
+  list(JOIN TARN_MISSING ", " missing)
+  message(FATAL_ERROR "tarn does not find ${missing}; install what is missing, or turn its option off")
 endif()
 
-# These are only headers, which users of the built libraries do not need.
+# Of these tarn uses only the headers, which users of the built libraries do not need. Debian has no static libraries
+# of Highway and fmt, and a program could not be linked statically with their shared ones.
 find_package(xtensor REQUIRED)
-find_package(xtensor-blas REQUIRED)
+# xtensor-blas's own CMake package would link BLAS and LAPACK.
+find_path(TARN_XTENSOR_BLAS xtensor-blas/xblas.hpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_path(TARN_PROTOZERO protozero/pbf_writer.hpp REQUIRED)
+find_path(TARN_HIGHWAY hwy/highway.h REQUIRED)
+find_path(TARN_FMT fmt/core.h REQUIRED)
+if(TARN_WITH_PROTOZERO)
+  find_path(TARN_PROTOZERO protozero/pbf_writer.hpp REQUIRED)
+endif()
+# backends/support/fmt_library.cpp compiles fmt 9 once. Any other version is compiled wherever it is used.
+file(STRINGS ${TARN_FMT}/fmt/core.h TARN_HAS_FMT_9 REGEX "^#define FMT_VERSION 9")

@@ -28,5 +28,5 @@ foreach(page IN LISTS PAGES)
     string(APPEND calls "  if (page == \"${name}\") return ${name}_page(), 0;\n")
   endif()
 endforeach()
-file(WRITE ${OUTPUT} "#include <tarn/keras.hpp>\n#include <tarn/tasks.hpp>\n#include <tarn/xtensor.hpp>\n#include <iostream>\nusing namespace tarn;\n"
+file(WRITE ${OUTPUT} "#include <tarn/deploy.hpp>\n#include <tarn/keras.hpp>\n#include <tarn/tasks.hpp>\n#include <tarn/xtensor.hpp>\n#include <iostream>\nusing namespace tarn;\n"
   "${functions}int main(int argc, char** argv) {\n  const std::string page = argv[argc - 1];\n${calls}  return 2;\n}\n")

@@ -3,6 +3,7 @@
 #include <xtensor-blas/xblas.hpp>
 
 #include "backends/reference/arrays.hpp"
+#include "backends/reference/openblas.hpp"
 
 namespace tarn::reference {
 namespace {
@@ -11,11 +12,24 @@ using Matrix = xt::xtensor<double, 2>;
 
 Matrix product(const Matrix& a, const Matrix& b, bool transpose_a, bool transpose_b) {
   Matrix result = zeros(a.shape(transpose_a ? 1 : 0), b.shape(transpose_b ? 0 : 1));
-  const auto how = [](bool transposed) { return transposed ? cxxblas::Trans : cxxblas::NoTrans; };
-  const auto count = [](size_t size) { return static_cast<xt::blas_index_t>(size); };
-  cxxblas::gemm(cxxblas::RowMajor, how(transpose_a), how(transpose_b), count(result.shape(0)), count(result.shape(1)),
-                count(a.shape(transpose_a ? 0 : 1)), 1.0, a.data(), count(a.shape(1)), b.data(), count(b.shape(1)), 0.0,
-                result.data(), count(result.shape(1)));
+  const auto rows = static_cast<int>(result.shape(0));
+  const auto columns = static_cast<int>(result.shape(1));
+  const auto depth = static_cast<int>(a.shape(transpose_a ? 0 : 1));
+  const auto a_pitch = static_cast<int>(a.shape(1));
+  const auto b_pitch = static_cast<int>(b.shape(1));
+  if (Dgemm* const dgemm = openblas_dgemm()) {
+    const auto how = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
+    dgemm(CblasRowMajor, how(transpose_a), how(transpose_b), rows, columns, depth, 1, a.data(), a_pitch, b.data(),
+          b_pitch, 0, result.data(), columns);
+  } else {
+    // xtensor-blas's own loop, a row at a time. Its gemm would still call the library's gemv.
+    for (int row = 0; row < rows; ++row) {
+      const double* a_row = a.data() + static_cast<int64_t>(row) * (transpose_a ? 1 : a_pitch);
+      cxxblas::gemv_generic(cxxblas::RowMajor, transpose_b ? cxxblas::NoTrans : cxxblas::Trans, cxxblas::NoTrans,
+                            static_cast<int>(b.shape(0)), b_pitch, 1.0, b.data(), b_pitch, a_row,
+                            transpose_a ? a_pitch : 1, 0.0, result.data() + static_cast<int64_t>(row) * columns, 1);
+    }
+  }
   return result;
 }
 

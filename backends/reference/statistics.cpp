@@ -14,16 +14,6 @@ Cube channel_sums(const Cube& values) {
   return sums;
 }
 
-Binary step_of(Reduction code) {
-  switch (code) {
-    case Reduction::sum: return Binary::add;
-    case Reduction::product: return Binary::multiply;
-    case Reduction::max: return Binary::maximum;
-    case Reduction::min: return Binary::minimum;
-  }
-  fail_for_enumerator(code);
-}
-
 /// Stores result(line) for each line along the middle axis; line(j) is its element j.
 template <class Result>
 void for_each_line(AxisSplit split, In x, Out y, Result result) {

@@ -1,7 +1,5 @@
 #include "backends/support/files/files.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -11,8 +9,6 @@ namespace tarn {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string system_message() { return std::generic_category().message(errno); }
 
 [[noreturn]] void fail_for_truncation(std::string_view what, int64_t needed, int64_t found) {
   fail("the file is cut off: {} needs {} bytes, but only {} are there", what, needed, found);
@@ -24,31 +20,14 @@ InputFile::InputFile(const std::string& path) : path_(path) {
   std::error_code error;
   if (fs::is_directory(path, error)) fail("the path is a folder; expected a file");
   if (fs::is_regular_file(path, error)) stored_size_ = static_cast<int64_t>(fs::file_size(path, error));
-  file_ = gzopen(path.c_str(), "rbe");
-  if (file_ == nullptr) fail("cannot open: {}", system_message());
-  constexpr unsigned buffer_bytes = 1U << 17;
-  gzbuffer(file_, buffer_bytes);
+  file_.emplace(path);
 }
 
-InputFile::~InputFile() {
-  if (file_ != nullptr) gzclose(file_);
-}
-
-bool InputFile::is_gzipped() const { return file_ != nullptr && gzdirect(file_) == 0; }
+bool InputFile::is_gzipped() const { return file_ && file_->is_gzipped(); }
 std::string InputFile::plain_path() const { return stored_size_ >= 0 && !is_gzipped() ? path_ : ""; }
 
 int64_t InputFile::read_some(void* data, int64_t bytes) {
-  if (source_) {
-    const int64_t given = source_(data, bytes);
-    position_ += given;
-    return given;
-  }
-  const auto count = static_cast<int64_t>(gzfread(data, 1, bytes, file_));
-  int code = Z_OK;
-  const std::string_view message = gzerror(file_, &code);
-  if (code != Z_OK && code != Z_BUF_ERROR) {
-    fail("cannot read past byte {}: {}", position_ + count, message.substr(message.rfind(": ") + 2));
-  }
+  const int64_t count = file_ ? file_->read(data, bytes, position_) : source_(data, bytes);
   position_ += count;
   return count;
 }
@@ -71,9 +50,7 @@ void InputFile::expect_end(std::string_view what) {
   if (read_some(&extra, 1) > 0) {
     fail("the file goes on past {}, so its header is wrong or it holds more than one array", what);
   }
-  int code = Z_OK;
-  if (file_ != nullptr) gzerror(file_, &code);
-  if (code == Z_BUF_ERROR) fail("the file is cut off: its gzip checksum is missing");
+  if (file_ && file_->is_cut_off()) fail("the file is cut off: its gzip checksum is missing");
 }
 
 std::string read_start(const std::string& path, int64_t limit) {

@@ -6,12 +6,12 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "backends/support/files/byte_stream.hpp"
 #include "backends/support/files/output.hpp"
-
-struct gzFile_s;
 
 namespace tarn {
 
@@ -27,7 +27,6 @@ class InputFile {
       : source_(std::move(source)), stored_size_(size) {}
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
 
   /// Fewer bytes than asked for only at the end.
   int64_t read_some(void* data, int64_t bytes);
@@ -48,7 +47,7 @@ class InputFile {
 
   std::string path_;
   std::function<int64_t(void*, int64_t)> source_;
-  gzFile_s* file_ = nullptr;
+  std::optional<ByteStream> file_;
   int64_t stored_size_ = -1;  ///< -1 for a pipe.
   int64_t position_ = 0;
 };

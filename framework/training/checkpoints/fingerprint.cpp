@@ -1,12 +1,11 @@
 #include "framework/training/checkpoints/fingerprint.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 
 #include "autograd/core/recording_notes.hpp"
 #include "autograd/ops/common.hpp"
 #include "backends/support/fail.hpp"
+#include "backends/support/files/checksum.hpp"
 
 namespace tarn {
 namespace {
@@ -26,7 +25,7 @@ Tensors arrays_in(const Examples& examples) {
 /// The CRC-32 of each array's rows 0, `stride`, 2 * `stride` and so on below `end`, fetched `block` at a time.
 std::vector<int64_t> checksums_of_rows(const Dataset& data, int64_t end, int64_t stride, int64_t block) {
   std::vector<int64_t> checksums;
-  std::vector<Bytef> bytes;
+  std::string bytes;
   for (int64_t row = 0; row < end;) {
     std::vector<int64_t> rows;
     for (; row < end && std::ssize(rows) < block; row += stride) rows.push_back(row);
@@ -36,7 +35,7 @@ std::vector<int64_t> checksums_of_rows(const Dataset& data, int64_t end, int64_t
       if (arrays[i].size() == 0) continue;
       bytes.resize(arrays[i].size() * size_of(arrays[i].dtype()));
       arrays[i].read(arrays[i].dtype(), bytes.data());
-      checksums[i] = static_cast<int64_t>(crc32_z(checksums[i], bytes.data(), bytes.size()));
+      checksums[i] = crc32_of(bytes, checksums[i]);
     }
   }
   return checksums;

@@ -1,12 +1,11 @@
 #include "framework/training/checkpoints/state_file.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "autograd/ops/common.hpp"
+#include "backends/support/files/checksum.hpp"
 #include "backends/support/files/files.hpp"
 #include "layers/config/names.hpp"
 
@@ -22,9 +21,7 @@ constexpr size_t header_start = magic.size() + length_bytes;
 /// It rises whenever an older tarn would misread a newer checkpoint.
 constexpr int64_t checkpoint_version = 1;
 
-std::string checksum(std::string_view bytes) {
-  return little_endian(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()), checksum_bytes);
-}
+std::string checksum(std::string_view bytes) { return little_endian(crc32_of(bytes), checksum_bytes); }
 
 /// Of two lists, the first items that differ. Any other values stay as they are.
 std::pair<Config, Config> first_different_items(const Config& saved, const Config& own) {
