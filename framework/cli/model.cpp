@@ -86,7 +86,8 @@ void check_replacements_are_used(const Model& model, const LoadOptions& options)
 
 void ModelFlags::add_flags(CLI::App& app) {
   CommonFlags::add_flags(app);
-  app.add_option("MODEL", model, "A Keras JSON config, a .keras, .h5 or .onnx file, or a model hub's folder")
+  app.add_option("MODEL", model,
+                 "A Keras JSON config, a .keras, .h5, .onnx or .safetensors file, or a model hub's folder")
       ->required();
   CLI::Option* weights_flag =
       app.add_option("--weights", weights, "A .weights.h5, .h5, .keras or .safetensors file to take the weights from");
@@ -164,10 +165,10 @@ Tensors random_inputs(const Model& model, int64_t batch_size) {
 }
 
 void check_model_output(const std::string& path) {
-  if (!path.ends_with(".keras") && !path.ends_with(".weights.h5") && !path.ends_with(".json") &&
-      !path.ends_with(".onnx")) {
-    throw UsageError(
-        fmt::format("--output {}: expected a name that ends in .keras, .onnx, .weights.h5 or .json", path));
+  const std::array endings{".keras", ".safetensors", ".onnx", ".c", ".weights.h5", ".json"};
+  if (std::ranges::none_of(endings, [&](const char* ending) { return path.ends_with(ending); })) {
+    throw UsageError(fmt::format(
+        "--output {}: expected a name that ends in .keras, .safetensors, .onnx, .c, .weights.h5 or .json", path));
   }
   check_writable(path);
 }
@@ -181,7 +182,7 @@ void write_model(const Model& model, const std::string& path, const SaveOptions&
     write_file(path, [&](const ByteSink& write) { write(model.to_json(2) + "\n"); });
   } else if (path.ends_with(".onnx")) {
     model.export_onnx(path);
-  } else if (path.ends_with(".keras")) {
+  } else if (path.ends_with(".keras") || path.ends_with(".safetensors")) {
     model.save(path, options);
   } else {
     model.save_weights(path, options);

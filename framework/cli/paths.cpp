@@ -45,7 +45,7 @@ std::optional<fs::path> find_in_folder(const fs::path& folder, const fs::path& f
 /// data can then be repeated.
 bool is_earlier_result(const fs::path& file) {
   const std::string name = written_path(file).filename();
-  for (const char* ending : {".keras", ".weights.h5", ".tarn", ".lock", ".html"}) {
+  for (const char* ending : {".keras", ".safetensors", ".weights.h5", ".tarn", ".lock", ".html"}) {
     if (name.ends_with(ending)) return true;
   }
   constexpr int64_t header_bytes = 64;
@@ -63,6 +63,8 @@ bool updates_model(const FlaggedPath& output, const FlaggedPath& input) {
   const auto both_end_in = [&](const char* ending) {
     return output.path.ends_with(ending) && stored.ends_with(ending);
   };
+  // PyTorch's state dictionary would be lost.
+  if (both_end_in(".safetensors")) return input.flag == "MODEL";
   if (!both_end_in(".json")) return both_end_in(".keras") || both_end_in(".weights.h5");
   // A TensorFlow.js model would lose the list of its weights.
   const std::string text = at_place(input.path, [&] { return read_start(input.path, INT64_MAX); });

@@ -49,7 +49,7 @@ struct TrainArgs : RunFlags {
     add_batch_size_flag(app, batch_size);
     settings.add_optimizer_flags(app);
     app.add_option("--epochs", epochs, "Passes over the data")->check(at_least_one())->capture_default_str();
-    app.add_option("--output", output, "A .keras file for the trained model");
+    app.add_option("--output", output, "A .keras or .safetensors file for the trained model");
     add_no_optimizer_flag(app, no_optimizer);
     app.add_flag("--new-head", new_head, "Replace the last layer that has weights by a fresh one, sized for the data");
     app.add_option("--freeze-epochs", freeze_epochs,
@@ -77,7 +77,7 @@ struct TrainArgs : RunFlags {
   void add_callback_flags(CLI::App& app) {
     app.add_option("--log-dir", log_dir, "Write TensorBoard events and report.html here");
     app.add_option("--csv-log", csv_log, "A CSV file with a row for each epoch");
-    app.add_option("--save-best", save_best, "A .keras file for the model of the best epoch");
+    app.add_option("--save-best", save_best, "A .keras or .safetensors file for the model of the best epoch");
     app.add_option("--early-stopping", early_stopping,
                    "Stop after this many epochs without gain, and keep the best weights")
         ->check(CLI::NonNegativeNumber);
@@ -129,8 +129,9 @@ void catch_signals() {
 bool has_monitor(const TrainArgs& args) { return args.reduce_lr || args.early_stopping || !args.save_best.empty(); }
 
 void check_flags(const TrainArgs& args) {
-  if (args.output.ends_with(".json") || args.output.ends_with(".onnx")) {
-    throw UsageError(fmt::format("--output {}: train saves a .keras file, which `tarn export` converts", args.output));
+  if (args.output.ends_with(".json") || args.output.ends_with(".onnx") || args.output.ends_with(".c")) {
+    throw UsageError(fmt::format("--output {}: train saves a .keras or .safetensors file, which `tarn export` converts",
+                                 args.output));
   }
   if (has_monitor(args)) return;
   if (!args.monitor.empty()) throw UsageError("--monitor needs --early-stopping, --reduce-lr or --save-best");

@@ -8,17 +8,33 @@
 
 namespace tarn {
 
-ZipReader::ZipReader(const std::string& path) : archive_(nullptr, zip_discard) {
-  int code = 0;
-  archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
-  if (!archive_) {
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    const std::string cause = zip_error_strerror(&error);
-    zip_error_fini(&error);
-    fail("the file starts like a zip archive, but is cut off or damaged: {}", cause);
-  }
+namespace {
+
+/// Takes over the source, which may be null, and the error of making it.
+zip_t* open_zip_source(zip_source_t* source, zip_error_t& error) {
+  zip_t* archive = source != nullptr ? zip_open_from_source(source, ZIP_RDONLY, &error) : nullptr;
+  const std::string cause = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  if (archive != nullptr) return archive;
+  zip_source_free(source);
+  fail("the file starts like a zip archive, but is cut off or damaged: {}", cause);
+}
+
+}  // namespace
+
+ZipReader::ZipReader(zip* archive, int64_t file_size) : archive_(archive, zip_discard), file_size_(file_size) {}
+
+ZipReader::ZipReader(const std::string& path) : ZipReader(nullptr, 0) {
+  zip_error_t error;
+  zip_error_init(&error);
+  archive_.reset(open_zip_source(zip_source_file_create(path.c_str(), 0, -1, &error), error));
   file_size_ = static_cast<int64_t>(std::filesystem::file_size(path));
+}
+
+ZipReader ZipReader::from_bytes(std::string_view bytes) {
+  zip_error_t error;
+  zip_error_init(&error);
+  return {open_zip_source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, &error), error), std::ssize(bytes)};
 }
 
 // Members are found in any folder, because people unpack an archive and zip the folder again.

@@ -15,6 +15,8 @@ namespace tarn {
 class ZipReader {
  public:
   explicit ZipReader(const std::string& path);
+  /// They must outlive the reader.
+  static ZipReader from_bytes(std::string_view bytes);
 
   bool has(const std::string& member) const;
   std::vector<std::string> names() const;
@@ -25,6 +27,8 @@ class ZipReader {
   std::string read(const std::string& member, int64_t limit) const;
 
  private:
+  ZipReader(zip* archive, int64_t file_size);
+
   std::unique_ptr<zip, void (*)(zip*)> archive_;
   int64_t file_size_ = 0;
 };

@@ -98,6 +98,13 @@ DataFacts data_facts_from(const Config& config) {
   return facts;
 }
 
+DataFacts with_classes_of(const DataFacts& own, DataFacts of_file) {
+  of_file.class_names = own.class_names;
+  of_file.label_values = own.label_values;
+  of_file.label_columns = own.label_columns;
+  return of_file;
+}
+
 int64_t format_version_for(const DataFacts& facts) {
   DataFacts of_first_version{.class_names = facts.class_names, .columns = facts.columns};
   if (const std::optional<ImageOptions>& images = facts.images) {

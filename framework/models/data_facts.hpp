@@ -16,6 +16,9 @@ int64_t format_version_for(const DataFacts& facts);
 
 inline constexpr const char* data_facts_key = "tarn_data";
 
+/// For weights that are loaded without their head, whose classes those of the file are.
+DataFacts with_classes_of(const DataFacts& own, DataFacts of_file);
+
 Config to_config(const DataFacts& facts);
 DataFacts data_facts_from(const Config& config);
 

@@ -93,9 +93,10 @@ std::string archive_of(const std::string& bytes) {
 void feed_reader(const std::string& reader, const std::string& bytes) {
   if (reader == "config") return use(model_from_json(bytes));
   if (reader == "archive") return use(load_model(file_of(archive_of(bytes))));
-  if (reader == "onnx") return use(import_onnx(file_of(bytes), {}));
+  if (reader == "onnx") return use(import_onnx({.bytes = bytes}, {}));
   if (reader == "safetensors") {
     for (const auto& [name, tensor] : load_safetensors(file_of(bytes)).tensors) tensor.to_vector<double>();
+    use(load_model(file_of(bytes)));
   } else if (reader == "idx" || reader == "npy") {
     (reader == "idx" ? load_idx : load_npy)(file_of(bytes)).to_vector<double>();
   } else if (reader == "image") {

@@ -7,7 +7,6 @@
 #include "framework/models/custom_model.hpp"
 #include "framework/models/data_facts.hpp"
 #include "framework/models/model_impl.hpp"
-#include "framework/training/finite_weights.hpp"
 
 namespace tarn {
 namespace {
@@ -28,30 +27,19 @@ std::string metadata(const Model& model) {
 
 }  // namespace
 
-void Model::save(const std::string& path) const { save(path, {}); }
-void Model::save_weights(const std::string& path) const { save_weights(path, {}); }
-
-void Model::save(const std::string& path, const SaveOptions& options) const {
-  if (!path.ends_with(".keras")) {
-    fail("{}: a model is saved as a .keras file, and Keras opens it under no other suffix", path);
-  }
-  check_finite_before_saving(*this, path);
-  warn_of_shared_members(*this);
+void save_archive(const Model& model, const std::string& path, const SaveOptions& options) {
+  warn_of_shared_members(model);
   write_file(path, [&](const ByteSink& write) {
-    write(zip_bytes({{"metadata.json", metadata(*this)},
-                     {"config.json", to_json()},
-                     {"model.weights.h5", weight_tree_bytes(*this, options)}}));
+    write(zip_bytes({{"metadata.json", metadata(model)},
+                     {"config.json", model.to_json()},
+                     {"model.weights.h5", weight_tree_bytes(model, options)}}));
   });
 }
 
-void Model::save_weights(const std::string& path, const SaveOptions& options) const {
-  if (!path.ends_with(".weights.h5")) {
-    fail("{}: weights are saved as a .weights.h5 file, and Keras opens them under no other suffix", path);
-  }
-  check_finite_before_saving(*this, path);
+void save_weight_tree(const Model& model, const std::string& path, const SaveOptions& options) {
   write_file(path, [&](const ByteSink& write) {
-    require_weights(*this);
-    write(weight_tree_bytes(*this, options));
+    require_weights(model);
+    write(weight_tree_bytes(model, options));
   });
 }
 

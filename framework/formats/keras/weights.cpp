@@ -79,10 +79,4 @@ void LoadedValues::assign() const {
   for (const auto& [variable, value] : values_) variable.assign(value);
 }
 
-Variables optimizer_state(const Model& model) {
-  const std::optional<CompileOptions>& options = model.compile_options();
-  return options && options->optimizer.is_supported() ? options->optimizer.variables(model.trainable_weights())
-                                                      : Variables();
-}
-
 }  // namespace tarn

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "framework/formats/keras/hdf5_file.hpp"
+#include "framework/formats/model_files.hpp"
 
 namespace tarn {
 
@@ -39,8 +40,8 @@ class LoadedValues {
   std::set<std::string> used_datasets_;
 };
 
-/// The optimizer's variables in the order of Keras's files; none if the model has no optimizer that tarn can run.
-Variables optimizer_state(const Model& model);
+void save_archive(const Model& model, const std::string& path, const SaveOptions& options);
+void save_weight_tree(const Model& model, const std::string& path, const SaveOptions& options);
 
 /// The tree of `.weights.h5` files and `.keras` archives.
 void read_weight_tree(const Model& model, const Hdf5Reader& file, LoadedValues& values);

@@ -45,9 +45,7 @@ struct GraphFile {
   void sort_nodes();
 };
 
-/// Whether a file that starts with these bytes is an ONNX model, and no text.
-bool starts_like_onnx(std::string_view start);
-/// External data is read only from within `folder`.
-GraphFile read_graph_file(std::string_view bytes, const std::string& folder);
+/// External data is read only from within `folder`, and not at all without one.
+GraphFile read_graph_file(std::string_view bytes, const std::optional<std::string>& folder);
 
 }  // namespace tarn::onnx

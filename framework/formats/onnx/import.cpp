@@ -8,20 +8,20 @@
 namespace tarn {
 namespace {
 
-onnx::GraphFile graph_file_at(const std::string& path) {
+onnx::GraphFile graph_file_at(const ModelSource& source) {
   // Protobuf's own limit. A larger model keeps its weights as external data.
   constexpr int64_t most_bytes = INT32_MAX;
   std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
+  const uintmax_t size = std::filesystem::file_size(source.path, error);
   if (!error && size > most_bytes) fail("the file has {} bytes, and an ONNX file holds at most 2 GB", size);
-  return onnx::read_graph_file(read_start(path, most_bytes), std::filesystem::path(path).parent_path().string());
+  return onnx::read_graph_file(source.start(most_bytes), source.folder());
 }
 
 }  // namespace
 
-Model import_onnx(const std::string& path, const LoadOptions& options) {
+Model import_onnx(const ModelSource& source, const LoadOptions& options) {
   if (!options.replacements.empty()) fail("layers cannot be replaced in an ONNX file; export it to .keras first");
-  const onnx::ProbedGraph graph(graph_file_at(path), options.input_shapes);
+  const onnx::ProbedGraph graph(graph_file_at(source), options.input_shapes);
   Model model = onnx::ModelBuilder(graph).build();
   if (!graph.mixing.empty()) {
     const int64_t batch = model.input_specs()[0].shape[0];

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <tarn/model.hpp>
+#include "framework/formats/model_files.hpp"
 
 namespace tarn {
 
 /// The model of an ONNX file.
-Model import_onnx(const std::string& path, const LoadOptions& options);
+Model import_onnx(const ModelSource& source, const LoadOptions& options);
 
 }  // namespace tarn

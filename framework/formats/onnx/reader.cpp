@@ -139,7 +139,7 @@ std::string external_bytes(const std::map<std::string, std::string>& entries, co
 
 class GraphReader {
  public:
-  GraphReader(const Message& model, std::string folder) : model_(model), folder_(std::move(folder)) {}
+  GraphReader(const Message& model, std::optional<std::string> folder) : model_(model), folder_(std::move(folder)) {}
 
   GraphFile read() {
     if (!model_.has(model_graph)) fail("the file holds no graph; it may be cut off");
@@ -219,7 +219,10 @@ class GraphReader {
     for (const int field : {int32_data, int64_data}) {
       for (const int64_t value : stored.integers(field)) listed += little_endian(value, element.integer_bytes);
     }
-    if (stored.has(external_data)) listed = external_bytes(entries_of(stored, external_data), folder_);
+    if (stored.has(external_data)) {
+      if (!folder_) fail("the weights are in other files, which a model in memory cannot name");
+      listed = external_bytes(entries_of(stored, external_data), *folder_);
+    }
     Tensor tensor = stored_tensor(element.type, stored.integers(dims), listed.empty() ? stored.text(raw_data) : listed);
     if (!is_floating(tensor.dtype())) return tensor;
     has_other_floats_ = has_other_floats_ || (element.type != ElementType::float32 && tensor.size() > 1);
@@ -324,19 +327,14 @@ class GraphReader {
   }
 
   Message model_;
-  std::string folder_;
+  std::optional<std::string> folder_;
   GraphFile file_;
   bool has_other_floats_ = false;
 };
 
 }  // namespace
 
-bool starts_like_onnx(std::string_view start) {
-  constexpr char version_tag = ir_version << 3;
-  return start.starts_with(version_tag);
-}
-
-GraphFile read_graph_file(std::string_view bytes, const std::string& folder) {
+GraphFile read_graph_file(std::string_view bytes, const std::optional<std::string>& folder) {
   try {
     return GraphReader(Message(bytes), folder).read();
   } catch (const protozero::end_of_buffer_exception&) {

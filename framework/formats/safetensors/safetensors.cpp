@@ -48,9 +48,7 @@ std::string next_bytes(InputFile& file, int64_t count, std::string_view what) {
   return bytes;
 }
 
-Safetensors read_safetensors(const std::string& path) {
-  if (!starts_like_safetensors(read_start(path, header_length_bytes + 1))) fail("the file is not a safetensors file");
-  InputFile file(path);
+Safetensors read_contents(InputFile& file) {
   int64_t length = 0;
   file.read(&length, header_length_bytes, "the header's length");
   if (std::cmp_greater(length, most_config_bytes))
@@ -114,8 +112,20 @@ std::string element_bytes(const Tensor& tensor, ElementType type) {
 
 }  // namespace
 
+Safetensors read_safetensors(const ModelSource& source) {
+  if (!starts_like_safetensors(source.start(header_length_bytes + 1))) fail("the file is not a safetensors file");
+  std::string_view rest = source.bytes.value_or("");
+  const auto take = [&rest](void* data, int64_t bytes) {
+    const size_t count = rest.copy(static_cast<char*>(data), bytes);
+    rest.remove_prefix(count);
+    return static_cast<int64_t>(count);
+  };
+  InputFile file = source.bytes ? InputFile(take, std::ssize(rest)) : InputFile(source.path);
+  return read_contents(file);
+}
+
 Safetensors load_safetensors(const std::string& path) {
-  return at_place(path, [&] { return read_safetensors(path); });
+  return at_place(path, [&] { return read_safetensors({path}); });
 }
 
 void save_safetensors(const std::string& path, const Safetensors& contents, const SafetensorsOptions& options) {

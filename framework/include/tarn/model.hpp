@@ -57,13 +57,14 @@ class Model : public Layer {
   /// Keras 3's JSON, with the compile settings and without weights.
   std::string to_json(int indent = -1) const;
 
-  /// A .keras archive with the config, weights and optimizer state, which Keras 3 opens too.
+  /// The config, weights and optimizer state: as a .keras archive, which Keras 3 opens too, or as a .safetensors file,
+  /// which needs no library beyond tarn::framework.
   void save(const std::string& path) const;
   void save(const std::string& path, const SaveOptions& options) const;
   /// A .weights.h5 file.
   void save_weights(const std::string& path) const;
   void save_weights(const std::string& path, const SaveOptions& options) const;
-  /// From a .weights.h5, legacy .h5 or .keras file, or PyTorch's state dictionary in a .safetensors file. Weights that
+  /// From a .weights.h5, legacy .h5 or .keras file, or from a .safetensors file of tarn's or of PyTorch's. Weights that
   /// do not fit are an error, and change nothing. The optimizer's state comes too if it fits, and so do an archive's
   /// `data_facts`.
   void load_weights(const std::string& path) const;
@@ -139,8 +140,8 @@ struct LoadOptions {
 
 /// A model with fresh weights, from a Keras config. Its `warnings()` tell what was not understood.
 Model model_from_json(std::string_view json, const LoadOptions& options = {});
-/// From a JSON config, a .keras archive, a legacy .h5 file, a TensorFlow.js model or an ONNX file, whatever the file is
-/// called, or from a model hub's folder.
+/// From a JSON config, a .keras archive, a legacy .h5 file, a TensorFlow.js model, an ONNX file or a .safetensors
+/// file that tarn saved, whatever the file is called, or from a model hub's folder.
 Model load_model(const std::string& path, const LoadOptions& options = {});
 
 }  // namespace tarn

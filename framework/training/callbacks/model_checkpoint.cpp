@@ -10,7 +10,8 @@ class ModelSaver final : public Callback {
   explicit ModelSaver(const ModelCheckpointOptions& options)
       : options_(options), monitor_("ModelCheckpoint", options.monitor, options.mode, 0) {
     const char* suffix = options.save_weights_only ? ".weights.h5" : ".keras";
-    if (!options.filepath.ends_with(suffix)) {
+    const bool is_lean = !options.save_weights_only && options.filepath.ends_with(".safetensors");
+    if (!is_lean && !options.filepath.ends_with(suffix)) {
       fail("ModelCheckpoint: filepath is '{}'; expected a name that ends in {}", options.filepath, suffix);
     }
   }
