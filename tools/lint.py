@@ -30,7 +30,7 @@ SYMBOL_OPS = ROOT / "layers/keras_ops/symbol_ops.cpp"
 # The kernels are the same source for every instruction set, so one set is enough to lint.
 TIDY_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-unknown-warning-option", "-Wno-shadow"]
 # These are built, and so checked, only where their toolkit is.
-OPTIONAL = [ROOT / "backends/cuda", ROOT / "backends/mpi"]
+OPTIONAL = [ROOT / "backends/cuda", ROOT / "backends/mpi", ROOT / "examples/opencv_frames.cpp"]
 
 
 def sources(*suffixes: str) -> list[Path]:
@@ -147,7 +147,7 @@ def main() -> int:
     scripts = sources(".py")
     typed = [path for path in scripts if not path.is_relative_to(ROOT / "tests")]
     faults = include_faults()
-    faults += command_faults("clang-format", "--dry-run", "--Werror", *sources(".cpp", ".hpp", ".inc"))
+    faults += command_faults("clang-format", "--dry-run", "--Werror", *sources(".cpp", ".hpp", ".inc", ".c", ".h"))
     faults += command_faults(sys.executable, "-m", "ruff", "check", "--quiet", "--no-cache", *scripts)
     faults += command_faults(sys.executable, "-m", "ruff", "format", "--check", "--quiet", "--no-cache", *scripts)
     faults += command_faults(sys.executable, "-m", "mypy", "--no-error-summary", *typed)

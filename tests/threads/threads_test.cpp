@@ -1,4 +1,6 @@
 // Several threads, and forked children, on one model. `./run threads` runs these under ThreadSanitizer.
+#include <tarn/deploy.hpp>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -121,6 +123,19 @@ TEST_CASE("concurrent Monte Carlo dropout draws the masks that one thread would"
     }
   });
   CHECK(seen == expected);
+}
+
+TEST_CASE("predictors with threads of their own run beside each other") {
+  const Model model = image_classifier();
+  const Tensor x = noise({8, 24, 24, 3}, 1);
+  const Tensor expected = model.predict(x);
+  const std::vector<float> input = x.to_vector();
+  std::vector<std::vector<float>> outputs(3, std::vector<float>(expected.size()));
+  in_threads(3, [&](int thread) {
+    Predictor predictor(model, {.batch_size = 8, .threads = 1 + thread});
+    for (int i = 0; i < 5; ++i) predictor.predict(input, outputs[thread]);
+  });
+  for (const std::vector<float>& output : outputs) CHECK_CLOSE(floats(expected.shape(), output), expected, 1e-5);
 }
 
 TEST_CASE("three threads within the kernels train as one does") {
