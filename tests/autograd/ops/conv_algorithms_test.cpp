@@ -1,5 +1,4 @@
 // Each of the cpu's algorithms for convolution beside the reference, on shapes large enough for it to be chosen.
-#include <hwy/targets.h>
 
 #include <cmath>
 #include <set>
@@ -8,6 +7,7 @@
 #include "backends/cpu/conv/algorithms.hpp"
 #include "backends/cpu/conv/folding.hpp"
 #include "backends/cpu/runtime/allocator.hpp"
+#include "backends/cpu/runtime/instruction_sets.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;
@@ -68,10 +68,10 @@ TEST_CASE("every convolution agrees with the reference, eager and captured, on e
     const TensorFunction step = std::bind_front(three_passes, c.options);
     const Tensors expected = step({inputs[0].to("reference"), inputs[1].to("reference")});
     int threads = 3;
-    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      if (target == HWY_SCALAR || target == HWY_EMU128) continue;
-      INFO(std::string(hwy::TargetName(target)));
-      hwy::SetSupportedTargetsForTest(target);
+    for (const cpu::InstructionSet& target : cpu::usable_instruction_sets()) {
+      if (!target.has_vectors) continue;
+      INFO(target.name);
+      cpu::use_instruction_set(target);
       set_thread_count(threads);
       threads = std::max(1, threads - 1);
       for (const Tensors& got : {step(inputs), CapturedStep(step)(inputs)}) {
@@ -82,7 +82,7 @@ TEST_CASE("every convolution agrees with the reference, eager and captured, on e
       const CapturedStep forward([&](const Tensors& x) { return Tensors{ops::conv(x[0], fixed, c.options)}; });
       CHECK_CLOSE(forward({inputs[0]})[0], expected[2], error_bound);
     }
-    hwy::SetSupportedTargetsForTest(0);
+    cpu::use_instruction_set(cpu::usable_instruction_sets()[0]);
   }
   set_thread_count(usual_threads);
 }

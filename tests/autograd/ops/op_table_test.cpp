@@ -1,7 +1,7 @@
-#include <hwy/targets.h>
 
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"
+#include "backends/cpu/runtime/instruction_sets.hpp"
 #include "tests/autograd/ops/op_cases.hpp"
 
 using namespace tarn;
@@ -82,20 +82,20 @@ TEST_CASE("the tested device agrees with the reference op by op, and captured") 
 
 TEST_CASE("cpu agrees with the reference, on every instruction set and with one and three threads" * only_on_cpu()) {
   const int usual_threads = thread_count();
-  const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  const std::vector<cpu::InstructionSet> targets = cpu::usable_instruction_sets();
   for (const OpCase& op : op_cases()) {
     INFO(title(op));
     const Tensors expected = value_and_gradients(op.function, inputs_for(op, DType::float32, "reference"));
     for (size_t run = 0; run <= targets.size(); ++run) {
-      const int64_t target = targets[run % targets.size()];
-      INFO(std::string(hwy::TargetName(target)));
-      hwy::SetSupportedTargetsForTest(target);
+      const cpu::InstructionSet& target = targets[run % targets.size()];
+      INFO(target.name);
+      cpu::use_instruction_set(target);
       set_thread_count(run == 0 ? 3 : 1);
       const Tensors got = value_and_gradients(op.function, inputs_for(op, DType::float32, "cpu"));
       for (size_t i = 0; i < got.size(); ++i) CHECK_CLOSE(got[i], expected[i], 3e-6);
     }
   }
-  hwy::SetSupportedTargetsForTest(0);
+  cpu::use_instruction_set(cpu::usable_instruction_sets()[0]);
   set_thread_count(usual_threads);
 }
 

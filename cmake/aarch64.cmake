@@ -1,0 +1,8 @@
+# Cross-compiles for 64-bit Arm with Debian's g++-aarch64-linux-gnu, and runs the tests under qemu-user.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu)
+# xtensor is only headers, but Debian keeps its CMake package among the libraries of this machine's processor.
+file(GLOB host_xtensor /usr/lib/*/cmake/xtensor)
+list(APPEND CMAKE_PREFIX_PATH ${host_xtensor})
