@@ -76,7 +76,8 @@ tarn_configure(tarn_c)
 target_include_directories(tarn_c PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(tarn_c PRIVATE TARN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tarn_c PRIVATE tarn::io)
-target_link_options(tarn_c PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c_api/symbols.map)
+# Its threads may still be ending after a model is freed, so dlclose must leave its code in place.
+target_link_options(tarn_c PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c_api/symbols.map LINKER:-z,nodelete)
 set_target_properties(tarn_c PROPERTIES EXPORT_NAME c SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 if(TARN_BUILD_PROGRAM OR (TARN_BUILD_TESTS AND NOT TARN_CORE_ONLY))

@@ -58,7 +58,7 @@ tarn_tests(framework framework/training/distributed framework/training/layers_on
 tarn_tests(threads)
 tarn_tests(deploy)
 target_sources(deploy_tests PRIVATE deploy/allocations.cpp)
-target_link_libraries(deploy_tests PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(deploy_tests PRIVATE tarn::c ${CMAKE_DL_LIBS})
 enable_language(C)
 add_executable(c_api_test deploy/c_api_test.c)
 target_compile_options(c_api_test PRIVATE -std=c99 -pedantic -Wall -Wextra -Werror)

@@ -73,7 +73,7 @@ struct HoistedNode {
       const Tensor& output = outputs.emplace_back(TensorData::allocate(spec, device));
       out.push_back({TensorData::of(output).values().data(), spec.dtype, &spec.shape});
     }
-    at_place(kernel->name(), [&] { run_kernel(*kernel, device.backend(), in, out); });
+    in_context(kernel->name(), [&] { run_kernel(*kernel, device.backend(), in, out); });
     results = std::move(outputs);
   }
 };

@@ -24,7 +24,7 @@ void optimise(Recording& recording) {
   ir::run_pass(program, "remove dead nodes", ir::remove_dead_nodes);
   // A weight that cannot be made then fails under its own name, and not as some value derived from it.
   for (const Variable& variable : recording.variables) {
-    at_place([&] { return fmt::format("weight '{}'", variable.name()); }, [&] { VariableData::of(variable).load(); });
+    in_context([&] { return fmt::format("weight '{}'", variable.name()); }, [&] { VariableData::of(variable).load(); });
   }
   run("propagate layouts", propagate_layouts);
   run("fold padding", fold_padding);
@@ -32,12 +32,12 @@ void optimise(Recording& recording) {
   run("fuse", fuse);
   run("update in place", update_in_place);
   run("start all-reduces early", start_all_reduces_early);
-  at_place([&] { return fmt::format("lowering for device '{}'", recording.device.name()); },
-           [&] {
-             recording.device.backend().lower(program);
-             // In any mode, since the backend may be a user's, and a wrong program would write outside its memory.
-             ir::verify(program);
-           });
+  in_context([&] { return fmt::format("lowering for device '{}'", recording.device.name()); },
+             [&] {
+               recording.device.backend().lower(program);
+               // In any mode, since the backend may be a user's, and a wrong program would write outside its memory.
+               ir::verify(program);
+             });
   ir::run_pass(program, "hoist constants", ir::hoist_constants);
 }
 

@@ -223,7 +223,7 @@ void Plan::execute(Context& context, const Segment& segment, const Replacements&
        std::span(recording_.program.nodes).subspan(segment.first, segment.last - segment.first)) {
     const ir::Kernel& kernel = kernel_of(node, replacements);
     context.select(node.inputs, node.outputs);
-    at_place([&] { return kernel.name(); }, [&] { run_kernel(kernel, backend, context.in, context.out); });
+    in_context([&] { return kernel.name(); }, [&] { run_kernel(kernel, backend, context.in, context.out); });
     if (recording_.ranks != nullptr) recording_.ranks->poll();
   }
   if (&segment == &segments_.back()) commit(context);

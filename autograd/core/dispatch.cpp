@@ -51,7 +51,7 @@ void run_into(const OpPtr& op, const Tensors& inputs, const Tensors& outputs) {
 /// The bottom of the stack: checks the inputs, allocates the outputs and runs the op.
 Tensors execute(const OpPtr& op, const Tensors& inputs) {
   const Specs specs = infer_outputs(*op, inputs);
-  return at_place(op->name(), [&] {
+  return in_context(op->name(), [&] {
     const TensorData& first = TensorData::of(inputs.front());
     first.values();  // Refuses a placeholder.
     if (op->is_view()) return Tensors{TensorData::make({specs.front(), first.device, first.buffer})};
@@ -102,7 +102,7 @@ bool is_watched(const Tensor& tensor) {
 }
 
 Specs infer_outputs(const Op& op, const Tensors& inputs) {
-  return at_place(op.name(), [&] {
+  return in_context(op.name(), [&] {
     if (inputs.empty()) fail("an op needs at least one input");
     Specs specs;
     specs.reserve(inputs.size());
@@ -131,7 +131,7 @@ void apply_in_place(const OpPtr& op, const Variables& variables, const Tensors& 
   inputs.insert(inputs.end(), others.begin(), others.end());
   if (is_unshared) {
     infer_outputs(*op, inputs);
-    at_place(op->name(), [&] { run_into(op, inputs, current); });
+    in_context(op->name(), [&] { run_into(op, inputs, current); });
     for (const Variable& variable : variables) ++VariableData::of(variable).version;
     return;
   }

@@ -191,7 +191,7 @@ Tensor weighted_values(const Tensor& weights, const Tensor& value) {
 
 Tensor ops::dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                   const AttentionOptions& options) {
-  return at_place("dot_product_attention", [&] {
+  return in_context("dot_product_attention", [&] {
     check_arguments(query.shape(), key.shape(), value.shape(), options);
     DType dtype = DType::float32;
     for (const Tensor& input : {query, key, value}) dtype = promote_types(dtype, input.dtype());

@@ -139,7 +139,7 @@ class ConvArguments {
       fail("conv: the kernel has shape {}; expected 1 to 3 tap axes, channels and filters", kernel);
     }
     if (input.rank() <= rank) fail("conv: the input has shape {}; expected {} spatial axes and channels", input, rank);
-    spec = at_place("conv", [&] {
+    spec = in_context("conv", [&] {
       return ConvSpec{
           make_window_axes(rank, "kernel_size", kernel.slice(0, rank).sizes(),
                            options.strides.empty() ? 1 : options.strides, options.dilation_rate, options.padding),

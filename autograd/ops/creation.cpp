@@ -26,7 +26,7 @@ Tensor arange(int64_t count, DType dtype, Device device) {
 }
 
 Tensor one_hot(const Tensor& indices, int64_t num_classes, const OneHotOptions& options) {
-  return at_place("one_hot", [&] {
+  return in_context("one_hot", [&] {
     if (is_floating(indices.dtype())) fail("the indices are {}; expected an integer type", indices.dtype());
     if (num_classes < 0) fail("num_classes must not be negative, got {}", num_classes);
     const Tensor column = expand_dims(indices, options.axis);

@@ -33,7 +33,7 @@ Tensor log_sum_exp(const Tensors& terms) {
 /// The bools of the steps that count.
 Tensor counted_steps(const Tensor& logits, const ops::CtcOptions& options) {
   if (logits.rank() != 3) fail("the logits have shape {}; expected (batch, steps, classes)", logits.shape());
-  if (logits.shape()[2] != unknown) at_place("the blank", [&] { checked_index(options.blank, logits.shape()[2]); });
+  if (logits.shape()[2] != unknown) in_context("the blank", [&] { checked_index(options.blank, logits.shape()[2]); });
   const Shape steps = logits.shape().slice(0, 2);
   if (!options.mask.defined()) return ops::ones(steps, DType::boolean, logits.device());
   expect_shape("the mask", options.mask.shape(), steps);
@@ -43,7 +43,7 @@ Tensor counted_steps(const Tensor& logits, const ops::CtcOptions& options) {
 /// Zeros, or an error. A lookup is the one check that a captured step makes on every device.
 Tensor zeros_unless_positive(const Tensor& excess, DType dtype, const char* meaning) {
   const Tensor table = ops::zeros({1}, dtype, excess.device());
-  return at_place(meaning, [&] { return ops::take(table, ops::maximum(excess, 0)); });
+  return in_context(meaning, [&] { return ops::take(table, ops::maximum(excess, 0)); });
 }
 
 Tensor path_losses(const Tensor& labels, const Tensor& logits, const ops::CtcOptions& options) {
@@ -108,11 +108,11 @@ Tensor best_path(const Tensor& logits, const ops::CtcOptions& options) {
 }  // namespace
 
 Tensor ops::ctc_loss(const Tensor& labels, const Tensor& logits, const CtcOptions& options) {
-  return at_place("ctc_loss", [&] { return path_losses(as_indices(labels), as_float(logits), options); });
+  return in_context("ctc_loss", [&] { return path_losses(as_indices(labels), as_float(logits), options); });
 }
 
 Tensor ops::ctc_greedy_decode(const Tensor& logits, const CtcOptions& options) {
-  return at_place("ctc_greedy_decode", [&] { return best_path(logits, options); });
+  return in_context("ctc_greedy_decode", [&] { return best_path(logits, options); });
 }
 
 }  // namespace tarn

@@ -28,7 +28,7 @@ Tensor prefix_sums(const Tensor& x) {
 
 Tensor ops::cumsum(const Tensor& x, std::optional<int64_t> axis) {
   if (!axis) return cumsum(view_as(x, {x.size()}), 0);
-  const int place = at_place("cumsum", [&] { return x.shape().resolve_axis(*axis); });
+  const int place = in_context("cumsum", [&] { return x.shape().resolve_axis(*axis); });
   Tensor terms = is_floating(x.dtype()) ? x : x.to(DType::int64);
   if (x.shape()[place] == unknown) return terms;  // Only shapes are being inferred.
   return view_as(prefix_sums(view_around(terms, place)), x.shape());

@@ -75,11 +75,11 @@ Tensor max_unpool(const Tensor& values, const Tensor& indices, const UnpoolOptio
     for (int axis = sizes.rank(); axis < axes.rank; ++axis) {
       sizes.push_back(unpooled_size(spec.rules[axis].window_axis, values.shape()[axes.spatial(axis)]));
     }
-    const Tensor flat = at_place([&] { return fmt::format("into the spatial shape {}", sizes); },
-                                 [&] {
-                                   return scatter_add(flatten_spatial(as_float(values), axes),
-                                                      flatten_spatial(indices, axes), axes.flat_axis(), sizes.size());
-                                 });
+    const Tensor flat = in_context([&] { return fmt::format("into the spatial shape {}", sizes); },
+                                   [&] {
+                                     return scatter_add(flatten_spatial(as_float(values), axes),
+                                                        flatten_spatial(indices, axes), axes.flat_axis(), sizes.size());
+                                   });
     return view_as(flat, axes.with_spatial(values.shape(), sizes));
   });
 }

@@ -215,7 +215,7 @@ namespace tarn {
 
 Tensor ops::einsum(std::string_view subscripts, const Tensors& operands) {
   const auto place = [&] { return fmt::format("einsum '{}'", subscripts); };
-  return at_place(
+  return in_context(
       place, [&] { return subscripts::Contraction(subscripts::parse(subscripts, operands), operands).evaluate(); });
 }
 

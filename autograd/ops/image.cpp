@@ -7,7 +7,7 @@ namespace tarn {
 
 Tensor ops::resize(const Tensor& images, const Sizes& size, const ResizeOptions& options) {
   if (images.rank() == 3) return squeeze(resize(expand_dims(images, 0), size, options), 0);
-  return at_place("resize", [&] {
+  return in_context("resize", [&] {
     if (images.rank() != 4) {
       fail("the input has shape {}; expected an image of 3 axes, or a batch of them", images.shape());
     }

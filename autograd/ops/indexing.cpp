@@ -73,14 +73,14 @@ Tensor indices_along(const Tensor& indices, const Shape& shape, int axis) {
 namespace ops {
 
 Tensor take(const Tensor& x, const Tensor& indices, int64_t axis) {
-  const int place = at_place("take", [&] { return x.shape().resolve_axis(axis); });
-  const Tensor list = at_place("take", [&] { return view_as(integer_indices(indices), {1, indices.size(), 1}); });
+  const int place = in_context("take", [&] { return x.shape().resolve_axis(axis); });
+  const Tensor list = in_context("take", [&] { return view_as(integer_indices(indices), {1, indices.size(), 1}); });
   return view_as(apply_op<Indexed>({view_around(x, place), list}, std::nullopt),
                  join(join(x.shape().slice(0, place), indices.shape()), x.shape().from(place + 1)));
 }
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis) {
-  return at_place("take_along_axis", [&] {
+  return in_context("take_along_axis", [&] {
     const int place = x.shape().resolve_axis(axis);
     const Tensor taken =
         apply_op<Indexed>({view_around(x, place), indices_along(indices, x.shape(), place)}, std::nullopt);
@@ -89,7 +89,7 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis) {
 }
 
 Tensor scatter_add(const Tensor& values, const Tensor& indices, int64_t axis, int64_t size) {
-  const Tensors inputs = at_place("scatter_add", [&] {
+  const Tensors inputs = in_context("scatter_add", [&] {
     const int place = values.shape().resolve_axis(axis);
     const Tensor list = indices_along(indices, values.shape(), place);
     if (!sizes_agree(list.shape()[1], values.shape()[place]) || (size == 0 && values.size() > 0)) {

@@ -81,7 +81,7 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, const MatmulOptions& option
     return view_as(flat, join(rows, {flat.shape()[1]}));
   }
   const Shape leading =
-      at_place("matmul", [&] { return broadcast_shapes(leading_axes(a.shape()), leading_axes(b.shape())); });
+      in_context("matmul", [&] { return broadcast_shapes(leading_axes(a.shape()), leading_axes(b.shape())); });
   for (Tensor& operand : operands) {
     operand = broadcast_to(operand, join(leading, operand.shape().from(operand.rank() - 2)));
   }

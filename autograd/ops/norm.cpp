@@ -156,7 +156,7 @@ class BatchNorm final : public PerChannelOp {
 };
 
 Tensor around_channels(const Tensor& x, int64_t axis) {
-  return view_around(as_float(x), at_place("batch_norm", [&] { return x.shape().resolve_axis(axis); }));
+  return view_around(as_float(x), in_context("batch_norm", [&] { return x.shape().resolve_axis(axis); }));
 }
 
 ops::Moments moments_of(const Tensor& data) {

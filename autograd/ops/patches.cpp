@@ -20,7 +20,7 @@ struct PaddedWindows {
     for (int axis = 0; axis < axes.rank; ++axis) {
       const WindowAxis& window_axis = window_axes[axis];
       const int64_t count =
-          at_place(fmt::format("spatial axis {}", axis), [&] { return window_axis.output_size(sizes[axis]); });
+          in_context(fmt::format("spatial axis {}", axis), [&] { return window_axis.output_size(sizes[axis]); });
       Margins added = count == unknown ? Margins() : window_axis.margins(sizes[axis]);
       if (count != unknown) {
         added.after =

@@ -38,7 +38,7 @@ Tensor repeated_indices(const std::vector<int64_t>& counts, Device device) {
 
 Tensor ops::repeat(const Tensor& x, const Sizes& repeats, std::optional<int64_t> axis) {
   if (!axis) return repeat(view_as(x, {x.size()}), repeats, 0);
-  return at_place("repeat", [&] {
+  return in_context("repeat", [&] {
     check_repeats(repeats);
     const int place = x.shape().resolve_axis(*axis);
     const std::vector<int64_t>& counts = repeats.values();
@@ -52,7 +52,7 @@ Tensor ops::repeat(const Tensor& x, const Sizes& repeats, std::optional<int64_t>
 }
 
 Tensor ops::tile(const Tensor& x, const Sizes& repeats) {
-  return at_place("tile", [&] {
+  return in_context("tile", [&] {
     check_repeats(repeats);
     const std::vector<int64_t>& counts = repeats.values();
     Tensor tiled = x;

@@ -99,16 +99,16 @@ Tensor sample_norm(const ir::SampleNorm& norm, const Tensor& input, int first_pi
 namespace ops {
 
 Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon) {
-  return at_place("layer_norm", [&] { return sample_norm({.epsilon = epsilon}, x, x.rank() - 1, gamma, beta); });
+  return in_context("layer_norm", [&] { return sample_norm({.epsilon = epsilon}, x, x.rank() - 1, gamma, beta); });
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon) {
-  return at_place("rms_norm",
-                  [&] { return sample_norm({.epsilon = epsilon, .is_centered = false}, x, x.rank() - 1, gamma, {}); });
+  return in_context(
+      "rms_norm", [&] { return sample_norm({.epsilon = epsilon, .is_centered = false}, x, x.rank() - 1, gamma, {}); });
 }
 
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& gamma, const Tensor& beta, double epsilon) {
-  return at_place("group_norm", [&] {
+  return in_context("group_norm", [&] {
     if (x.rank() < 2) fail("the input has shape {}; expected a batch axis and channels", x.shape());
     return sample_norm({.groups = groups, .epsilon = epsilon}, x, 1, gamma, beta);
   });

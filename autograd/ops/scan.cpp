@@ -84,13 +84,13 @@ ops::Scanned scan_shapes(const ops::ScanStep& step, const Tensors& initial, cons
 }  // namespace
 
 Tensors ops::unstack(const Tensor& x, int64_t axis) {
-  const int place = at_place("unstack", [&] { return x.shape().resolve_axis(axis); });
+  const int place = in_context("unstack", [&] { return x.shape().resolve_axis(axis); });
   return x.shape()[place] == 0 ? Tensors() : tarn::apply(std::make_shared<Unstack>(place - x.rank()), {x});
 }
 
 ops::Scanned ops::scan(const ScanStep& step, const Tensors& initial, const Tensors& sequences,
                        const ScanOptions& options) {
-  const int64_t length = at_place("scan", [&] { return common_length(sequences, options.axis); });
+  const int64_t length = in_context("scan", [&] { return common_length(sequences, options.axis); });
   const auto has_free_size = [](const Tensor& sequence) { return !sequence.shape().is_known(); };
   if (std::ranges::any_of(sequences, has_free_size)) return scan_shapes(step, initial, sequences, options.axis, length);
 

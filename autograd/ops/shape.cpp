@@ -123,12 +123,12 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 }
 
 Tensor expand_dims(const Tensor& x, int64_t axis) {
-  const int place = at_place("expand_dims", [&] { return join(x.shape(), {1}).resolve_axis(axis); });
+  const int place = in_context("expand_dims", [&] { return join(x.shape(), {1}).resolve_axis(axis); });
   return view_as(x, join(join(x.shape().slice(0, place), {1}), x.shape().from(place)));
 }
 
 Tensor squeeze(const Tensor& x, int64_t axis) {
-  const int place = at_place("squeeze", [&] { return x.shape().resolve_axis(axis); });
+  const int place = in_context("squeeze", [&] { return x.shape().resolve_axis(axis); });
   if (!sizes_agree(x.shape()[place], 1)) fail("squeeze: axis {} of shape {} does not have size 1", axis, x.shape());
   return view_as(x, join(x.shape().slice(0, place), x.shape().from(place + 1)));
 }
@@ -148,8 +148,8 @@ Tensor transpose(const Tensor& x, const std::vector<int64_t>& axes) {
 }
 
 Tensor move_axis(const Tensor& x, int64_t from, int64_t to) {
-  const int source = at_place("move_axis", [&] { return x.shape().resolve_axis(from); });
-  const int target = at_place("move_axis", [&] { return x.shape().resolve_axis(to); });
+  const int source = in_context("move_axis", [&] { return x.shape().resolve_axis(from); });
+  const int target = in_context("move_axis", [&] { return x.shape().resolve_axis(to); });
   if (source == target) return x;
   std::vector<int64_t> order = axes_in_order(x.rank());
   order.erase(order.begin() + source);

@@ -175,7 +175,7 @@ Tensor slice(const Tensor& x, const std::vector<Slice>& slices) {
 }
 
 Tensor slice_axis(const Tensor& x, int64_t axis, const Slice& range) {
-  std::vector<Slice> slices(at_place("slice", [&] { return x.shape().resolve_axis(axis); }) + 1);
+  std::vector<Slice> slices(in_context("slice", [&] { return x.shape().resolve_axis(axis); }) + 1);
   slices.back() = range;
   return slice(x, slices);
 }
@@ -196,7 +196,7 @@ Tensor pad(const Tensor& x, const std::vector<Margins>& margins, double value) {
 
 Tensor concatenate(const Tensors& tensors, int64_t axis) {
   if (tensors.empty()) fail("concatenate: there are no tensors");
-  const int place = at_place("concatenate", [&] { return tensors[0].shape().resolve_axis(axis); });
+  const int place = in_context("concatenate", [&] { return tensors[0].shape().resolve_axis(axis); });
   if (tensors.size() == 1) return tensors[0];
   DType dtype = DType::boolean;
   for (const Tensor& tensor : tensors) dtype = promote_types(dtype, tensor.dtype());
@@ -212,7 +212,7 @@ Tensor stack(const Tensors& tensors, int64_t axis) {
 }
 
 Tensors split(const Tensor& x, const Sizes& indices_or_sections, int64_t axis) {
-  return at_place("split", [&] {
+  return in_context("split", [&] {
     const bool is_count = !indices_or_sections.empty() && indices_or_sections.listed_axes() == 0;
     const std::vector<int64_t>& given = indices_or_sections.values();
     const std::vector<int64_t> cuts = is_count ? equal_cuts(x.shape(), axis, given[0]) : given;

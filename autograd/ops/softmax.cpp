@@ -62,7 +62,7 @@ class CrossEntropy final : public FusedOp {
 };
 
 Tensor along_axis(bool take_log, const Tensor& logits, int64_t axis) {
-  at_place("softmax", [&] { logits.shape().resolve_axis(axis); });
+  in_context("softmax", [&] { logits.shape().resolve_axis(axis); });
   return ops::move_axis(apply_op<Softmax>({ops::move_axis(as_float(logits), axis, -1)}, take_log), -1, axis);
 }
 
@@ -74,7 +74,7 @@ Tensor softmax(const Tensor& logits, int64_t axis) { return along_axis(false, lo
 Tensor log_softmax(const Tensor& logits, int64_t axis) { return along_axis(true, logits, axis); }
 
 Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& labels) {
-  return at_place("softmax_cross_entropy", [&] {
+  return in_context("softmax_cross_entropy", [&] {
     if (labels.rank() == logits.rank()) {
       const Tensor scores = log_softmax(logits);
       expect_shape("the label tensor", labels.shape(), logits.shape());

@@ -60,21 +60,21 @@ void pull_back(const Node& node, const std::vector<bool>& wanted, Gradients& gra
   for (const Tensor& output : node.outputs) {
     upstream.push_back(is_floating(output.dtype()) ? gradients.of(output) : Tensor());
   }
-  at_place([&] { return fmt::format("gradient of {}", node.op->name()); },
-           [&] {
-             const Tensors results = node.op->vjp({node.inputs, node.outputs, upstream, wanted});
-             if (results.size() > node.inputs.size()) {
-               fail("{} gradients for {} inputs", results.size(), node.inputs.size());
-             }
-             for (size_t i = 0; i < results.size(); ++i) {
-               if (!wanted[i] || !results[i].defined()) continue;
-               if (results[i].spec() != node.inputs[i].spec()) {
-                 fail("input {} is {} {}, but its gradient is {} {}", i, node.inputs[i].dtype(), node.inputs[i].shape(),
-                      results[i].dtype(), results[i].shape());
+  in_context([&] { return fmt::format("gradient of {}", node.op->name()); },
+             [&] {
+               const Tensors results = node.op->vjp({node.inputs, node.outputs, upstream, wanted});
+               if (results.size() > node.inputs.size()) {
+                 fail("{} gradients for {} inputs", results.size(), node.inputs.size());
                }
-               gradients.add(node.inputs[i], results[i]);
-             }
-           });
+               for (size_t i = 0; i < results.size(); ++i) {
+                 if (!wanted[i] || !results[i].defined()) continue;
+                 if (results[i].spec() != node.inputs[i].spec()) {
+                   fail("input {} is {} {}, but its gradient is {} {}", i, node.inputs[i].dtype(),
+                        node.inputs[i].shape(), results[i].dtype(), results[i].shape());
+                 }
+                 gradients.add(node.inputs[i], results[i]);
+               }
+             });
 }
 
 Tensor seed_for(const Tensor& target, const Tensor& upstream) {

@@ -11,7 +11,7 @@
 namespace tarn {
 
 Communicator& communicator() {
-  static Communicator* const joined = at_place("distributed training", [] {
+  static Communicator* const joined = in_context("distributed training", [] {
     const std::string path = SharedLibrary::find("libtarn_mpi.so");
     if (path.empty()) {
       fail("libtarn_mpi.so was not found; build tarn where MPI is installed, or add its folder to TARN_PLUGIN_PATH");

@@ -79,7 +79,7 @@ class BackendRegistry {
     if (Backend* known = find(name)) return known;
     const std::optional<GpuName> gpu = GpuName::parse(name);
     if (!gpu) fail("unknown device '{}'; available: {}", name, comma_separated(names()));
-    return at_place(fmt::format("device '{}'", name), [&] {
+    return in_context(fmt::format("device '{}'", name), [&] {
       const std::string path = gpu->plugin_path();
       // One GPU has the bare name, and its number is a second name for it.
       const int usual = SharedLibrary(path).function<int()>("tarn_default_gpu")();

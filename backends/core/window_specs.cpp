@@ -28,8 +28,8 @@ Shape PoolSpec::output_shape(const Shape& input) const {
   Shape output = input;
   for (int axis = 0; axis < axes.rank; ++axis) {
     int64_t& size = output[axes.spatial(axis)];
-    size = at_place([&] { return fmt::format("spatial axis {} of {}", axis, input); },
-                    [&] { return rules[axis].output_size(size); });
+    size = in_context([&] { return fmt::format("spatial axis {} of {}", axis, input); },
+                      [&] { return rules[axis].output_size(size); });
   }
   return output;
 }
@@ -62,8 +62,8 @@ Shape ConvSpec::output_shape(const Shape& input, const Shape& kernel) const {
   Shape output = input.with(-1, kernel[-1]);
   for (int axis = 0; axis < rank(); ++axis) {
     int64_t& size = output[axis - rank() - 1];
-    size = at_place([&] { return fmt::format("the kernel on spatial axis {} of {}", axis, input); },
-                    [&] { return window_axes[axis].output_size(size); });
+    size = in_context([&] { return fmt::format("the kernel on spatial axis {} of {}", axis, input); },
+                      [&] { return window_axes[axis].output_size(size); });
   }
   return output;
 }

@@ -56,11 +56,11 @@ std::optional<Node> Rewriter::single_use_producer(const Ref& ref) {
 int Rewriter::use_count(const Ref& ref) const { return ref.value < use_counts_.size() ? use_counts_[ref.value] : 0; }
 
 void run_pass(Program& program, std::string_view name, const std::function<void(Program&)>& pass) {
-  at_place([&] { return fmt::format("the pass '{}'", name); },
-           [&] {
-             pass(program);
-             if (is_capture_strict()) verify(program);
-           });
+  in_context([&] { return fmt::format("the pass '{}'", name); },
+             [&] {
+               pass(program);
+               if (is_capture_strict()) verify(program);
+             });
 }
 
 }  // namespace tarn::ir

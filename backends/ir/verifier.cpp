@@ -29,7 +29,7 @@ class Verifier {
     for (const size_t variable : changed) is_written_[variable] = true;
     for (const Ref& input : program_.inputs) write(input);
     check_nodes("node", program_.nodes);
-    at_place("a result", [&] { check_results(); });
+    in_context("a result", [&] { check_results(); });
     check_nodes("update", program_.updates);
   }
 
@@ -58,8 +58,8 @@ class Verifier {
   void check_nodes(const char* list, const Nodes& nodes) {
     for (size_t i = 0; i < nodes.size(); ++i) {
       if (!nodes[i].kernel) fail("{} {} has no kernel", list, i);
-      at_place([&] { return fmt::format("{} {} ({})", list, i, nodes[i].kernel->name()); },
-               [&] { check_node(nodes[i]); });
+      in_context([&] { return fmt::format("{} {} ({})", list, i, nodes[i].kernel->name()); },
+                 [&] { check_node(nodes[i]); });
     }
   }
 

@@ -7,7 +7,7 @@ using Dgemm = void(int layout, int transpose_a, int transpose_b, int rows, int c
                    const double* a, int a_pitch, const double* b, int b_pitch, double beta, double* c, int c_pitch);
 
 /// OpenBLAS reserves much memory as it loads, so that happens here, at the first product. Null in a static program, in
-/// a build without OpenBLAS, and on a machine without it.
+/// a build without OpenBLAS, on a machine without it, and under a cap on memory.
 Dgemm* openblas_dgemm();
 
 }  // namespace tarn::reference

@@ -33,7 +33,7 @@ template <class Enum>
 /// Runs `work` in an error context: any Error gets "place: " in front of its message. A place that is costly to format
 /// may be a function that gives it.
 template <class Place, class Work>
-decltype(auto) at_place(const Place& place, Work&& work) {
+decltype(auto) in_context(const Place& place, Work&& work) {
   try {
     return work();
   } catch (const Error& error) {

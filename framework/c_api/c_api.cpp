@@ -8,6 +8,7 @@
 #include "backends/support/arithmetic.hpp"
 #include "backends/support/team.hpp"
 #include "framework/models/model_impl.hpp"
+#include "framework/training/model_labels.hpp"
 
 using namespace tarn;
 
@@ -148,7 +149,8 @@ int tarn_model_predict(tarn_model* model, size_t samples, const tarn_input* inpu
     std::optional<Predictor>& predictor = not_null(model, "model")->predictor;
     const int64_t batch_size = checked_samples(samples);
     if (!predictor || predictor->input_shapes()[0][0] != batch_size) {
-      predictor.emplace(model->model, PredictorOptions{.batch_size = batch_size, .threads = model->threads});
+      // If this fails, the earlier predictor stays, with its states.
+      predictor = Predictor(model->model, {.batch_size = batch_size, .threads = model->threads});
     }
     if (input_count != predictor->input_shapes().size() || output_count != predictor->output_shapes().size()) {
       fail("the model has {} inputs and {} outputs, but was given {} and {}", predictor->input_shapes().size(),
@@ -161,6 +163,12 @@ int tarn_model_predict(tarn_model* model, size_t samples, const tarn_input* inpu
     for (const tarn_output& output : std::span(not_null(outputs, "outputs"), output_count))
       model->outputs.emplace_back(not_null(output.data, "an output's data"), output.size);
     predictor->predict(model->inputs, model->outputs);
+  });
+}
+
+int tarn_model_reset_states(tarn_model* model) {
+  return status_of([&] {
+    if (not_null(model, "model")->predictor) model->predictor->reset_states();
   });
 }
 
@@ -184,7 +192,7 @@ int tarn_model_train_on_batch(tarn_model* model, size_t samples, const tarn_inpu
     model->predictor.reset();
     const OwnTeam::Scope scope(model->training_team ? *model->training_team
                                                     : model->training_team.emplace(model->threads));
-    const Logs logs = trained.train_on_batch(x, y);
+    const Logs logs = train_on_classes(trained, x, y);
     if (loss != nullptr) *loss = static_cast<float>(logs["loss"]);
   });
 }

@@ -37,7 +37,7 @@ DataOptions options_for(const Model& model, const DataFlags& flags, const DataUs
     if (options.target_shape.rank() > 0) options.target_shape[-1] = options.images.channels;
   }
   if (!use.losses.empty() && !use.losses[0].starts_with('{') && options.target_shape.rank() > 0) {
-    const Config name = at_place("--loss", [&] { return Loss(use.losses[0]).config()["class_name"]; });
+    const Config name = in_context("--loss", [&] { return Loss(use.losses[0]).config()["class_name"]; });
     options.targets =
         name.is_string() && is_regression_loss(name.as_string()) ? std::optional(TargetKind::images) : std::nullopt;
   }
@@ -182,7 +182,7 @@ Dataset prepare_for(const Model& model, const Dataset& data, const DataFlags& fl
   // Of targets that stay on disk, this many are enough to pick a loss.
   constexpr int64_t sampled_targets = 256;
   const std::string source = flags.source();
-  at_place(source, [&] { check_inputs_and_classes(model, data); });
+  in_context(source, [&] { check_inputs_and_classes(model, data); });
   const TargetKind kind = data.facts().targets;
   Tensors targets = data.impl().all_targets();
   if (targets.empty()) targets = data.get(0, std::min(data.size(), kind == TargetKind::labels ? sampled_targets : 1)).y;
@@ -198,7 +198,7 @@ Dataset prepare_for(const Model& model, const Dataset& data, const DataFlags& fl
   const std::vector<int64_t> values = label_values_for(model, data, purpose == Purpose::training);
   if (!values.empty() && values != known.label_values) tell(fmt::format("{}: {}", source, label_values_note(values)));
   Dataset labelled = with_labels_as_classes(data, values);
-  at_place(source, [&] {
+  in_context(source, [&] {
     warn_of_fewer_classes(model, labelled, source);
     check_dataset(model, false, labelled);
   });

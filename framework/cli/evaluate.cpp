@@ -35,7 +35,8 @@ int run_evaluate(const EvaluateArgs& args) {
   mention_fresh_weights(model, args);
 
   const auto numerics_check = args.start_numerics_check();
-  const Logs logs = at_place(args.data.source(), [&] { return model.evaluate(data, {.batch_size = args.batch_size}); });
+  const Logs logs =
+      in_context(args.data.source(), [&] { return model.evaluate(data, {.batch_size = args.batch_size}); });
   Config result = Config::object();
   for (const auto& [name, value] : logs) result.set(name, value);
   args.print_result(result, logs_text(logs) + "\n");

@@ -23,7 +23,7 @@ struct GradientArgs : RunFlags {
 
   void add_flags(CLI::App& app) {
     RunFlags::add_flags(app);
-    CLI::Option* image_flag = app.add_option("IMAGE", image, "A PNG or JPEG file, to draw Grad-CAM over");
+    CLI::Option* image_flag = app.add_option("IMAGE", image, "An image file, to draw Grad-CAM over");
     app.add_option("--class", class_number, "The class that Grad-CAM explains; by default the likeliest")
         ->needs(image_flag);
     add_repeated_flag(app, "--x", x, "A .npy file for each input")->excludes(image_flag);
@@ -121,20 +121,20 @@ int run_gradient(const GradientArgs& args) {
   }
   const std::string source = comma_separated(args.x);
   Samples samples{load_arrays(args.x), load_arrays(args.upstream)};
-  samples.x = at_place(source, [&] { return fitted_inputs(model, samples.x); });
+  samples.x = in_context(source, [&] { return fitted_inputs(model, samples.x); });
   const Tensors first_batch = Samples{samples.x}.rows(0, args.batch_size).x;
-  Specs outputs = at_place(source, [&] { return float_outputs(model, first_batch); });
+  Specs outputs = in_context(source, [&] { return float_outputs(model, first_batch); });
   for (TensorSpec& output : outputs) {
     if (output.shape.rank() > 0 && samples.count() > args.batch_size) output.shape[0] = samples.count();
   }
-  at_place(comma_separated(args.upstream), [&] { check_upstream(samples.y, outputs); });
+  in_context(comma_separated(args.upstream), [&] { check_upstream(samples.y, outputs); });
   check_array_outputs(args.outputs, samples.x.size(), "inputs", ".png");
   mention_fresh_weights(model, args);
 
   std::vector<Tensors> parts(samples.x.size());
   for (int64_t first = 0; first == 0 || first < samples.count(); first += args.batch_size) {
     const Samples batch = samples.rows(first, first + args.batch_size);
-    const Tensors gradients = at_place(source, [&] { return input_gradients(model, batch.x, batch.y); });
+    const Tensors gradients = in_context(source, [&] { return input_gradients(model, batch.x, batch.y); });
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(gradients[i].to(Device::host()));
   }
   Config::Items shapes;

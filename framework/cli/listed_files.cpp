@@ -17,7 +17,7 @@ bool is_sound_file(const std::string& path) {
   std::error_code error;
   if (is_named_as(Media::sounds, path)) return true;
   return std::filesystem::is_regular_file(path, error) &&
-         starts_like_sound(at_place(path, [&] { return read_start(path, signature_bytes); }));
+         starts_like_sound(in_context(path, [&] { return read_start(path, signature_bytes); }));
 }
 
 /// Where each file's result goes. All places differ, lie inside the folder, and are none of the inputs.
@@ -119,8 +119,8 @@ Examples ListedFiles::get(std::span<const int64_t> rows) const {
   if (rows.empty()) return {{ops::slice(ops::expand_dims(sample(0), 0), {{0, 0}})}};
   Tensors samples;
   for (const int64_t row : rows) samples.push_back(sample(row));
-  return {{at_place(are_sounds_ ? "the sounds differ in length" : "the images differ in size",
-                    [&] { return ops::stack(samples); })}};
+  return {{in_context(are_sounds_ ? "the sounds differ in length" : "the images differ in size",
+                      [&] { return ops::stack(samples); })}};
 }
 
 std::vector<std::string> write_images(const Model& model, const ListedFiles& inputs, const std::string& folder) {

@@ -62,7 +62,7 @@ void add_replacement(const std::string& text, LoadOptions& options) {
   }
   const std::string name = text.substr(0, sign);
   if (options.replacements.contains(name)) throw UsageError(fmt::format("--replace names '{}' twice", name));
-  at_place("--replace " + name, [&] {
+  in_context("--replace " + name, [&] {
     Config description = Config::parse(text.substr(sign + 1));
     check_options_are_nested(description);
     Config config = description["config"];

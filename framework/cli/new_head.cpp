@@ -55,7 +55,7 @@ int64_t units_for(const Model& model, const Dataset& data) {
 }  // namespace
 
 Model with_head_for(const Model& model, const Dataset& data) {
-  return at_place("--new-head", [&] {
+  return in_context("--new-head", [&] {
     const int64_t old_units = head_units(model);
     const int64_t units = units_for(model, data);
     Model result = with_new_head(model, units);

@@ -18,8 +18,6 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
 }
 
-/// Whether `inner` is `outer` or lies below it, once both are written.
-
 /// The path by which a reader of `folder` reaches `file`, perhaps through links.
 std::optional<fs::path> find_in_folder(const fs::path& folder, const fs::path& file) {
   std::set<fs::path> visited;
@@ -49,7 +47,7 @@ bool is_earlier_result(const fs::path& file) {
     if (name.ends_with(ending)) return true;
   }
   constexpr int64_t header_bytes = 64;
-  const std::string start = at_place(file.string(), [&] { return read_start(file, header_bytes); });
+  const std::string start = in_context(file.string(), [&] { return read_start(file, header_bytes); });
   const bool is_log = start.starts_with("epoch,");
   const bool is_class_table =
       start.starts_with("Class,Precision,Recall,Samples\n") || start.starts_with("Class,IoU,Pixels\n");
@@ -67,7 +65,7 @@ bool updates_model(const FlaggedPath& output, const FlaggedPath& input) {
   if (both_end_in(".safetensors")) return input.flag == "MODEL";
   if (!both_end_in(".json")) return both_end_in(".keras") || both_end_in(".weights.h5");
   // A TensorFlow.js model would lose the list of its weights.
-  const std::string text = at_place(input.path, [&] { return read_start(input.path, INT64_MAX); });
+  const std::string text = in_context(input.path, [&] { return read_start(input.path, INT64_MAX); });
   return text.find("\"weightsManifest\"") == std::string::npos;
 }
 
@@ -78,7 +76,9 @@ void check_against_input(const FlaggedPath& output, const FlaggedPath& input) {
     fail("{} would overwrite the input {}; choose another path", output.text(), input.text());
   }
   // The file behind a stream is not replaced, and may well be a job's log in the folder of its data.
-  if (!fs::is_directory(input.path, error) || is_stream(output.path) || is_earlier_result(output.path)) return;
+  if (!fs::is_directory(input.path, error) || is_stream(output.path)) return;
+  const bool is_hub_weights = input.is_model && is_same_file(output.path, fs::path(input.path) / "model.safetensors");
+  if (!is_hub_weights && is_earlier_result(output.path)) return;
   if (const std::optional<fs::path> found = find_in_folder(input.path, output.path)) {
     fail("{} would overwrite {}, a file of the input {}; choose another path, or remove that file", output.text(),
          found->string(), input.text());

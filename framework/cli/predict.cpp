@@ -88,7 +88,7 @@ void print_answers(const Model& model, const ListedFiles& inputs, const PredictA
   Config::Items entries;
   for (int64_t row = 0; row < inputs.size(); ++row) {
     const std::string& path = inputs.files()[row].path;
-    const Tensor predictions = at_place(path, [&] { return model.predict(inputs.get({&row, 1}).x[0]); });
+    const Tensor predictions = in_context(path, [&] { return model.predict(inputs.get({&row, 1}).x[0]); });
     const Answer answer =
         gives_numbers ? predicted_numbers(model, predictions) : top_classes(model, predictions, args.top);
     entries.push_back(Config::object({{"file", path}, {answer.key, answer.value}}));
@@ -103,7 +103,7 @@ bool is_table(const std::string& path) {
   if (name.ends_with(".csv") || name.ends_with(".tsv")) return true;
   std::error_code error;
   if (name.ends_with(".npy") || !std::filesystem::is_regular_file(path, error)) return false;
-  const std::string start = at_place(path, [&] { return read_start(path, 8); });
+  const std::string start = in_context(path, [&] { return read_start(path, 8); });
   return !start.starts_with("\x93NUMPY") && !start.starts_with("PK\3\4");
 }
 
@@ -168,7 +168,7 @@ void save_output(const Model& model, const std::string& path, const Tensor& outp
 void predict_arrays(const Model& model, const Dataset& data, const std::vector<ListedFile>& files,
                     const PredictArgs& args) {
   const std::string source = args.x.empty() ? "the files" : comma_separated(args.x);
-  at_place(source, [&] { fitted_inputs(model, as_placeholders(data.get(0, 0).x, data.size())); });
+  in_context(source, [&] { fitted_inputs(model, as_placeholders(data.get(0, 0).x, data.size())); });
   check_array_outputs(args.outputs, model.output_specs().size(), "outputs", ".csv");
   std::vector<Tensors> parts(args.outputs.size());
   // Inputs that are too large for memory pass through it a chunk at a time.
@@ -176,7 +176,7 @@ void predict_arrays(const Model& model, const Dataset& data, const std::vector<L
       data.impl().is_in_memory() || model.impl().state().needs_whole_batch ? data.size() : args.batch_size;
   for (int64_t first = 0; first == 0 || first < data.size(); first += std::max<int64_t>(chunk, 1)) {
     const Tensors x = data.get(first, std::min(data.size(), first + chunk)).x;
-    const Tensors outputs = at_place(source, [&] { return model.predict(x, {.batch_size = args.batch_size}); });
+    const Tensors outputs = in_context(source, [&] { return model.predict(x, {.batch_size = args.batch_size}); });
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(outputs[i]);
   }
   Config::Items shapes;

@@ -24,7 +24,7 @@ void SamplingFlags::add_flags(CLI::App& app) {
 
 Dataset SamplingFlags::with_augmentation(const Model& model, const Dataset& data, int64_t seed) const {
   if (augment.empty()) return data;
-  return at_place("--augment", [&] {
+  return in_context("--augment", [&] {
     AugmentOptions options = augment_options(augment);
     options.seed = seed;
     if (options.mixup > 0 || options.cutmix > 0) options.class_count = allow_soft_labels(model);
@@ -45,7 +45,7 @@ Dataset SamplingFlags::with_augmentation(const Model& model, const Dataset& data
 
 std::map<int64_t, double> SamplingFlags::class_weights(const Model& model, const Dataset& data) const {
   if (class_weight.empty()) return {};
-  return at_place("--class-weight", [&] {
+  return in_context("--class-weight", [&] {
     if (class_count(model) > 0 && task_of(model) != Task::classes)
       fail("the model's targets are not one class for each sample");
     const std::vector<std::string> names = class_names(model);

@@ -47,7 +47,7 @@ bool is_given_logits(const Loss& loss, const OutputKind& output) {
 
 /// A cross-entropy that is only named takes logits unless the model ends in probabilities.
 Loss loss_for(const std::string& name, const OutputKind& output, bool was_picked) {
-  const Loss plain = at_place("--loss", [&] { return Loss(name_or_json(name)); });
+  const Loss plain = in_context("--loss", [&] { return Loss(name_or_json(name)); });
   const bool takes_logits = !name.starts_with('{') && is_given_logits(plain, output);
   if (was_picked || takes_logits) tell(fmt::format("using the loss {}{}", name, takes_logits ? ", from logits" : ""));
   return takes_logits ? Loss(keras_object("keras.losses", class_of(plain), Config::object({{"from_logits", true}})))
@@ -133,7 +133,7 @@ void replace_metrics(CompileOptions& options, const std::vector<std::string>& na
         options.metrics.push_back(accuracy_for(loss, outputs[i], y[i], metric).for_output(i));
       }
     } else {
-      options.metrics.push_back(at_place("--metric", [&] { return Metric(name_or_json(metric)); }));
+      options.metrics.push_back(in_context("--metric", [&] { return Metric(name_or_json(metric)); }));
     }
   }
 }
@@ -205,7 +205,7 @@ void choose_settings(const Model& model, const CompileFlags& flags, const Tensor
   const bool was_compiled = model.compile_options().has_value();
   CompileOptions options = model.compile_options().value_or(CompileOptions{.optimizer = "adam"});
   if (!flags.optimizer.empty()) {
-    options.optimizer = at_place("--optimizer", [&] { return Optimizer(name_or_json(flags.optimizer)); });
+    options.optimizer = in_context("--optimizer", [&] { return Optimizer(name_or_json(flags.optimizer)); });
   } else if (purpose == Purpose::training && !was_compiled) {
     tell("using the optimizer Adam");
   }

@@ -281,7 +281,7 @@ int run_train(const TrainArgs& args) {
   options.class_weight = args.sampling.class_weights(model, labelled);
   const Dataset training = args.sampling.with_augmentation(model, labelled, args.seed);
   if (validation.data) {
-    at_place(fmt::format("{}: the {} data", args.data.path, validation.is_test ? "test" : "validation"), [&] {
+    in_context(fmt::format("{}: the {} data", args.data.path, validation.is_test ? "test" : "validation"), [&] {
       check_dataset(model, false, with_labels_as_classes(*validation.data, labelled.facts().label_values));
     });
   }

@@ -158,7 +158,7 @@ std::pair<Dataset, Dataset> Dataset::split(double share) const {
 
 std::pair<Dataset, Dataset> Dataset::stratified_split(double share) const {
   check_split_share(share);
-  const std::vector<int64_t> classes = at_place("a stratified split", [&] { return class_of_each_sample(*this); });
+  const std::vector<int64_t> classes = in_context("a stratified split", [&] { return class_of_each_sample(*this); });
   std::map<int64_t, int64_t> to_keep;
   for (const int64_t label : classes) ++to_keep[label];
   // Every class keeps a sample to train on.

@@ -50,7 +50,7 @@ DataSplits open_dataset(const std::string& path, const DataOptions& options) {
   std::error_code error;
   std::optional<DataSplits> splits = std::filesystem::is_directory(path, error)
                                          ? open_data_folder(path, options)
-                                         : at_place(path, [&] { return open_if_archive(path, options); });
+                                         : in_context(path, [&] { return open_if_archive(path, options); });
   if (!splits) return open_csv(path, options);
   if (!options.fill_missing.empty() || !options.one_hot.empty() || options.standardize) {
     fail("{}: filling, one-hot columns and standardizing are for a table of inputs, which this is not", path);

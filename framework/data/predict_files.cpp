@@ -18,7 +18,7 @@ std::vector<ClassScore> classify_sample(const Model& model, const Tensor& sample
     fail("the model's output has shape {}; a classifier has one output of (batch, classes)",
          model.output_specs()[0].shape);
   }
-  return ranked_classes(model, at_place(path, [&] { return model.predict(ops::expand_dims(sample, 0)); }));
+  return ranked_classes(model, in_context(path, [&] { return model.predict(ops::expand_dims(sample, 0)); }));
 }
 
 struct PredictedImage {
@@ -34,7 +34,7 @@ PredictedImage predict_on_image(const Model& model, const std::string& path) {
     fail("the model's output has shape {}, which is not that of one mask or image", model.output_specs()[0].shape);
   }
   const LoadedImage input = read_image(path, options);
-  return {options, input, at_place(path, [&] { return model.predict(ops::expand_dims(input.values, 0)); })};
+  return {options, input, in_context(path, [&] { return model.predict(ops::expand_dims(input.values, 0)); })};
 }
 
 /// `values` is (1, height, width, channels).

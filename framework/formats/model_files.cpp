@@ -22,8 +22,8 @@ const IoFormats& io_formats() {
   if (&tarn_io_formats == nullptr) {
     fail(
         "Keras's, TensorFlow.js's and ONNX's files need tarn::io or tarn::tarn, and this program links only "
-        "tarn::framework. That reads and writes "
-        ".safetensors, to which `tarn export` converts");
+        "tarn::framework. That reads and writes .safetensors, to which `tarn export` converts. Without CMake, link "
+        "libtarn_io with -Wl,--undefined=tarn_io_formats");
   }
   return tarn_io_formats;
 }
@@ -32,8 +32,7 @@ const IoFormats& io_formats() {
 void refuse_foreign_format(const std::string& start) {
   constexpr const char* torch_advice =
       "which may run code and is never read. In Python, export the model with torch.onnx.export, or save its "
-      "state_dict() with "
-      "safetensors.torch.save_file";
+      "state_dict() with safetensors.torch.save_file";
   if (start.starts_with("PK\3\4") && start.find("data.pkl") != std::string::npos)
     fail("the file is PyTorch's archive of a pickle, {}", torch_advice);
   if (start.starts_with("\x80")) fail("the file is a pickle, {}", torch_advice);
@@ -80,7 +79,7 @@ Model load_text(const ModelSource& source, const LoadOptions& options) {
   const Config& manifest = document["weightsManifest"];
   if (manifest.is_null()) return model;
   const std::optional<std::string> folder = source.folder();
-  if (!folder || !at_place("weightsManifest", [&] { return io_formats().load_shards(model, manifest, *folder); })) {
+  if (!folder || !in_context("weightsManifest", [&] { return io_formats().load_shards(model, manifest, *folder); })) {
     warn("the shards that weightsManifest names are not all beside the file, so the weights are fresh ones");
   }
   return model;
@@ -128,19 +127,19 @@ Variables optimizer_state(const Model& model) {
 }
 
 Model load_model(const std::string& path, const LoadOptions& options) {
-  return at_place(path, [&] { return load_with_warnings({path}, options); });
+  return in_context(path, [&] { return load_with_warnings({path}, options); });
 }
 
 Model load_model_from_memory(const void* data, size_t size, const LoadOptions& options) {
   if (data == nullptr) fail("the model's memory is a null pointer");
   const ModelSource source{.bytes = std::string_view(static_cast<const char*>(data), size)};
-  return at_place("the model in memory", [&] { return load_with_warnings(source, options); });
+  return in_context("the model in memory", [&] { return load_with_warnings(source, options); });
 }
 
 void Model::load_weights(const std::string& path) const { load_weights(path, {}); }
 
 std::vector<std::string> Model::load_weights(const std::string& path, const LoadWeightsOptions& options) const {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     WarningScope warnings;
     std::vector<std::string> skipped = load_any_weights(*this, path, options);
     if (!skipped.empty())
@@ -161,9 +160,9 @@ void Model::save(const std::string& path, const SaveOptions& options) const {
   }
   check_finite_before_saving(*this, path);
   if (is_lean) {
-    save_safetensors(path, at_place(path, [&] { return lean_contents(*this, options); }));
+    save_safetensors(path, in_context(path, [&] { return lean_contents(*this, options); }));
   } else {
-    at_place(path, io_formats).save_archive(*this, path, options);
+    in_context(path, io_formats).save_archive(*this, path, options);
   }
 }
 
@@ -172,7 +171,7 @@ void Model::save_weights(const std::string& path, const SaveOptions& options) co
     fail("{}: weights are saved as a .weights.h5 file, and Keras opens them under no other suffix", path);
   }
   check_finite_before_saving(*this, path);
-  at_place(path, io_formats).save_weights(*this, path, options);
+  in_context(path, io_formats).save_weights(*this, path, options);
 }
 
 }  // namespace tarn

@@ -48,8 +48,9 @@ std::vector<OutputKind> output_kinds(const Model& model) {
   for (const TensorSpec& spec : specs) inputs.push_back(TensorData::placeholder(spec));
   std::vector<OutputKind> kinds;
   for (const Tensor& output : trimmed.call(inputs)) {
-    kinds.push_back({model.output_specs()[kinds.size()].shape, logits_behind(Squashing::softmax, output).defined(),
-                     logits_behind(Squashing::sigmoid, output).defined()});
+    kinds.push_back({model.output_specs()[kinds.size()].shape,
+                     logits_behind(LogitActivation::softmax, output).defined(),
+                     logits_behind(LogitActivation::sigmoid, output).defined()});
   }
   return kinds;
 }
@@ -199,7 +200,7 @@ ImageOptions image_options(const Model& model) {
   if (side > 0 && side * side == sample[0]) sample = {side, side};
   if (sample.rank() == 2) sample.push_back(1);
   if (inputs.size() != 1 || sample.rank() != 3) {
-    fail("the model's input has shape {}, which is not that of a picture", inputs[0].shape);
+    fail("the model's input has shape {}, which is not that of an image", inputs[0].shape);
   }
   const bool is_free = !sample.slice(0, 2).is_known();
   return {is_free ? 0 : sample[0], is_free ? 0 : sample[1], sample[2], "stretch",

@@ -43,7 +43,7 @@ TargetKind image_output_kind(const Model& model);
 Tensor with_channels_last(const Model& model, const Tensor& images);
 /// (batch, height, width) from the model's predictions.
 Tensor classes_of_pixels(const Model& model, const Tensor& predictions);
-/// What turns the output of a picture-to-picture model into pixels: more than 1 for a sigmoid.
+/// What turns the output of an image-to-image model into pixels: more than 1 for a sigmoid.
 double pixel_scale(const Model& model);
 
 /// The saved options, or else the rate of the model's spectrogram and the length of its input. 0 for what is not known.

@@ -184,9 +184,9 @@ bool CustomModelImpl::overrides_step(bool is_training) const {
 void CustomModelImpl::run_step(OwnStep& step, bool is_training) const {
   StepContext context(&step);
   if (is_training) {
-    at_place(owner_.class_name() + "::train_step", [&] { owner_.train_step(context); });
+    in_context(owner_.class_name() + "::train_step", [&] { owner_.train_step(context); });
   } else {
-    at_place(owner_.class_name() + "::test_step", [&] { owner_.test_step(context); });
+    in_context(owner_.class_name() + "::test_step", [&] { owner_.test_step(context); });
   }
 }
 

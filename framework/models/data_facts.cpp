@@ -23,7 +23,7 @@ Config describe_images(const ImageOptions& images) {
 
 template <class Value>
 void read_if_present(const Config& config, const char* key, Value& value) {
-  if (!config[key].is_null()) at_place(key, [&] { from_config(config[key], value); });
+  if (!config[key].is_null()) in_context(key, [&] { from_config(config[key], value); });
 }
 
 ImageOptions images_from(const Config& config) {

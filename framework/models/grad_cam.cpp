@@ -53,7 +53,7 @@ class LastFeatureMap {
 /// (batch, classes), before any softmax or sigmoid.
 Tensor class_scores_of(const Tensor& output) {
   Tensor scores = output;
-  for (const Squashing kind : {Squashing::softmax, Squashing::sigmoid}) {
+  for (const LogitActivation kind : {LogitActivation::softmax, LogitActivation::sigmoid}) {
     if (const Tensor logits = logits_behind(kind, output); logits.defined()) scores = logits;
   }
   return scores.shape()[1] == 1 ? ops::concatenate({-scores, scores}, 1) : scores;
@@ -77,7 +77,7 @@ Tensor grad_cam(const Model& model, const Tensor& images, std::optional<int64_t>
   }
   const Tensor chosen =
       class_number
-          ? scores[{Slice{}, at_place("the class", [&] { return checked_index(*class_number, scores.shape()[1]); })}]
+          ? scores[{Slice{}, in_context("the class", [&] { return checked_index(*class_number, scores.shape()[1]); })}]
           : ops::take_along_axis(scores, ops::expand_dims(ops::argmax(scores), 1), 1);
   const auto& [features, channel_axis] = last.map();
   const Tensor gradient = ops::move_axis(tape.gradient(chosen, features), channel_axis, -1);

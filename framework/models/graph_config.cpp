@@ -206,7 +206,7 @@ class GraphReader {
     for (size_t i = 0; i < layers.size(); ++i) {
       const Config& nodes = descriptions[i]["inbound_nodes"];
       if (is_input_layer(layers[i]) || nodes.is_null()) continue;
-      at_place(place_of(layers[i]) + ": inbound_nodes", [&] {
+      in_context(place_of(layers[i]) + ": inbound_nodes", [&] {
         for (const Config& node : nodes.items()) order_[i]->calls.push_back(read_call(node, layers[i]));
       });
     }
@@ -263,7 +263,7 @@ class GraphReader {
     // Keras 3 saves each layer's default for `training`, and replaces it with the model's mode on every call.
     if (node[fixed_mode_key] == true && !keywords["training"].is_null()) {
       call.arguments.set("training",
-                         at_place("the call keyword 'training'", [&] { return keywords["training"].as_bool(); }));
+                         in_context("the call keyword 'training'", [&] { return keywords["training"].as_bool(); }));
     }
     keywords.erase("training");
     keywords = with_leaves(keywords, is_tensor, refer);

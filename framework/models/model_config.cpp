@@ -45,7 +45,7 @@ class Survey {
     ++count_;
     const Config& config = description["config"];
     if (describes_model(description)) {
-      for (const Config& layer : at_place("key 'layers'", [&] { return config["layers"].items(); })) visit(layer);
+      for (const Config& layer : in_context("key 'layers'", [&] { return config["layers"].items(); })) visit(layer);
       return;
     }
     if (!is_registered_layer(description)) note(description);
@@ -172,7 +172,7 @@ Model build_sequential(const Config& description, const std::string& name, const
     const Config declared = declared_shape(description, described[0]);
     Shape shape{unknown};
     if (!declared.is_null()) {
-      at_place("the input shape", [&] { from_config(declared, shape); });
+      in_context("the input shape", [&] { from_config(declared, shape); });
     } else if (is_model(layers[0]) && layers[0].built()) {
       shape = Model(layers[0]).input_specs()[0].shape;
     }
@@ -229,7 +229,7 @@ Layer build_model(const Config& description, const LoadOptions& options) {
 
 /// The shapes of `options` take the place of the saved ones.
 void build_custom_model(const Layer& model, const Config& build_config, const LoadOptions& options) {
-  at_place(place_of(model) + ": build_config", [&] {
+  in_context(place_of(model) + ": build_config", [&] {
     const Config& saved = build_config["inputs"];
     Specs inputs;
     for (const Shape& shape : options.input_shapes) inputs.push_back({join({unknown}, shape)});
@@ -290,7 +290,7 @@ Model model_from_config(const Config& saved, const LoadOptions& options, const s
   Model model(build_layer(document, options));
   if (is_keras2) freeze_within_frozen_models(model);
   const Config& compile_config = document["compile_config"];
-  at_place("compile_config", [&] { compile_from_config(model, compile_config); });
+  in_context("compile_config", [&] { compile_from_config(model, compile_config); });
   for (const std::string& message : warn_of_dropped_masks(model)) warn(message);
   model.impl().state().warnings = warnings.messages;
   return model;

@@ -208,7 +208,7 @@ std::string keras3_name(std::string name) {
 
 UpgradedModel in_keras3_form(Config document, std::string version) {
   if (document.is_string()) {
-    document = at_place("the JSON inside the JSON string", [&] { return Config::parse(document.as_string()); });
+    document = in_context("the JSON inside the JSON string", [&] { return Config::parse(document.as_string()); });
   }
   const bool is_wrapped = document.contains("modelTopology") || document.contains("model_config");
   Config training;

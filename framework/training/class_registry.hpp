@@ -96,7 +96,7 @@ std::unique_ptr<Impl> make_default() {
 template <class Impl>
 Config written_options(Impl& instance) {
   Fields fields;
-  at_place(instance.class_name(), [&] { instance.describe(fields); });
+  in_context(instance.class_name(), [&] { instance.describe(fields); });
   return fields.config();
 }
 

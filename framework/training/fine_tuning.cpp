@@ -60,7 +60,9 @@ FineTuning::FineTuning(const Model& model)
       whole_optimizer_(model.compile_options().value().optimizer) {
   CompileOptions settings = model.compile_options().value();
   if (!whole_optimizer_.config()["config"]["learning_rate"].is_number()) {
-    fail("freeze_epochs goes on at a tenth of the learning rate, which must be a number and no schedule");
+    fail(
+        "after freeze_epochs, training continues at a tenth of the learning rate, which must be a number and no "
+        "schedule");
   }
   model.set_trainable(true);
   settings.optimizer = Optimizer(whole_optimizer_.config());

@@ -271,7 +271,7 @@ History fit_on(const Model& model, const Dataset& given_data, const FitOptions& 
     fail("stratify needs a validation_split");
   }
   // A fault in the validation data must not wait for the end of an epoch.
-  at_place("validation_data", [&] {
+  in_context("validation_data", [&] {
     if (has_arrays) validation = Dataset({given.x, given.y, given.sample_weight});
     if (!validation) return;
     validation = with_labels_as_classes(*validation, all.facts().label_values);
@@ -315,20 +315,22 @@ History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) 
   return fit(Dataset({x, y, options.sample_weight}), rest);
 }
 
-Logs Model::train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight) const {
-  Tensors labels = y;
-  if (!data_facts().label_values.empty() && y.size() == 1) {
-    const Dataset given({x, y});
-    labels = with_labels_as_classes(given, label_values_for(*this, given, false)).impl().all_targets();
-  }
-  const Samples batch = is_supervised(*this, true, y) ? checked_samples(*this, x, labels, sample_weight)
-                                                      : samples_for_step(*this, true, {x, y, sample_weight});
-  Stepper stepper(*this, true);
+Logs train_on_classes(const Model& model, const Tensors& x, const Tensors& y, const Tensors& sample_weight) {
+  const Samples batch = is_supervised(model, true, y) ? checked_samples(model, x, y, sample_weight)
+                                                      : samples_for_step(model, true, {x, y, sample_weight});
+  Stepper stepper(model, true);
   stepper.run(batch);
   if (const std::optional<std::string> fault = stepper.fault()) {
     report_fault(*fault, "", Dataset({x, y, sample_weight}));
   }
   return stepper.logs();
+}
+
+Logs Model::train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight) const {
+  if (data_facts().label_values.empty() || y.size() != 1) return train_on_classes(*this, x, y, sample_weight);
+  const Dataset given({x, y});
+  const Dataset classes = with_labels_as_classes(given, label_values_for(*this, given, false));
+  return train_on_classes(*this, x, classes.impl().all_targets(), sample_weight);
 }
 
 }  // namespace tarn

@@ -12,6 +12,9 @@ std::vector<int64_t> label_values_for(const Model& model, const Dataset& data, b
 /// `data` with those labels made classes, unless they are classes for certain.
 Dataset with_labels_as_classes(const Dataset& data, const std::vector<int64_t>& values);
 
+/// As `Model::train_on_batch`, with targets that are no such labels.
+Logs train_on_classes(const Model& model, const Tensors& x, const Tensors& y, const Tensors& sample_weight = {});
+
 /// The model keeps what it knows from earlier data, where this data says nothing.
 void remember_facts(const Model& model, const DataFacts& facts);
 

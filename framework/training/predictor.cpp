@@ -58,7 +58,7 @@ void check_buffers(const char* kind, std::span<const std::span<Value>> buffers, 
   }
 }
 
-/// As `load_image` would give it.
+/// With the channels and the layout that `load_image` would give.
 void copy_pixels(const ImageView& image, const ImageOptions& wanted, float* input) {
   const int64_t pitch = image.row_pitch != 0 ? image.row_pitch : image.width * image.channels;
   const bool is_planar = wanted.data_format.channels_first();
@@ -88,12 +88,22 @@ void copy_pixels(const ImageView& image, const ImageOptions& wanted, float* inpu
 /// Nothing if the model takes no single image.
 std::optional<ImageOptions> image_input_of(const Model& model, const Specs& inputs) {
   const Shape& shape = inputs[0].shape;
-  if (inputs.size() != 1 || shape[0] != 1 || shape.rank() < 3 || shape.rank() > 4) return std::nullopt;
-  if (shape.rank() == 3) return ImageOptions{shape[1], shape[2], 1};
-  const ImageOptions found = is_channels_first(model)
-                                 ? ImageOptions{shape[2], shape[3], shape[1], "stretch", "channels_first"}
-                                 : ImageOptions{shape[1], shape[2], shape[3]};
-  return found.channels == 2 || found.channels > 4 ? std::nullopt : std::optional(found);
+  if (inputs.size() != 1 || shape[0] != 1) return std::nullopt;
+  ImageOptions found;
+  try {
+    found = image_options(model);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  // The model's sizes may be free, and the predictor's are not.
+  if (shape.rank() >= 3) {
+    const int first_spatial_axis = shape.rank() == 4 && found.data_format.channels_first() ? 2 : 1;
+    found.height = shape[first_spatial_axis];
+    found.width = shape[first_spatial_axis + 1];
+  }
+  const bool has_image_channels = found.channels == 1 || found.channels == 3 || found.channels == 4;
+  if (!has_image_channels || found.height * found.width * found.channels != shape.size()) return std::nullopt;
+  return found;
 }
 
 }  // namespace
@@ -139,7 +149,7 @@ struct Predictor::State {
 };
 
 Predictor::Predictor(const Model& model, const PredictorOptions& options)
-    : state_(at_place("Predictor", [&] { return std::make_unique<State>(model, options); })) {}
+    : state_(in_context("Predictor", [&] { return std::make_unique<State>(model, options); })) {}
 Predictor::Predictor(Predictor&& other) noexcept = default;
 Predictor& Predictor::operator=(Predictor&& other) noexcept = default;
 Predictor::~Predictor() = default;
@@ -173,6 +183,7 @@ void Predictor::predict(std::span<const std::span<const float>> inputs, std::spa
 void Predictor::predict(const ImageView& image, std::span<float> output) {
   const std::optional<ImageOptions>& wanted = state().image;
   if (!wanted) fail("the model's input has shape {}, which is not a batch of one image", input_shapes()[0]);
+  if (wanted->depth != 8) fail("the model learnt from 16-bit images, so 8-bit pixels would misstate them; pass floats");
   if (image.pixels == nullptr) fail("the image's pixels are a null pointer");
   if (image.height != wanted->height || image.width != wanted->width) {
     fail("the image has {} by {} pixels, but the model takes {} by {}; resize it first", image.width, image.height,

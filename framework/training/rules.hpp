@@ -26,7 +26,7 @@ struct LossRule {
   bool is_built_in = false;
   LabelForm labels{};
   /// With `from_logits`: what turns the model's output into probabilities.
-  std::optional<Squashing> logits_of{};
+  std::optional<LogitActivation> logits_of{};
   bool takes_any_scores = false;  ///< Whether it has classes, and yet needs no probabilities.
   bool is_ctc = false;
   /// Whether, for an output of this shape, each value is of the whole batch. Every rank then has the same values, for

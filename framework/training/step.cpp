@@ -86,7 +86,7 @@ Stepper::Forward Stepper::with_losses(const Samples& batch, const Tensors& outpu
     const LossRule& rule = losses_[i].rule();
     std::string place = loss_names_[losses_.size() > 1 ? result.losses.size() : 0];
     if (rule.is_ctc) place += fmt::format(" of layer '{}'", model_.model_impl().output_names().at(i));
-    const Tensor loss = at_place(place, [&] {
+    const Tensor loss = in_context(place, [&] {
       const Tensor labels = labels_as(rule.labels, batch.y[i], result.outputs[i]);
       const Tensor weights = batch.weights.empty() ? Tensor() : batch.weights[i];
       return ops::sum(reduced_loss(rule, labels, result.outputs[i], weights, shard));

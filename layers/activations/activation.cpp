@@ -66,10 +66,10 @@ Catalog<Function>& activation_catalog() {
        {"relu", relu},
        {"relu6", relu6},
        {"selu", [](const Tensor& x) { return selu_scale * elu(x, selu_alpha); }},
-       {"sigmoid", [](const Tensor& x) { return squash(Squashing::sigmoid, x); }},
+       {"sigmoid", [](const Tensor& x) { return activate_logits(LogitActivation::sigmoid, x); }},
        {"silu", silu},
        {"soft_shrink", [](const Tensor& x) { return relu(x - 0.5) - relu(-0.5 - x); }},
-       {"softmax", [](const Tensor& x) { return squash(Squashing::softmax, x); }},
+       {"softmax", [](const Tensor& x) { return activate_logits(LogitActivation::softmax, x); }},
        {"softplus", softplus},
        {"softsign", [](const Tensor& x) { return x / (abs(x) + 1); }},
        {"sparse_plus", [](const Tensor& x) { return where(greater_equal(x, 1), x, square(relu(x + 1)) / 4); }},
@@ -154,16 +154,17 @@ Config to_config(const ActivationFunction& value) {
   return keras_function(value.name());
 }
 
-Tensor squash(Squashing kind, const Tensor& logits) {
-  Tensor probabilities = kind == Squashing::softmax ? softmax(logits) : sigmoid(logits);
+Tensor activate_logits(LogitActivation kind, const Tensor& logits) {
+  Tensor probabilities = kind == LogitActivation::softmax ? softmax(logits) : sigmoid(logits);
   TensorData::of(probabilities).logits = logits;
-  TensorData::of(probabilities).logits_of_softmax = kind == Squashing::softmax;
+  TensorData::of(probabilities).logits_of_softmax = kind == LogitActivation::softmax;
   return probabilities;
 }
 
-Tensor logits_behind(Squashing kind, const Tensor& probabilities) {
+Tensor logits_behind(LogitActivation kind, const Tensor& probabilities) {
   const TensorData& data = TensorData::of(probabilities);
-  return data.logits_of_softmax == (kind == Squashing::softmax) && !is_watched(probabilities) ? data.logits : Tensor();
+  return data.logits_of_softmax == (kind == LogitActivation::softmax) && !is_watched(probabilities) ? data.logits
+                                                                                                    : Tensor();
 }
 
 }  // namespace tarn

@@ -7,11 +7,11 @@
 
 namespace tarn {
 
-enum class Squashing { softmax, sigmoid };
+enum class LogitActivation { softmax, sigmoid };
 
 /// The softmax is along the last axis.
-Tensor squash(Squashing kind, const Tensor& logits);
-/// No tensor unless `probabilities` came from `squash`, or if a tape wants gradients with respect to it.
-Tensor logits_behind(Squashing kind, const Tensor& probabilities);
+Tensor activate_logits(LogitActivation kind, const Tensor& logits);
+/// No tensor unless `probabilities` came from `activate_logits`, or if a tape wants gradients with respect to it.
+Tensor logits_behind(LogitActivation kind, const Tensor& probabilities);
 
 }  // namespace tarn

@@ -15,7 +15,8 @@ inline Tensor joint_softmax(const Tensor& x, const Axes& axes) {
 /// Over the last axis alone, the result remembers its logits for a cross-entropy.
 inline Tensor softmax_over(const Tensor& x, const std::vector<int64_t>& axes) {
   if (axes.size() != 1) return joint_softmax(x, axes);
-  return x.shape().resolve_axis(axes[0]) == x.rank() - 1 ? squash(Squashing::softmax, x) : ops::softmax(x, axes[0]);
+  return x.shape().resolve_axis(axes[0]) == x.rank() - 1 ? activate_logits(LogitActivation::softmax, x)
+                                                         : ops::softmax(x, axes[0]);
 }
 
 }  // namespace tarn

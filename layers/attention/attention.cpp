@@ -227,7 +227,8 @@ class AttentionBase : public RandomLayer<Options> {
                               join(axes.attended_shape(query), axes.attended_shape(key)));
 
     const auto is_set = [&](const char* keyword) {
-      return !call.arguments[keyword].is_null() && at_place(keyword, [&] { return call.arguments[keyword].as_bool(); });
+      return !call.arguments[keyword].is_null() &&
+             in_context(keyword, [&] { return call.arguments[keyword].as_bool(); });
     };
     ops::AttentionOptions op_options{.is_causal = is_set("use_causal_mask")};
     op_options.mask = joint_mask(in, op_options.is_causal);

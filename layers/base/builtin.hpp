@@ -138,7 +138,7 @@ void add_class(LayerTable& table, const LayerClass& layer_class, const Mode&... 
     const auto context = [&] {
       return options.name.empty() ? class_name : fmt::format("layer '{}' ({})", options.name, class_name);
     };
-    return at_place(context, [&] { return make(options); });
+    return in_context(context, [&] { return make(options); });
   };
   table[layer_class.name] = {make, from_options, &typeid(Options)};
 }

@@ -167,7 +167,7 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
   if (has_mask_keyword(*this, options.arguments)) {
     CallOptions rest = options;
     const Tensors masked =
-        at_place([&] { return place_of(*this); }, [&] { return take_mask_keyword(inputs, rest.arguments); });
+        in_context([&] { return place_of(*this); }, [&] { return take_mask_keyword(inputs, rest.arguments); });
     return call(masked, rest);
   }
   const auto run = [&] {
@@ -193,7 +193,7 @@ Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
     }
     return outputs;
   };
-  return at_place([&] { return place_of(*this); }, run);
+  return in_context([&] { return place_of(*this); }, run);
 }
 
 Tensor Layer::operator()(const Tensor& input, const CallOptions& options) const {

@@ -77,7 +77,7 @@ CommonKeys::CommonKeys(Config& config) : activity_regularizer(config["activity_r
   Fields fields(config);
   fields("name", name);
   fields("trainable", trainable);
-  dtype = at_place("key 'dtype'", [&] { return policy_dtype(config["dtype"]); });
+  dtype = in_context("key 'dtype'", [&] { return policy_dtype(config["dtype"]); });
   // The last two give a Sequential its input, which has read them by now.
   for (const char* key :
        {"name", "trainable", "dtype", "activity_regularizer", "autocast", "batch_input_shape", "input_shape"}) {
@@ -113,7 +113,7 @@ Layer layer_from_config(const Config& description) {
   WarningScope warnings;
   warnings.place = options["name"].is_string() ? fmt::format("layer '{}' ({})", options["name"].as_string(), class_name)
                                                : class_name;
-  return at_place(warnings.place, [&] {
+  return in_context(warnings.place, [&] {
     Fields outer(description);
     outer.ignore({"class_name", "config", "module", "registered_name", "build_config", "compile_config", "name",
                   "inbound_nodes", "shared_object_id", "__passive_serialization__", builtin_key});

@@ -12,7 +12,7 @@ void Fields::read(std::string_view key, bool is_required, const std::function<vo
   known_.emplace_back(key);
   const Config& value = config_[key];
   if (!value.is_null()) {
-    at_place([&] { return fmt::format("key '{}'", key); }, [&] { convert(value); });
+    in_context([&] { return fmt::format("key '{}'", key); }, [&] { convert(value); });
   } else if (is_required) {
     missing_.emplace_back(key);
   }

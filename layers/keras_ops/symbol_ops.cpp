@@ -16,7 +16,7 @@ namespace {
 class NodeBuilder {
  public:
   explicit NodeBuilder(const char* class_name, Config::Members options = {})
-      : operation_(at_place(class_name, [&] { return make_operation(class_name, Config::object(options)); })) {}
+      : operation_(in_context(class_name, [&] { return make_operation(class_name, Config::object(options)); })) {}
 
   NodeBuilder& argument(const SymbolOperand& operand) {
     return constant(operand.symbol ? refer_to(*operand.symbol) : operand.number);
@@ -66,7 +66,7 @@ Symbol unary_node(const char* class_name, const Symbol& x, Config::Members optio
 }
 
 Symbol reduction_node(const char* class_name, const Symbol& x, const Axes& axes, bool keepdims) {
-  const std::vector<bool> is_reduced = at_place(class_name, [&] { return axes.mask(x.shape()); });
+  const std::vector<bool> is_reduced = in_context(class_name, [&] { return axes.mask(x.shape()); });
   Config::Items listed;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (is_reduced[axis]) listed.emplace_back(axis);
@@ -226,7 +226,7 @@ Symbol transpose(const Symbol& x, const std::vector<int64_t>& axes) {
 Symbol move_axis(const Symbol& x, int64_t from, int64_t to) {
   // Keras works out the wrong shape from a negative axis.
   const auto resolved = [&](int64_t axis) {
-    return at_place("move_axis", [&] { return x.shape().resolve_axis(axis); });
+    return in_context("move_axis", [&] { return x.shape().resolve_axis(axis); });
   };
   return unary_node("Moveaxis", x, {{"source", resolved(from)}, {"destination", resolved(to)}});
 }
@@ -239,7 +239,7 @@ Symbol repeat(const Symbol& x, const Sizes& repeats, std::optional<int64_t> axis
   const std::vector<int64_t>& counts = repeats.values();
   if (counts.size() == 1) return unary_node("Repeat", x, {{"repeats", counts[0]}, {"axis", to_config(axis)}});
   // Keras's Repeat on JAX cannot take a saved list of counts, so the node is a gather.
-  const int64_t size = at_place("repeat", [&] { return axis ? x.shape()[*axis] : x.shape().size(); });
+  const int64_t size = in_context("repeat", [&] { return axis ? x.shape()[*axis] : x.shape().size(); });
   if (size == unknown) fail("repeat: a list of counts needs an axis of known size, got shape {}", x.shape());
   const std::vector<int64_t> indices = repeat(arange(size), repeats, 0).to_vector<int64_t>();
   return NodeBuilder("Take", {{"axis", to_config(axis)}}).argument(x).constant(to_config(indices)).output();
@@ -259,7 +259,7 @@ Symbol get_item(const Symbol& x, const std::vector<TensorIndex>& indices) {
 Symbol slice(const Symbol& x, const std::vector<Slice>& slices) { return get_item(x, {slices.begin(), slices.end()}); }
 
 Symbol slice_axis(const Symbol& x, int64_t axis, const Slice& range) {
-  std::vector<Slice> slices(at_place("slice", [&] { return x.shape().resolve_axis(axis); }));
+  std::vector<Slice> slices(in_context("slice", [&] { return x.shape().resolve_axis(axis); }));
   slices.push_back(range);
   return slice(x, slices);
 }
@@ -312,7 +312,7 @@ Symbol take_along_axis(const Symbol& x, const Symbol& indices, int64_t axis) {
 
 Symbol one_hot(const Symbol& indices, int64_t num_classes, const OneHotOptions& options) {
   // Keras knows the last axis only as -1, and the others only from the front.
-  const int axis = at_place("one_hot", [&] { return join(indices.shape(), {1}).resolve_axis(options.axis); });
+  const int axis = in_context("one_hot", [&] { return join(indices.shape(), {1}).resolve_axis(options.axis); });
   NodeBuilder node("OneHot", {{"num_classes", num_classes},
                               {"axis", axis == indices.rank() ? -1 : axis},
                               {"dtype", to_config(options.dtype)}});

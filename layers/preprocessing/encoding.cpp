@@ -151,8 +151,8 @@ class IntegerLookupImpl final : public Builtin<IntegerLookupOptions> {
     if (o.num_oov_indices > 0) return categories;
     // The lookup refuses the -1 of an unknown token.
     const Tensor all = ops::arange(std::ssize(tokens_), DType::int64, x.device());
-    return at_place("a value is not in the vocabulary, and num_oov_indices is 0",
-                    [&] { return ops::take(all, categories); });
+    return in_context("a value is not in the vocabulary, and num_oov_indices is 0",
+                      [&] { return ops::take(all, categories); });
   }
 
   Tensor forward(const Tensor& input, const CallOptions& /*options*/) const override {

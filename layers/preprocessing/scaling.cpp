@@ -16,7 +16,7 @@ class WithArrays : public PassesMask<Options> {
   void initialize(const LayerClass& layer_class, const Config& config) {
     Builtin<Options>::initialize(layer_class, config);
     for (const char* key : {"scale", "offset", "mean", "variance"}) {
-      const Shape shape = at_place(key, [&] { return array_shape(config[key]); });
+      const Shape shape = in_context(key, [&] { return array_shape(config[key]); });
       if (shape.rank() > 1 && shape.size() > 0) shapes_[key] = shape;
     }
   }
@@ -152,7 +152,7 @@ void adapt(const Layer& normalization, const Tensor& data) {
   if (impl == nullptr) fail("{} cannot be adapted; only Normalization can", place_of(normalization));
   normalization.build(data.shape());
   const NoGradient no_gradient;
-  at_place(place_of(normalization), [&] { impl->adapt(data); });
+  in_context(place_of(normalization), [&] { impl->adapt(data); });
 }
 
 void add_scaling_layers(LayerTable& table) {

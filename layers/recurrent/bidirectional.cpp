@@ -81,7 +81,7 @@ class BidirectionalImpl final : public Builtin<BothWaysOptions> {
       options.arguments = keeps_order ? Config::object({{input_order_keyword, true}}) : Config();
       return inner.get().call(arguments, options);
     };
-    // The backward result is turned round. A built-in layer that goes backwards can save both turns.
+    // The backward result is reversed. A built-in layer that goes backwards can save both reversals.
     const bool skips_turns = !is_forward_reversed_ && !options_.backward_layer.get().impl().state().is_users;
     const Tensors forward = run(options_.layer, Tensors(states.begin(), middle), false);
     const Tensors backward = run(options_.backward_layer, Tensors(middle, states.end()), skips_turns);

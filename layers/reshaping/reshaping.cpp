@@ -69,7 +69,8 @@ class PadOrCrop : public Builtin<Options> {
     fields(key, value);
     if (value.is_null()) return;
     const bool is_bare_pair = rank == 1 && value.is_list() && value.items().size() == 2;
-    at_place(fmt::format("key '{}'", key), [&] { from_config(is_bare_pair ? Config::list({value}) : value, margins); });
+    in_context(fmt::format("key '{}'", key),
+               [&] { from_config(is_bare_pair ? Config::list({value}) : value, margins); });
   }
 
   void check_margins(const char* key, const Padding& margins) {

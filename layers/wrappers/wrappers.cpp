@@ -61,8 +61,9 @@ class TimeDistributedImpl final : public PassesMask<WrapperOptions> {
 
   /// A cross-entropy still finds the logits behind a softmax or sigmoid.
   static Tensor unfolded(const Tensor& y, const Shape& shape) {
-    for (const Squashing kind : {Squashing::softmax, Squashing::sigmoid}) {
-      if (const Tensor logits = logits_behind(kind, y); logits.defined()) return squash(kind, view_as(logits, shape));
+    for (const LogitActivation kind : {LogitActivation::softmax, LogitActivation::sigmoid}) {
+      if (const Tensor logits = logits_behind(kind, y); logits.defined())
+        return activate_logits(kind, view_as(logits, shape));
     }
     return view_as(y, shape);
   }

@@ -3,7 +3,7 @@
 using namespace tarn;
 using namespace tarn::testing;
 
-TEST_CASE("a plug-in adds a device, whose kernels the device check holds against the reference") {
+TEST_CASE("a plug-in adds a device, whose kernels the device check compares with the reference") {
   const TemporaryFolder folder;
   setenv("TARN_NO_FALLBACK", "0", 1);
   const CommandResult run =

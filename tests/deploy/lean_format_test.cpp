@@ -59,6 +59,46 @@ TEST_CASE("the weights lie under their paths, and load into a model with other n
   CHECK_CLOSE(other.predict(pixels_for(model)), model.predict(pixels_for(model)), 0);
 }
 
+TEST_CASE("weights follow the names that a user gave, with their optimizer's state, but not automatic names") {
+  const auto two_branches = [](const std::string& first, const std::string& second) {
+    const Symbol x = Input({3});
+    const Model model({x}, {Dense({.units = 2, .name = first})(x), Dense({.units = 2, .name = second})(x)});
+    model.compile({.optimizer = Adam({.learning_rate = 0.1}), .loss = "mse"});
+    return model;
+  };
+  const Tensor x = noise({4, 3}, 1);
+  const Tensors y{noise({4, 2}, 2), noise({4, 2}, 3)};
+  const TemporaryFolder folder;
+  const auto check = [&](const std::string& first, const std::string& second, size_t place_of_first) {
+    const Model saved = two_branches(first, second);
+    saved.train_on_batch(x, y);
+    saved.save(folder.path("m.safetensors"));
+    const Model swapped = two_branches(second, first);
+    swapped.load_weights(folder.path("m.safetensors"));
+    saved.train_on_batch(x, y);
+    swapped.train_on_batch(x, Tensors{y[place_of_first], y[1 - place_of_first]});
+    CHECK_CLOSE(swapped.predict(Tensors{x})[place_of_first], saved.predict(Tensors{x})[0], 1e-6);
+  };
+  check("left", "right", 1);
+  check("dense", "dense_1", 0);
+}
+
+TEST_CASE("weights of another kind are refused, and stray tensors are named") {
+  const TemporaryFolder folder;
+  const std::string path = folder.path("m.safetensors");
+  Sequential{Input({5, 5, 2}), Conv2D({.filters = 2, .kernel_size = 3, .name = "c"})}.save(path);
+  const Sequential transposed{Input({5, 5, 2}), Conv2DTranspose({.filters = 2, .kernel_size = 3})};
+  CHECK_ERROR(transposed.load_weights(path), "Conv2DTranspose", "'c/kernel' of a Conv2D");
+
+  Safetensors contents = load_safetensors(path);
+  contents.tensors["stray"] = ops::zeros({1});
+  save_safetensors(path, contents);
+  CHECK_CONTAINS(load_model(path).warnings().at(0), "stray");
+  contents.tensors["c/kernel"] = contents.tensors["c/kernel"].to(DType::int32);
+  save_safetensors(path, contents);
+  CHECK_ERROR(load_model(path), "'c/kernel' holds integers");
+}
+
 TEST_CASE("a cut-off, foreign or newer file is named as that") {
   const TemporaryFolder folder;
   small_classifier().save(folder.path("m.safetensors"));

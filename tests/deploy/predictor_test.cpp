@@ -85,6 +85,18 @@ TEST_CASE("an image's pitch, order of colours and alpha are undone") {
   CHECK_CLOSE(predicted_from(colour, image), floats({1, 12}, {7, 8, 9, 10, 11, 12, 1, 2, 3, 4, 5, 6}), 0);
 }
 
+TEST_CASE("an image reaches a model in the form that it learnt from") {
+  const std::vector<uint8_t> bytes{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
+  const Sequential planar{Input({3, 2, 2}), Flatten()};
+  planar.set_data_facts({.images = ImageOptions{.height = 2, .width = 2, .data_format = "channels_first"}});
+  const ImageView image{.pixels = bytes.data(), .height = 2, .width = 2};
+  CHECK_CLOSE(predicted_from(planar, image), floats({1, 12}, {1, 4, 7, 10, 2, 5, 8, 11, 3, 6, 9, 12}), 0);
+  const Sequential flat{Input({4}), Flatten()};
+  CHECK_CLOSE(predicted_from(flat, image), floats({1, 4}, {2, 5, 8, 11}), 0);
+  flat.set_data_facts({.images = ImageOptions{.height = 2, .width = 2, .channels = 1, .depth = 16}});
+  CHECK_ERROR(predicted_from(flat, image), "16-bit");
+}
+
 TEST_CASE("a predictor keeps the weights that it was made with, and outlives its model") {
   std::optional<Model> model = small_classifier();
   const Tensor x = pixels_for(*model);

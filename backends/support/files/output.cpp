@@ -189,14 +189,14 @@ Descriptor::~Descriptor() {
 }
 
 AppendedFile::AppendedFile(const std::string& path)
-    : path_(path), descriptor_(at_place(path, [&] { return open_in_place(destination_of(path)); })) {}
+    : path_(path), descriptor_(in_context(path, [&] { return open_in_place(destination_of(path)); })) {}
 
 void AppendedFile::append(std::string_view bytes) const {
-  at_place(path_, [&] { write_all(descriptor_, bytes); });
+  in_context(path_, [&] { write_all(descriptor_, bytes); });
 }
 
 bool is_stream(const std::string& path) {
-  return at_place(path, [&] { return destination_of(path).is_stream; });
+  return in_context(path, [&] { return destination_of(path).is_stream; });
 }
 
 fs::path written_path(const std::string& path) {
@@ -205,7 +205,7 @@ fs::path written_path(const std::string& path) {
   // Part by part, since `weakly_canonical` stops at a dangling link.
   for (const fs::path& part : fs::absolute(path, error)) {
     if (part.empty()) continue;
-    const fs::path target = at_place(path, [&] { return destination_of(resolved / part).path; });
+    const fs::path target = in_context(path, [&] { return destination_of(resolved / part).path; });
     resolved = fs::weakly_canonical(target, error);
     if (error) resolved = target.lexically_normal();
   }
@@ -220,7 +220,7 @@ void make_folder(const std::string& folder) {
 }
 
 void check_writable(const std::string& path) {
-  at_place(path, [&] {
+  in_context(path, [&] {
     const Destination destination = destination_of(path);
     std::error_code error;
     if (!destination.is_stream) {
@@ -234,7 +234,7 @@ void check_writable(const std::string& path) {
 }
 
 void write_file(const std::string& path, const std::function<void(const ByteSink&)>& produce) {
-  at_place(path, [&] {
+  in_context(path, [&] {
     const Destination destination = destination_of(path);
     if (destination.is_stream) {
       const Descriptor stream = open_in_place(destination);

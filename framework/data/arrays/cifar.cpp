@@ -30,7 +30,7 @@ std::optional<Dataset> read_split(const std::vector<fs::path>& files, int64_t la
   std::vector<uint8_t> record(label_bytes + 3 * plane);
   std::vector<uint8_t> pixels(3 * plane);
   for (const fs::path& path : files) {
-    at_place(path.string(), [&] {
+    in_context(path.string(), [&] {
       InputFile file(path);
       for (int64_t number = 0;; ++number) {
         const int64_t count = file.read_some(record.data(), std::ssize(record));

@@ -32,7 +32,7 @@ Rows read_idx(InputFile& file, const DataOptions& options) {
 }
 
 Rows rows_in(const std::string& path, const DataOptions& options) {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     InputFile file(path);
     return read_idx(file, options);
   });

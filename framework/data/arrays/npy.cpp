@@ -88,18 +88,18 @@ Dataset open_npy_dataset(const std::vector<std::string>& x, const std::vector<st
   Columns columns{{}, {}, {}, {options.class_names}};
   for (const auto& [paths, group] : {std::pair(&x, &columns.x), {&y, &columns.y}}) {
     for (const std::string& path : *paths) {
-      group->push_back(at_place(path, [&] {
+      group->push_back(in_context(path, [&] {
         InputFile file(path);
         return read_npy(file, options);
       }));
     }
   }
-  return at_place(comma_separated(x) + (y.empty() ? "" : " and " + comma_separated(y)),
-                  [&] { return dataset_of(std::move(columns)); });
+  return in_context(comma_separated(x) + (y.empty() ? "" : " and " + comma_separated(y)),
+                    [&] { return dataset_of(std::move(columns)); });
 }
 
 Tensor load_npy(const std::string& path) {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     InputFile file(path);
     return read_npy(file, all_in_memory()).in_memory().to(Device());
   });

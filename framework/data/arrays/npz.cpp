@@ -73,7 +73,7 @@ DataSplits open_npz(const std::string& path, const DataOptions& options) {
          comma_separated(archive.names()));
   }
   const auto read = [&](const std::string& name) {
-    return at_place(name, [&] { return read_npy(*archive.open(name), options); });
+    return in_context(name, [&] { return read_npy(*archive.open(name), options); });
   };
   for (const auto& [split, pair] : arrays) {
     if (pair.x.empty()) fail("{} has no inputs beside it", pair.y);
@@ -85,7 +85,7 @@ DataSplits open_npz(const std::string& path, const DataOptions& options) {
           fmt::format("skipped {} and {}: there are validation and test splits besides", pair.x, pair.y));
     } else {
       Columns columns{{read(pair.x)}, {read(pair.y)}, {}, {options.class_names}};
-      *place = at_place(fmt::format("{} and {}", pair.x, pair.y), [&] { return dataset_of(std::move(columns)); });
+      *place = in_context(fmt::format("{} and {}", pair.x, pair.y), [&] { return dataset_of(std::move(columns)); });
     }
   }
   if (!splits.training && !splits.validation && !splits.test) {

@@ -37,7 +37,7 @@ void check_sound_options(const SoundOptions& options) {
 }
 
 LoadedSound read_sound(const std::string& path, const SoundOptions& options) {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     if (read_start(path, 1).empty()) fail("the file is empty");
     MonoSound sound = decode_sound(path, options);
     if (sound.samples.empty()) fail("the sound has no samples");

@@ -286,7 +286,7 @@ std::optional<DataSplits> open_labelled_files(const fs::path& root, Media media,
   std::stable_sort(tables.begin(), tables.end(),
                    [&](const fs::path& a, const fs::path& b) { return split_of(a) < split_of(b); });
   TableJoiner joiner(root, media, options);
-  for (const fs::path& table : tables) at_place(table.string(), [&] { joiner.add(table); });
+  for (const fs::path& table : tables) in_context(table.string(), [&] { joiner.add(table); });
   return joiner.finish();
 }
 

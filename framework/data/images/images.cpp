@@ -109,7 +109,7 @@ void check_image_options(const ImageOptions& options) {
 }
 
 LoadedImage read_image(const std::string& path, const ImageOptions& options) {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     StoredImage stored = read_stored_image(path, PaletteUse::colors);
     if (stored.depth == 8) return prepared_image(stored, std::exchange(stored.pixels, {}), options);
     if (options.depth == 8) return prepared_image(stored, reduced_to_8_bits(stored.deep_pixels), options);
@@ -118,7 +118,7 @@ LoadedImage read_image(const std::string& path, const ImageOptions& options) {
 }
 
 LoadedMask read_mask(const std::string& path, const ImageOptions& options, uint8_t background) {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     const StoredImage stored = read_stored_image(path, PaletteUse::indices);
     Raster<uint8_t> mask = upright(labels_in(stored), stored.orientation);
     LoadedMask loaded{{{}, mask.height, mask.width, stored.depth, stored.has_more_frames}};

@@ -160,7 +160,7 @@ std::optional<DataSplits> read_samples(const std::string& path, const CsvLayout&
 }  // namespace
 
 DataSplits open_csv(const std::string& path, const DataOptions& options) {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     const CsvLayout layout = find_csv_layout(path, options);
     if (options.label_separator) fail("--label-separator is for a table of labels beside images or sounds");
     const CsvInputs inputs = learned_inputs(path, layout, options);

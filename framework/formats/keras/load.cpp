@@ -37,12 +37,12 @@ void read_archive_weights(const Model& model, const ZipReader& archive, LoadedVa
   const int64_t overhead = bytes_per_file + std::ssize(layers_within(model)) * bytes_per_layer;
   const int64_t limit = checked_add(checked_multiply(model.count_params(), bytes_per_param), overhead);
   const std::string bytes = archive.read("model.weights.h5", limit);
-  at_place("model.weights.h5", [&] { read_weights(model, Hdf5Reader::from_bytes(bytes), values); });
+  in_context("model.weights.h5", [&] { read_weights(model, Hdf5Reader::from_bytes(bytes), values); });
 }
 
 Config member_config(const ZipReader& archive, const char* member) {
   const std::string text = archive.read(member, most_config_bytes);
-  return at_place(member, [&] { return Config::parse(text); });
+  return in_context(member, [&] { return Config::parse(text); });
 }
 
 Config metadata_of(const ZipReader& archive) {
@@ -56,7 +56,7 @@ Config metadata_of(const ZipReader& archive) {
 }
 
 DataFacts facts_in(const Config& metadata) {
-  return at_place("metadata.json", [&] { return data_facts_from(metadata[data_facts_key]); });
+  return in_context("metadata.json", [&] { return data_facts_from(metadata[data_facts_key]); });
 }
 
 Model load_archive(const ModelSource& source, const LoadOptions& options, LoadedValues& values) {
@@ -77,7 +77,7 @@ Model load_hdf5(const ModelSource& source, const LoadOptions& options, LoadedVal
     return strings.empty() ? std::string() : strings[0];
   };
   const auto parsed = [&](const char* name) {
-    return text(name).empty() ? Config() : at_place(name, [&] { return Config::parse(text(name)); });
+    return text(name).empty() ? Config() : in_context(name, [&] { return Config::parse(text(name)); });
   };
   if (text("model_config").empty()) {
     fail("the file holds weights but no model; open the model's JSON config, and load this file as its weights");

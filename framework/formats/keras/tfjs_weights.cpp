@@ -78,7 +78,7 @@ bool read_tfjs_weights(const Model& model, const Config& manifest, const std::st
     for (const Config& name : group["paths"].items()) {
       const fs::path shard = fs::path(folder) / fs::path(name.as_string()).filename();  // Never outside the folder.
       if (!fs::is_regular_file(shard)) return false;
-      bytes += at_place(shard.string(), [&] { return read_start(shard.string(), size - std::ssize(bytes)); });
+      bytes += in_context(shard.string(), [&] { return read_start(shard.string(), size - std::ssize(bytes)); });
     }
   }
   known_inputs(model);

@@ -25,7 +25,7 @@ Config with_assets_at(Config layer, const std::string& folder, const ZipReader& 
   Config config = layer["config"];
   const std::string asset = folder + "vocabulary.txt";
   if (layer["class_name"] == "IntegerLookup" && config["vocabulary"].is_null() && archive.has(asset)) {
-    config.set("vocabulary", at_place(asset, [&] { return integers_in(archive.read(asset, most_config_bytes)); }));
+    config.set("vocabulary", in_context(asset, [&] { return integers_in(archive.read(asset, most_config_bytes)); }));
   } else if (config["layer"].is_object()) {
     config.set("layer", with_assets_at(config["layer"], folder + "layer/", archive));
   } else if (config["layers"].is_list()) {

@@ -40,7 +40,7 @@ class Exporter {
       known_.emplace(i, Known{graph_.add_input(name, program.values[i].spec.dtype, shape), shape});
     }
     for (size_t i = 0; i < program.nodes.size(); ++i) {
-      at_place(fmt::format("op '{}'", program.nodes[i].kernel->name()), [&] { add(i); });
+      in_context(fmt::format("op '{}'", program.nodes[i].kernel->name()), [&] { add(i); });
     }
     std::vector<std::string> outputs = model.model_impl().output_names();
     for (size_t i = 0; i < program.outputs.size(); ++i) {
@@ -158,7 +158,7 @@ class Exporter {
 
 void Model::export_onnx(const std::string& path) const {
   check_finite_before_saving(*this, path);
-  const std::string bytes = at_place(path + ": cannot export", [&] {
+  const std::string bytes = in_context(path + ": cannot export", [&] {
     for (const Layer& layer : layers_within(*this)) {
       if (layer.impl().state().recurrent_states.empty()) continue;
       fail("{} is stateful, and an ONNX model keeps nothing between runs; pass its states in and out with return_state",

@@ -29,7 +29,7 @@ Model import_onnx(const ModelSource& source, const LoadOptions& options) {
                           : fmt::format("{}, so the batch size stays {}", graph.mixing, batch));
   }
   if (const auto facts = graph.file.metadata.find(data_facts_key); facts != graph.file.metadata.end()) {
-    model.set_data_facts(at_place(facts->first, [&] { return data_facts_from(Config::parse(facts->second)); }));
+    model.set_data_facts(in_context(facts->first, [&] { return data_facts_from(Config::parse(facts->second)); }));
   }
   return model;
 }

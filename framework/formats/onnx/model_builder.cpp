@@ -278,12 +278,12 @@ Model ModelBuilder::build() {
   for (const FileNode& node : graph.file.nodes) {
     // A layer may have taken in the node that follows its own.
     if (graph.is_shape_arithmetic(node.outputs.back()) || is_data(node.outputs.back())) continue;
-    at_place([&] { return node.place(); },
-             [&] {
-               if (add_keras_layers(*this, node)) return;
-               add_operator(
-                   node, treats_axes_alike(node, graph.file.operator_set) ? handiest_layout(node) : Layout::as_filed);
-             });
+    in_context([&] { return node.place(); },
+               [&] {
+                 if (add_keras_layers(*this, node)) return;
+                 add_operator(
+                     node, treats_axes_alike(node, graph.file.operator_set) ? handiest_layout(node) : Layout::as_filed);
+               });
   }
   Symbols outputs;
   for (const std::string& output : graph.file.outputs) {

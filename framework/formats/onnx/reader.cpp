@@ -154,7 +154,7 @@ class GraphReader {
     for (const Message& stored : graph.messages(initializer)) read_initializer(stored);
     for (const Message& input : graph.messages(graph_input)) {
       const std::string name = input.name(value_name);
-      if (!file_.constants.contains(name)) at_place("input '" + name + "'", [&] { read_input(name, input); });
+      if (!file_.constants.contains(name)) in_context("input '" + name + "'", [&] { read_input(name, input); });
     }
     for (const Message& output : graph.messages(graph_output)) file_.outputs.push_back(output.name(value_name));
     if (file_.inputs.empty() || file_.outputs.empty()) fail("the graph needs at least one input and one output");
@@ -235,7 +235,7 @@ class GraphReader {
 
   void read_initializer(const Message& stored) {
     const std::string name = stored.name(tensor_name);
-    const Tensor value = at_place("initializer '" + name + "'", [&] { return read_tensor(stored); });
+    const Tensor value = in_context("initializer '" + name + "'", [&] { return read_tensor(stored); });
     add_constant(name, value);
     if (is_floating(value.dtype()) && value.size() > 1) file_.learned.insert(name);
   }
@@ -297,7 +297,7 @@ class GraphReader {
     FileNode node{
         stored.name(node_name), stored.name(op_type), {inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}};
     const std::vector<Message> attributes = stored.messages(node_attribute);
-    at_place(
+    in_context(
         [&] { return node.place(); },
         [&] {
           if (node.type == "Constant") {
@@ -307,7 +307,7 @@ class GraphReader {
           }
           for (const Message& attribute : attributes) {
             const std::string key = attribute.name(attribute_name);
-            node.attributes.set(key, at_place("attribute '" + key + "'", [&] { return read_attribute(attribute); }));
+            node.attributes.set(key, in_context("attribute '" + key + "'", [&] { return read_attribute(attribute); }));
           }
           // Before there was an attribute for it, further outputs meant training.
           const bool is_training = node.type == "BatchNormalization" && file_.operator_set < 14 && outputs.size() > 1;

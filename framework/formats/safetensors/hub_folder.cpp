@@ -80,7 +80,7 @@ Model load_hub_folder(const std::string& folder, const LoadOptions& options) {
   }
   if (options.input_shapes.size() > 1)
     fail("{} input shapes were given, but the model has one input", options.input_shapes.size());
-  HubConfig config = at_place(
+  HubConfig config = in_context(
       "config.json", [&] { return read_hub_config(Config::parse(read_start(config_path, most_config_bytes + 1))); });
   ImageOptions& images = config.images;
   const Shape shape =

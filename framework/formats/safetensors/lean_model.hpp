@@ -10,7 +10,7 @@ bool is_lean_model(const Safetensors& contents);
 
 Safetensors lean_contents(const Model& model, const SaveOptions& options);
 Model load_lean_model(const Safetensors& contents, const LoadOptions& options);
-/// By their paths if the file has all of the model's, and otherwise in order. Gives those that it skipped.
+/// In order, unless the file has the names that the user gave in another order. Gives those that it skipped.
 std::vector<std::string> load_lean_weights(const Model& model, const Safetensors& contents,
                                            const LoadWeightsOptions& options);
 

@@ -53,12 +53,12 @@ Safetensors read_contents(InputFile& file) {
   file.read(&length, header_length_bytes, "the header's length");
   if (std::cmp_greater(length, most_config_bytes))
     fail("the header has {} bytes; the limit is {}", length, most_config_bytes);
-  const Config header = at_place("the header", [&] { return Config::parse(next_bytes(file, length, "the header")); });
+  const Config header = in_context("the header", [&] { return Config::parse(next_bytes(file, length, "the header")); });
 
   Safetensors contents;
   std::vector<HeaderEntry> entries;
   for (const auto& member : header.members()) {
-    at_place("'" + member.first + "'", [&] {
+    in_context("'" + member.first + "'", [&] {
       if (member.first != safetensors_metadata_key) {
         entries.push_back(header_entry(member.first, member.second));
       } else if (!member.second.is_null()) {
@@ -69,7 +69,7 @@ Safetensors read_contents(InputFile& file) {
   std::ranges::sort(entries, {}, [](const HeaderEntry& entry) { return std::pair(entry.first, entry.end); });
   int64_t position = 0;
   for (const HeaderEntry& entry : entries) {
-    at_place("'" + entry.name + "'", [&] {
+    in_context("'" + entry.name + "'", [&] {
       if (entry.first != position)
         fail("the tensor starts at byte {}, but the one before it ends at {}", entry.first, position);
       contents.tensors[entry.name] =
@@ -125,7 +125,7 @@ Safetensors read_safetensors(const ModelSource& source) {
 }
 
 Safetensors load_safetensors(const std::string& path) {
-  return at_place(path, [&] { return read_safetensors({path}); });
+  return in_context(path, [&] { return read_safetensors({path}); });
 }
 
 void save_safetensors(const std::string& path, const Safetensors& contents, const SafetensorsOptions& options) {
@@ -138,13 +138,19 @@ void save_safetensors(const std::string& path, const Safetensors& contents, cons
   if (!contents.metadata.empty()) {
     header.emplace_back(safetensors_metadata_key, Config::object({contents.metadata.begin(), contents.metadata.end()}));
   }
+  // With the widest elements first, each tensor is aligned for a reader that maps the file.
+  std::vector<std::pair<std::string, Tensor>> entries(contents.tensors.begin(), contents.tensors.end());
+  const auto is_narrowed = [&](const Tensor& tensor) { return narrow && is_floating(tensor.dtype()); };
+  std::ranges::stable_sort(entries, std::greater(), [&](const auto& entry) -> int64_t {
+    return is_narrowed(entry.second) ? sizeof(uint16_t) : size_of(entry.second.dtype());
+  });
   std::string data;
-  for (const auto& entry : contents.tensors) {
+  for (const auto& entry : entries) {
     const Tensor& tensor = entry.second;
     if (entry.first == safetensors_metadata_key) fail("{}: no tensor may be named {}", path, entry.first);
-    const ElementType type = narrow && is_floating(tensor.dtype()) ? *narrow : element_type_of(tensor.dtype());
+    const ElementType type = is_narrowed(tensor) ? *narrow : element_type_of(tensor.dtype());
     const size_t first = data.size();
-    data += at_place(fmt::format("{}: '{}'", path, entry.first), [&] { return element_bytes(tensor, type); });
+    data += in_context(fmt::format("{}: '{}'", path, entry.first), [&] { return element_bytes(tensor, type); });
     header.emplace_back(entry.first, Config::object({{"dtype", safetensors_types[static_cast<size_t>(type)]},
                                                      {"shape", to_config(tensor.shape())},
                                                      {"data_offsets", Config::list({first, data.size()})}}));

@@ -53,10 +53,14 @@ int tarn_model_set_threads(tarn_model* model, int threads);
 int tarn_model_predict(tarn_model* model, size_t samples, const tarn_input* inputs, size_t input_count,
                        const tarn_output* outputs, size_t output_count);
 
+/* Stateful layers carry their states from one prediction to the next. This takes them back to the model's own, as do
+ * setting the threads and training. */
+int tarn_model_reset_states(tarn_model* model);
+
 /* For a model whose file has no training settings, or to replace them. Each is a Keras name, or its config as JSON. */
 int tarn_model_compile(tarn_model* model, const char* optimizer, const char* loss);
-/* One step. The targets of an output have its size, or one class number for each of its rows. `loss` may be NULL, and
- * otherwise gets the loss before the update. */
+/* One step. The targets of an output have its size, or one class number for each of its rows. Classes count from 0,
+ * whatever labels the model first learnt them by. `loss` may be NULL, and otherwise gets the loss before the update. */
 int tarn_model_train_on_batch(tarn_model* model, size_t samples, const tarn_input* inputs, size_t input_count,
                               const tarn_input* targets, size_t target_count, float* loss);
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Everything but <tarn/xtensor.hpp>, <tarn/symbol_ops.hpp>, <tarn/tasks.hpp>, <tarn/deploy.hpp>, and what
-// <tarn/keras.hpp> adds.
+// Everything but <tarn/xtensor.hpp>, <tarn/symbol_ops.hpp>, <tarn/tasks.hpp>, <tarn/deploy.hpp>, <tarn/plugin.hpp>,
+// <tarn/c_api.h>, and what <tarn/keras.hpp> adds.
 
 #include <tarn/callbacks.hpp>
 #include <tarn/capture.hpp>

@@ -29,7 +29,7 @@ class CSVWriter final : public Callback {
     }
     check_writable(options_.filename);
     if (options_.append && std::filesystem::is_regular_file(options_.filename)) {
-      text_ = at_place(options_.filename, [&] { return read_start(options_.filename, INT64_MAX); });
+      text_ = in_context(options_.filename, [&] { return read_start(options_.filename, INT64_MAX); });
     }
   }
 

@@ -36,7 +36,7 @@ void remove_temporary_checkpoints(const std::string& folder) {
 }
 
 std::string read_whole_checkpoint(const std::string& path) {
-  return at_place(path, [&] {
+  return in_context(path, [&] {
     std::string bytes = read_start(path, INT64_MAX);
     check_state_is_whole(bytes);
     return bytes;
@@ -68,7 +68,7 @@ CheckpointFolder::CheckpointFolder(const std::string& folder, Training& training
 void CheckpointFolder::lock(const std::string& folder, Training& training) {
   // A run that ends removes the file, perhaps between this one's `open` and `flock`.
   while (!lock_ || !is_file_at(*lock_, lock_path_)) {
-    at_place(lock_path_, [&] { lock_.emplace(open(lock_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)); });
+    in_context(lock_path_, [&] { lock_.emplace(open(lock_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)); });
     if (flock(lock_->number(), LOCK_EX | LOCK_NB) == 0) continue;
     const int cause = errno;
     if (cause == EWOULDBLOCK) {
@@ -94,11 +94,11 @@ bool CheckpointFolder::restore(FitState& state) {
   } catch (const Error& error) {
     if (!is_present(previous_)) throw;
     damage = error.what();
-    bytes = at_place(damage + "; and", [&] { return read_whole_checkpoint(previous_); });
+    bytes = in_context(damage + "; and", [&] { return read_whole_checkpoint(previous_); });
     is_previous_good_ = true;
   }
   const double wanted_rate = state.first_rate;
-  at_place(is_latest_good_ ? latest_ : previous_, [&] { restore_state(state, bytes); });
+  in_context(is_latest_good_ ? latest_ : previous_, [&] { restore_state(state, bytes); });
   if (!is_latest_good_) state.training.warn(fmt::format("{}; resuming from {}", damage, previous_));
 
   // The rate that callbacks have reached holds, unless this run was started with a new one.

@@ -217,7 +217,7 @@ void LoopCheckpoint::save(const std::string& path) const {
 }
 
 void LoopCheckpoint::restore(const std::string& path) const {
-  at_place(path, [&] {
+  in_context(path, [&] {
     const std::string bytes = read_start(path, INT64_MAX);
     StateReader reader(bytes);
     const Config& described = reader.header()["entries"];
@@ -230,7 +230,7 @@ void LoopCheckpoint::restore(const std::string& path) const {
     for (const std::pair<std::string, Config>& saved : described.members()) {
       const auto entry = std::ranges::find(entries_, saved.first, &CheckpointEntry::name);
       if (entry == entries_.end()) fail("the checkpoint has '{}', which was not added to this one", saved.first);
-      commits.push_back(at_place("'" + saved.first + "'", [&] { return read_entry(**entry, saved.second, reader); }));
+      commits.push_back(in_context("'" + saved.first + "'", [&] { return read_entry(**entry, saved.second, reader); }));
     }
     for (const CheckpointEntry::Commit& commit : commits) commit();
     reader.restore_random_state();

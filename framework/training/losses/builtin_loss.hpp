@@ -34,14 +34,15 @@ inline Tensor smooth_labels(const Tensor& targets, double smoothing, int64_t cla
   return smoothing == 0 ? targets : targets * (1 - smoothing) + smoothing / static_cast<double>(classes);
 }
 
-/// Binds a loss of one-hot labels and probabilities, which with `from_logits` come from `squashing`.
+/// Binds a loss of one-hot labels and probabilities, which with `from_logits` come from `activation`.
 template <class Options>
-void bind_probability_loss(Fields& fields, LossRule& rule, Squashing squashing, void (*describe)(Fields&, Options&),
+void bind_probability_loss(Fields& fields, LossRule& rule, LogitActivation activation,
+                           void (*describe)(Fields&, Options&),
                            Tensor (*values)(const Options&, const Tensor& y_true, const Tensor& y_pred)) {
   Options options;
   describe(fields, options);
   rule.labels = {LabelForm::Kind::one_hot, options.axis};
-  if (options.from_logits) rule.logits_of = squashing;
+  if (options.from_logits) rule.logits_of = activation;
   rule.values = std::bind_front(values, options);
 }
 

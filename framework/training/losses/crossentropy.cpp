@@ -10,7 +10,7 @@ Tensor class_logits(const Tensor& y_pred, bool from_logits, int64_t axis) {
   if (y_pred.rank() < 2) fail("the model's output has shape {}; expected a batch axis and classes", y_pred.shape());
   if (from_logits) return ops::move_axis(y_pred, axis, -1);
   const bool is_last_axis = y_pred.shape().resolve_axis(axis) == y_pred.rank() - 1;
-  return is_last_axis ? logits_behind(Squashing::softmax, y_pred) : Tensor();
+  return is_last_axis ? logits_behind(LogitActivation::softmax, y_pred) : Tensor();
 }
 
 /// With the classes on the last axis.
@@ -35,7 +35,7 @@ void describe_sparse_crossentropy(Fields& fields, SparseCrossentropyOptions& opt
 
 Tensor binary_values(const CrossentropyOptions& options, const Tensor& y_true, const Tensor& y_pred) {
   const Tensor targets = smooth_labels(dense_targets(y_true, y_pred), options.label_smoothing, 2);
-  const Tensor logits = options.from_logits ? y_pred : logits_behind(Squashing::sigmoid, y_pred);
+  const Tensor logits = options.from_logits ? y_pred : logits_behind(LogitActivation::sigmoid, y_pred);
   if (logits.defined()) {
     // -log(sigmoid(x)) is softplus(-x), and -log(1 - sigmoid(x)) is softplus(x).
     return mean_within_samples(targets * ops::softplus(-logits) + (1 - targets) * ops::softplus(logits), options.axis);
@@ -71,11 +71,11 @@ Tensor sparse_values(const SparseCrossentropyOptions& options, const Tensor& y_t
 }
 
 void bind_binary(Fields& fields, LossRule& rule) {
-  bind_probability_loss(fields, rule, Squashing::sigmoid, describe_crossentropy, binary_values);
+  bind_probability_loss(fields, rule, LogitActivation::sigmoid, describe_crossentropy, binary_values);
 }
 
 void bind_categorical(Fields& fields, LossRule& rule) {
-  bind_probability_loss(fields, rule, Squashing::softmax, describe_crossentropy, categorical_values);
+  bind_probability_loss(fields, rule, LogitActivation::softmax, describe_crossentropy, categorical_values);
 }
 
 void bind_sparse(Fields& fields, LossRule& rule) {
@@ -84,7 +84,7 @@ void bind_sparse(Fields& fields, LossRule& rule) {
   rule.class_axis = options.axis;
   rule.ignore_class = options.ignore_class;
   rule.labels = {LabelForm::Kind::class_numbers, options.axis};
-  if (options.from_logits) rule.logits_of = Squashing::softmax;
+  if (options.from_logits) rule.logits_of = LogitActivation::softmax;
   rule.values = std::bind_front(sparse_values, options);
 }
 

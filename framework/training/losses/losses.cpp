@@ -78,7 +78,7 @@ std::shared_ptr<const LossRule> loss_rule(const NamedConfig& named, const Config
   options.erase("name");
   options.erase("dtype");
   if (options["reduction"] == "auto") options.erase("reduction");
-  at_place(named.name, [&] {
+  in_context(named.name, [&] {
     Fields fields(options);
     // Keras saves the reduction "none" as null too.
     std::string reduction = options.contains("reduction") ? "none" : "sum_over_batch_size";

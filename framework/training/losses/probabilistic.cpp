@@ -49,11 +49,12 @@ Tensor categorical_focal_values(const CategoricalFocalOptions& o, const Tensor& 
 }
 
 void bind_binary_focal(Fields& fields, LossRule& rule) {
-  bind_probability_loss(fields, rule, Squashing::sigmoid, describe_focal<BinaryFocalOptions>, binary_focal_values);
+  bind_probability_loss(fields, rule, LogitActivation::sigmoid, describe_focal<BinaryFocalOptions>,
+                        binary_focal_values);
 }
 
 void bind_categorical_focal(Fields& fields, LossRule& rule) {
-  bind_probability_loss(fields, rule, Squashing::softmax, describe_focal<CategoricalFocalOptions>,
+  bind_probability_loss(fields, rule, LogitActivation::softmax, describe_focal<CategoricalFocalOptions>,
                         categorical_focal_values);
 }
 

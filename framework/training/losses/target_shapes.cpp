@@ -41,7 +41,7 @@ Tensor weights_for(const Tensor& values, const Tensor& sample_weight) {
   Tensor weights = sample_weight.to(values.dtype());
   if (weights.rank() == values.rank() + 1 && weights.shape()[-1] == 1) weights = ops::squeeze(weights, -1);
   while (weights.rank() < values.rank()) weights = ops::expand_dims(weights, -1);
-  return at_place("the sample weights", [&] { return ops::broadcast_to(weights, values.shape()); });
+  return in_context("the sample weights", [&] { return ops::broadcast_to(weights, values.shape()); });
 }
 
 }  // namespace tarn

@@ -111,12 +111,14 @@ LabelForm form_for(const Metric& metric, const Loss& loss) {
 Tensor predictions_for(const Metric& metric, const Loss& loss, const Tensor& output) {
   if (!metric.rule().needs_probabilities || !loss || !loss.rule().logits_of) return output;
   // A model that ends in a softmax or sigmoid gives probabilities, whatever its loss was told.
-  if (logits_behind(Squashing::softmax, output).defined() || logits_behind(Squashing::sigmoid, output).defined()) {
+  if (logits_behind(LogitActivation::softmax, output).defined() ||
+      logits_behind(LogitActivation::sigmoid, output).defined()) {
     return output;
   }
   const LossRule& rule = loss.rule();
-  return with_mask(rule.logits_of == Squashing::softmax ? ops::softmax(output, rule.labels.axis) : ops::sigmoid(output),
-                   mask_of(output));
+  return with_mask(
+      rule.logits_of == LogitActivation::softmax ? ops::softmax(output, rule.labels.axis) : ops::sigmoid(output),
+      mask_of(output));
 }
 
 void check_targets(const Model& model, const Tensors& y, const std::function<std::string(int64_t)>& source_of) {

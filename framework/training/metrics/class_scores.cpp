@@ -110,7 +110,7 @@ class IoUBase : public MetricImpl {
  protected:
   void check_target_classes() const {
     for (const int64_t id : options_.target_class_ids)
-      at_place("target_class_ids", [&] { checked_index(id, options_.num_classes); });
+      in_context("target_class_ids", [&] { checked_index(id, options_.num_classes); });
   }
 
   /// Both are int64 class numbers. As in Keras, a position counts only if both name a class.

@@ -83,7 +83,7 @@ void read_options(MetricImpl& impl, const NamedConfig& named) {
 std::unique_ptr<MetricImpl> users_metric(const NamedConfig& named) {
   std::unique_ptr<MetricImpl> impl = metric_registry().find(named);
   if (!impl || metric_registry().is_builtin(*impl)) return nullptr;
-  at_place(impl->class_name(), [&] { read_options(*impl, named); });
+  in_context(impl->class_name(), [&] { read_options(*impl, named); });
   return impl;
 }
 
@@ -176,7 +176,7 @@ Metric Metric::of_function(const LossFunction& function, const std::string& name
 
 Tensor Metric::measure(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
   const auto place = [&] { return fmt::format("metric '{}'", name()); };
-  return at_place(place, [&] {
+  return in_context(place, [&] {
     const Tensor sums = rule_->impl->measure(y_true, y_pred, sample_weight);
     if (!sums.defined() || sums.size() == 0) fail("measure gives no sums");
     return sums.rank() == 1 ? sums : ops::reshape(sums, {-1});
@@ -186,7 +186,7 @@ Tensor Metric::measure(const Tensor& y_true, const Tensor& y_pred, const Tensor&
 double Metric::result(const std::vector<double>& totals) const {
   if (totals.empty()) return 0;
   const auto place = [&] { return fmt::format("metric '{}'", name()); };
-  return at_place(place, [&] { return rule_->impl->result(totals); });
+  return in_context(place, [&] { return rule_->impl->result(totals); });
 }
 
 double Metric::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {

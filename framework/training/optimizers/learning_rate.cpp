@@ -34,7 +34,7 @@ LearningRate::LearningRate(const Config& config) {
   }
   const NamedConfig named(config);
   std::unique_ptr<ScheduleImpl> schedule = schedule_registry().make(named);
-  at_place(named.name, [&] {
+  in_context(named.name, [&] {
     Fields fields(named.options);
     fields.ignore({"name"});
     schedule->describe(fields);
@@ -55,7 +55,7 @@ LearningRate::LearningRate(std::unique_ptr<ScheduleImpl> schedule) {
 Tensor LearningRate::operator()(const Tensor& step) const {
   if (!schedule_) return Tensor::scalar(config_.as_number(), DType::float32, step.device());
   const auto place = [&] { return schedule_->class_name(); };
-  return at_place(place, [&] {
+  return in_context(place, [&] {
     const Tensor rate = schedule_->rate(step);
     if (rate.shape() != step.shape()) fail("the rate has shape {}; expected {}", rate.shape(), step.shape());
     return rate.to(step.device()).to(is_floating(step.dtype()) ? step.dtype() : DType::float32);

@@ -115,7 +115,7 @@ OptimizerSettings::OptimizerSettings(std::unique_ptr<OptimizerImpl> instance, co
   apply_options(impl->defaults(), *this);
   apply_options(given, *this);
   Fields checked;
-  at_place(impl->class_name(), [&] { describe_optimizer(checked, *this); });
+  in_context(impl->class_name(), [&] { describe_optimizer(checked, *this); });
 }
 
 OptimizerSettings OptimizerSettings::from_config(const Config& config) {
@@ -123,7 +123,7 @@ OptimizerSettings OptimizerSettings::from_config(const Config& config) {
   const bool is_users = names_users_optimizer(config);
   const NamedConfig named(is_users ? config : keras3_optimizer(config));
   OptimizerSettings settings(optimizer_registry().make(named), {});
-  at_place(settings.impl->class_name(), [&] {
+  in_context(settings.impl->class_name(), [&] {
     Fields fields(named.options);
     // The config has the last word on clipping, also where it gives none and the class has a default.
     if (named.options.contains("clipnorm") || named.options.contains("clipvalue") ||

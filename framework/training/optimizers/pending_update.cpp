@@ -89,7 +89,7 @@ PendingUpdate::PendingUpdate(Optimizer optimizer, Tensors gradients, Variables v
   const std::string name = optimizer_.impl().class_name();
   check_gradients_fit(name, gradients_, variables_);
   optimizer_.state().move_scalars_to(variables_.front().device());
-  if (fused_ == nullptr) at_place(name, [&] { compute_with_ops(); });
+  if (fused_ == nullptr) in_context(name, [&] { compute_with_ops(); });
 }
 
 void PendingUpdate::compute_with_ops() {

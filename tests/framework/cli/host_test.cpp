@@ -78,3 +78,15 @@ TEST_CASE_FIXTURE(TrainingFolder,
   omp_set_num_threads(earlier_threads);
   set_thread_count(earlier_threads);
 }
+
+TEST_CASE("a product on the reference backend ends under a small cap on memory" * doctest::skip(is_sanitized)) {
+  const TemporaryFolder folder;
+  folder.write("m.json", sequential_json("2", R"({"class_name": "Dense", "config": {"units": 1,
+                                                  "kernel_initializer": "ones"}})"));
+  save_npy(folder.path("x.npy"), floats({1, 2}, {3, 4}));
+  const CommandResult result =
+      run_tarn(folder, "predict m.json --x x.npy --output y.npy --device reference --threads 1",
+               "ulimit -v 250000 && timeout 60");
+  REQUIRE_MESSAGE(result.status == 0, result.err);
+  CHECK_CLOSE(load_npy(folder.path("y.npy")), floats({1, 1}, {7}), 0);
+}

@@ -242,6 +242,12 @@ TEST_CASE_FIXTURE(SmallJob, "no output overwrites a file in a folder of data, bu
   CHECK_CONTAINS(run(command + "--checkpoint-dir data/kept").err, "warning: --checkpoint-dir data/kept lies inside");
 }
 
+TEST_CASE_FIXTURE(SmallJob, "no output overwrites the weights in a hub's folder") {
+  fs::create_directories(path("hub"));
+  write("hub/model.safetensors", "pretrained");
+  CHECK_CONTAINS(run("export hub --output hub/model.safetensors").err, "would overwrite hub/model.safetensors");
+}
+
 TEST_CASE_FIXTURE(SmallJob, "no output overwrites another") {
   fs::create_symlink("m.keras", path("dangling.csv"));
   for (const char* flags : {"--output m.keras --save-best ./m.keras", "--output m.keras --csv-log dangling.csv",

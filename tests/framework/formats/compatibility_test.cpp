@@ -15,11 +15,17 @@ TEST_CASE("the models and checkpoints of every release open whole") {
     const TemporaryFolder folder;
     std::filesystem::copy(entry.path(), folder.path(), std::filesystem::copy_options::recursive);
     const Tensor x = load_npy(folder.path("x.npy"));
-    const Model saved = load_model(folder.path("model.keras"));
-    CHECK(saved.warnings().empty());
-    CHECK_CLOSE(saved.predict(x), load_npy(folder.path("predictions.npy")), 1e-5);
-    CHECK_EQ(saved.data_facts().class_names, std::vector<std::string>{"ash", "birch", "cedar"});
-    CHECK_EQ(saved.compile_options().value().optimizer.iterations(), 6);
+    std::vector<std::string> models{"model.keras"};
+    const bool has_lean_format = entry.path().filename() != "0.1.0";
+    if (has_lean_format) models.emplace_back("model.safetensors");
+    for (const std::string& name : models) {
+      CAPTURE(name);
+      const Model saved = load_model(folder.path(name));
+      CHECK(saved.warnings().empty());
+      CHECK_CLOSE(saved.predict(x), load_npy(folder.path("predictions.npy")), 1e-5);
+      CHECK_EQ(saved.data_facts().class_names, std::vector<std::string>{"ash", "birch", "cedar"});
+      CHECK_EQ(saved.compile_options().value().optimizer.iterations(), 6);
+    }
 
     const CommandResult resumed = run_tarn(folder, Config::parse(contents_of(folder.path("resume.json"))).as_string());
     REQUIRE_MESSAGE(resumed.status == 0, resumed.err);

@@ -137,7 +137,7 @@ TEST_CASE("weights that do not fit name the layer and both shapes, and change no
   CHECK_ERROR(load_model(folder.write("cut.keras", bytes.substr(0, bytes.size() / 2))), "cut.keras", "cut off");
 }
 
-TEST_CASE("a layer that nested models share, and one that is thawed in a frozen model, survive saving") {
+TEST_CASE("a layer that nested models share, and one that is unfrozen in a frozen model, survive saving") {
   const TemporaryFolder folder;
   const Dense shared({.units = 2});
   const Sequential inner{Input({2}), shared, Dense({.units = 2})};

@@ -98,11 +98,11 @@ TEST_CASE("frozen epochs equal training with the base frozen, and later ones tra
   for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(frozen[i], expected[i], 1e-5);
 
   const Model model = fresh();
-  const Tensors thawed = train(model, 3, 2);
+  const Tensors unfrozen = train(model, 3, 2);
   CHECK_EQ(model.compile_options()->optimizer.learning_rate(), doctest::Approx(0.01));
-  for (size_t i = 0; i < thawed.size(); ++i) {
+  for (size_t i = 0; i < unfrozen.size(); ++i) {
     const bool is_statistic = model.named_weights()[i].path.find("moving") != std::string::npos;
-    CHECK_EQ(largest_change(thawed[i], frozen[i]) == 0, is_statistic);
+    CHECK_EQ(largest_change(unfrozen[i], frozen[i]) == 0, is_statistic);
   }
 }
 

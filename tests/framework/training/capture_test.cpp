@@ -159,7 +159,7 @@ TEST_CASE("plans follow changes to the model") {
   CHECK_CLOSE(model.weights()[1], floats({1}, {5}));
 }
 
-TEST_CASE("a lost loss stops a replayed step before it changes anything") {
+TEST_CASE("a non-finite loss stops a replayed step before it changes anything") {
   const Sequential model{Input({1}), BatchNormalization({.momentum = 0.5}), Dense({.units = 1})};
   model.to(tested_device());
   model.compile({.optimizer = "adam", .loss = "mse"});

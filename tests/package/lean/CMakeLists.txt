@@ -1,7 +1,10 @@
 # A user's project that needs only tarn::framework, and one that needs only the C interface.
 cmake_minimum_required(VERSION 3.22)
 project(lean C CXX)
-find_package(tarn 0.2 REQUIRED COMPONENTS framework c)
+find_package(tarn 0.2 REQUIRED COMPONENTS framework c OPTIONAL_COMPONENTS io)
+if(tarn_io_FOUND)
+  message(FATAL_ERROR "tarn::io was found, though its libraries were hidden")
+endif()
 
 add_library(program OBJECT main.cpp)
 target_link_libraries(program PUBLIC tarn::framework)
