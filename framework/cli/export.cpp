@@ -30,7 +30,9 @@ int run_export(const ExportArgs& args) {
   if (!args.output.ends_with(".json")) mention_fresh_weights(model, args);
   if (!model.data_facts().column_facts.empty()) tell(table_encoding_warning);
   if (args.output.ends_with(".c")) {
+    const size_t told = model.warnings().size();
     const CExportSizes sizes = export_c(model, args.output);
+    for (size_t i = told; i < model.warnings().size(); ++i) tell("warning: " + model.warnings()[i]);
     args.print_result(Config::object({{"output", args.output},
                                       {"weight_bytes", sizes.weight_bytes},
                                       {"workspace_bytes", sizes.workspace_bytes}}),

@@ -111,6 +111,55 @@ TEST_CASE("so does that of whole models, vectorised") {
   models.check("-O3 -march=native");
 }
 
+TEST_CASE("long sums do not drift, and weights are not blown up") {
+  ExportedModels models;
+  for (const int64_t channels : {1, 3, 70}) {
+    const Symbol image = Input({200, channels == 70 ? 20 : 200, channels});
+    const Symbols pooled{GlobalAveragePooling2D()(image), AdaptiveAveragePooling2D({.output_size = {2, 1}})(image),
+                         LPPooling2D({.norm_type = 1, .pool_size = {200, 20}})(image)};
+    models.add("constant image", Model({image}, pooled), {ops::full(image.shape().with(0, 1), 0.7)});
+  }
+  const TemporaryFolder folder;
+  for (const Layer& layer : Layers{Conv2D({.filters = 1, .kernel_size = 3}), Conv2D({.filters = 9, .kernel_size = 3}),
+                                   Conv2DTranspose({.filters = 8, .kernel_size = 3, .dilation_rate = 4})}) {
+    const Model model = with_uneven_weights(Sequential{Input({6, 7, 64}), layer});
+    CHECK_LE(export_c(model, folder.path("net.c")).weight_bytes, model.count_params() * 4);
+    models.add(layer.name(), model, {noise({1, 6, 7, 64}, 1)});
+  }
+  models.check("-O1");
+}
+
+TEST_CASE("integers wrap around as in tarn, and are NaN where floats cannot hold them") {
+  const Model model = load_model(source_path("tests/framework/files/pretrained/integers.onnx"));
+  const TemporaryFolder folder;
+  export_c(model, folder.path("net.c"));
+  folder.write("main.c", R"(#include <stdio.h>
+#include "net.c"
+int main(void) {
+  const float x[3] = {300, -1, 3};
+  float bytes[3], hashes[3], workspace[NET_WORKSPACE_SIZE];
+  net_predict(x, bytes, hashes, workspace);
+  return printf("%g %g %g, %d %g %g", bytes[0], bytes[1], bytes[2], isnan(hashes[0]) != 0, hashes[1], hashes[2]) < 0;
+}
+)");
+  REQUIRE_EQ(failure_of(folder, "cc main.c -lm && ./a.out >printed"), "");
+  // The squares of 44, 255 and 3 modulo 256, and x * 1000003 modulo 97.
+  CHECK_EQ(contents_of(folder.path("printed")), "144 1 9, 1 67 90");
+}
+
+TEST_CASE("a first axis that is no batch needs its size, and float64 a warning") {
+  const std::string file = source_path("tests/framework/files/pretrained/along_batch.onnx");
+  const TemporaryFolder folder;
+  CHECK_ERROR(export_c(load_model(file), folder.path("net.c")), "first axis", "--input-shape");
+  export_c(load_model(file, {.input_shapes = {{5, 2}}}), folder.path("net.c"));
+  CHECK_CONTAINS(contents_of(folder.path("net.h")), "NET_INPUT_SIZE 10 /* x (5, 2) */");
+
+  const Sequential wide{Input({2}), Dense({.units = 1})};
+  wide.to(DType::float64);
+  export_c(wide, folder.path("net.c"));
+  CHECK_CONTAINS(wide.warnings().at(0), "float64");
+}
+
 TEST_CASE("it has no state and no allocation, and names cannot break out of it") {
   const Model model = model_from_json(R"({"class_name": "Sequential", "config": {"name": "a*\\\n#error ??/", "layers": [
       {"class_name": "InputLayer", "config": {"batch_shape": [null, 3]}},
@@ -142,6 +191,8 @@ TEST_CASE("what has no C is refused, and leaves no file") {
       {"class_name": "GRU", "config": {"units": 4, "stateful": true}}]}})";
   CHECK_ERROR(export_c(model_from_json(stateful), path), "stateful");
   CHECK_ERROR(export_c(small_classifier(), folder.path("a\"b.c")), "#include");
+  CHECK_ERROR(export_c(small_classifier(), folder.path(".c")), "needs a name");
+  CHECK_ERROR(export_c(small_classifier(), folder.path("math.c")), "would hide");
   CHECK_EQ(failure_of(folder, "test \"$(ls)\" = log"), "");
 }
 

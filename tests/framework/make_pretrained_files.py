@@ -43,10 +43,10 @@ def write_cnn():
     save_file({"x": x, "y": y, "gradient": gradient} | halves | widened, FOLDER / "values.safetensors")
 
 
-def write_graph(name, nodes, weights=()):
-    x, y = (helper.make_tensor_value_info(value, TensorProto.FLOAT, [1, 2]) for value in "xy")
+def write_graph(name, nodes, weights=(), shape=(1, 2), outputs=("y",)):
+    x, *y = (helper.make_tensor_value_info(value, TensorProto.FLOAT, shape) for value in ("x", *outputs))
     model = helper.make_model(
-        helper.make_graph(nodes, name, [x], [y], weights), opset_imports=[helper.make_opsetid("", 17)]
+        helper.make_graph(nodes, name, [x], y, weights), opset_imports=[helper.make_opsetid("", 17)]
     )
     (FOLDER / f"{name}.onnx").write_bytes(model.SerializeToString())
 
@@ -56,6 +56,23 @@ def write_strided_view():
     places = helper.make_tensor("places", TensorProto.INT64, [1, 2], [0, 1])
     nodes = [helper.make_node("Reshape", ["x", "flat"], ["row"]), helper.make_node("Gather", ["row", "places"], ["y"])]
     write_graph("strided_view", nodes, [flat, places])
+
+
+def write_graphs_for_c():
+    node = helper.make_node
+    write_graph("along_batch", [node("Softmax", ["x"], ["y"], axis=0)], shape=("steps", 2))
+    numbers = {"factor": 1000003, "modulus": 97}
+    nodes = [
+        node("Cast", ["x"], ["whole"], to=TensorProto.INT64),
+        node("Cast", ["whole"], ["byte"], to=TensorProto.UINT8),
+        node("Mul", ["byte", "byte"], ["square"]),
+        node("Cast", ["square"], ["bytes"], to=TensorProto.FLOAT),
+        node("Mul", ["whole", "factor"], ["product"]),
+        node("Mod", ["product", "modulus"], ["rest"]),
+        node("Cast", ["rest"], ["hashes"], to=TensorProto.FLOAT),
+    ]
+    weights = [helper.make_tensor(name, TensorProto.INT64, [], [value]) for name, value in numbers.items()]
+    write_graph("integers", nodes, weights, shape=(1, 3), outputs=("bytes", "hashes"))
 
 
 def write_bad_graphs():
@@ -74,4 +91,5 @@ def write_bad_graphs():
 FOLDER.mkdir(exist_ok=True)
 write_cnn()
 write_strided_view()
+write_graphs_for_c()
 write_bad_graphs()

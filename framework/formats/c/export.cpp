@@ -33,8 +33,8 @@ class SourceWriter {
     place_inputs_and_outputs();
     place_in_workspace();
     for (const ir::Node& node : program_.nodes) {
-      at_place([&] { return fmt::format("op '{}'", node.kernel ? node.kernel->name() : "copy"); },
-               [&] { add_call(node); });
+      in_context([&] { return fmt::format("op '{}'", node.kernel ? node.kernel->name() : "copy"); },
+                 [&] { add_call(node); });
     }
   }
 
@@ -129,8 +129,9 @@ class SourceWriter {
     used_.insert(ref.value);
     if (const auto known = places_.find(ref.value); known != places_.end()) return known->second;
     const Tensor constant = recording_.constant_of(ref);
-    if (!constant.defined()) fail("it reads a variable that is no weight of the model");
-    if (!fits_floats(constant)) fail("it has integers beyond {}, and the C computes in floats", largest_exact_integer);
+    if (!constant.defined()) fail("the op reads a variable that is no weight of the model");
+    if (!fits_floats(constant))
+      fail("the op has integers beyond {}, and the C computes in floats", largest_exact_integer);
     return places_[ref.value] = add_array(constant.to(Device::host()).to(DType::float32));
   }
 
@@ -186,7 +187,7 @@ CExportSizes export_c(const Model& model, const std::string& path) {
   check_writable(path);
   check_writable(header_path);
   check_finite_before_saving(model, path);
-  const auto writer = at_place(path + ": cannot export", [&] {
+  const auto writer = in_context(path + ": cannot export", [&] {
     for (const Layer& layer : layers_within(model)) {
       if (layer.impl().state().recurrent_states.empty()) continue;
       fail("{} is stateful, and the C keeps nothing between calls; pass its states in and out with return_state",
@@ -196,6 +197,10 @@ CExportSizes export_c(const Model& model, const std::string& path) {
   });
   write_file(path, [&](const ByteSink& write) { writer->write_source(write); });
   write_file(header_path, [&](const ByteSink& write) { write(writer->header()); });
+  const Layers layers = layers_within(model);
+  if (const auto wide = std::ranges::find(layers, DType::float64, &Layer::dtype); wide != layers.end()) {
+    model.model_impl().add_warning(place_of(*wide) + " computes in float64, but its C in float32");
+  }
   return writer->sizes();
 }
 

@@ -176,12 +176,10 @@ void write_elementwise(Function& f) {
   const ir::Node& node = f.node();
   const DType dtype = f.dtype_of(node.outputs[0]);
   const bool gives_integers = !is_floating(dtype) && dtype != DType::boolean;
-  if (node.kind.is<ir::Cast>() && gives_integers) {
+  if (node.kind.is<ir::Cast>() && gives_integers && is_floating(f.dtype_of(node.inputs[0]))) {
     write_cast_to_integer(f, dtype);
     return;
   }
-  if (dtype == DType::uint8 && node.kind.is<ir::UnaryFunction, ir::BinaryFunction>())
-    fail("arithmetic on uint8 wraps around, and the C computes in floats; cast first");
   ir::Expression expression;
   expression.spec = {f.output_shape(), dtype};
   expression.name = node.kernel->name();

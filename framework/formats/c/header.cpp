@@ -44,7 +44,10 @@ std::string comment_text(std::string text) { return only_with(std::move(text), "
 Interface::Interface(const std::string& path, const Model& exported, std::vector<Shape> input_shapes,
                      std::vector<Shape> output_shapes)
     : model(exported), inputs(std::move(input_shapes)), outputs(std::move(output_shapes)) {
-  const std::string stem = std::filesystem::path(path).stem();
+  const std::filesystem::path file = std::filesystem::path(path).filename();
+  const std::string stem = file.stem();
+  if (!file.has_extension()) fail("the file needs a name before .c");
+  if (stem == "math" || stem == "stdint") fail("{}.h would hide the C library's header; choose another name", stem);
   if (only_with(stem, " .+-") != stem)
     fail("the file's name goes into an #include, so it may hold only ASCII letters, digits, spaces and _.+-");
   header_name = stem + ".h";
@@ -65,11 +68,16 @@ std::string Interface::signature() const {
 std::string Interface::header(int64_t workspace_floats) const {
   const std::string macro = in_capitals(prefix);
   std::string sizes;
-  const auto add_size = [&](const std::string& name, const Shape& shape) {
-    sizes += fmt::format("#define {}_{}_SIZE {} /* {} */\n", macro, in_capitals(name), shape.size(), shape);
+  const auto add_size = [&](const std::string& name, const std::string& name_in_model, const Shape& shape) {
+    sizes += fmt::format("#define {}_{}_SIZE {} /* {} {} */\n", macro, in_capitals(name), shape.size(),
+                         comment_text(name_in_model), shape);
   };
-  for (size_t i = 0; i < inputs.size(); ++i) add_size(input_name(i), inputs[i]);
-  for (size_t i = 0; i < outputs.size(); ++i) add_size(output_name(i), outputs[i]);
+  const Symbols symbols = model.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i)
+    add_size(input_name(i), i < symbols.size() ? symbols[i].layer().name() : "input", inputs[i]);
+  const std::vector<std::string> output_names = model.model_impl().output_names();
+  for (size_t i = 0; i < outputs.size(); ++i)
+    add_size(output_name(i), i < output_names.size() ? output_names[i] : "output", outputs[i]);
   sizes += fmt::format("#define {}_WORKSPACE_SIZE {}\n", macro, workspace_floats);
   if (const std::vector<std::string>& names = model.data_facts().class_names; !names.empty()) {
     sizes += fmt::format("\n/* An initializer for an array of strings. */\n#define {}_CLASS_NAMES {{ \\\n", macro);

@@ -51,8 +51,11 @@ static inline float floor_mod(float a, float b) {
   return b != 0.0f && isfinite(a) && isfinite(b) ? rintf((a - floor_mod(a, b)) / b) : floorf(a / b);
 }
 )"},
+    {"if_exact(", R"(/* From 2^24 on, a float may have rounded a whole number. An integer has no negative zero. */
+static inline float if_exact(float x) { return fabsf(x) < 16777216.0f ? x + 0.0f : NAN; }
+)"},
     {"to_integer(", R"(static inline float to_integer(float x, float lowest, float highest) {
-  return x != x ? 0.0f : truncf(x < lowest ? lowest : x > highest ? highest : x);
+  return x != x ? 0.0f : truncf(x < lowest ? lowest : x > highest ? highest : x) + 0.0f;
 }
 )"},
     {"exp_of_negative(",

@@ -18,7 +18,13 @@ capture::Recording traced_with_constant_weights(const Model& model) {
   for (const TensorSpec& spec : known_inputs(model)) {
     if (!spec.shape.from(1).is_known())
       fail("the input shape {} has free sizes; fix them with --input-shape (in C++, input_shapes)", spec.shape);
-    const int64_t batch = model.impl().state().needs_whole_batch && spec.shape[0] != unknown ? spec.shape[0] : 1;
+    const int64_t batch = model.impl().state().needs_whole_batch ? spec.shape[0] : 1;
+    if (batch == unknown) {
+      fail(
+          "the model works along the first axis of {}, which is free; give every size of the ONNX file's input with "
+          "--input-shape (in C++, input_shapes)",
+          spec.shape);
+    }
     inputs.push_back(TensorData::placeholder({spec.shape.with(0, batch)}, Device::host()));
   }
   Tensors weights = model.get_weights();
@@ -52,7 +58,9 @@ class PhasedKernel {
  public:
   PhasedKernel(const ConvGeometry& geometry, int rank) : g_(geometry), axes_(std::span(g_.axes).last(rank)) {
     for (const ConvAxis& axis : axes_) {
-      taps_.push_back(ceil_divide((axis.kernel - 1) * axis.dilation + 1, axis.stride));
+      // With one phase the dilation can stay, and no zeros lie between the taps.
+      dilations_.push_back(axis.stride == 1 ? axis.dilation : 1);
+      taps_.push_back(ceil_divide((axis.kernel - 1) * axis.dilation / dilations_[-1] + 1, axis.stride));
       phases_.push_back(axis.stride);
     }
   }
@@ -82,8 +90,8 @@ class PhasedKernel {
     std::vector<Slice> kept(1);
     for (int i = 0; i < rank; ++i) {
       const ConvAxis& axis = axes_[i];
-      spec.window_axes.push_back({.size = taps_[i]});
-      margins[i + 1] = {taps_[i] - 1,
+      spec.window_axes.push_back({.size = taps_[i], .dilation = dilations_[i]});
+      margins[i + 1] = {(taps_[i] - 1) * dilations_[i],
                         std::max<int64_t>(0, ceil_divide(axis.pad + axis.input, axis.stride) - axis.output)};
       kept.push_back({axis.pad, axis.pad + axis.input});
     }
@@ -109,7 +117,7 @@ class PhasedKernel {
     int64_t inner_taps = g_.taps();
     for (int i = 0; i < taps_.rank(); ++i) {
       inner_taps /= axes_[i].kernel;
-      const int64_t reach = tap / inner_taps % axes_[i].kernel * axes_[i].dilation;
+      const int64_t reach = tap / inner_taps % axes_[i].kernel * axes_[i].dilation / dilations_[i];
       new_tap = new_tap * taps_[i] + taps_[i] - 1 - reach / phases_[i];
       phase = phase * phases_[i] + reach % phases_[i];
     }
@@ -119,6 +127,7 @@ class PhasedKernel {
   ConvGeometry g_;
   std::span<const ConvAxis> axes_;
   Shape taps_;
+  Shape dilations_;
   Shape phases_;
 };
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "framework/formats/c/writers.hpp"
 
 namespace tarn::c99 {
@@ -140,14 +142,20 @@ void write_gather(Function& f) {
 
 void write_scatter_add(Function& f) {
   f.kind = "scatter_add";
-  f.description = "an index out of range makes the first result NaN";
+  f.description = "an index out of range makes all results NaN";
   f.input(ir::ScatterAdd::x, "x");
   f.input(ir::ScatterAdd::indices, "indices");
   f.output(0, "y");
   fill_array(f, "y", f.output_shape().size(), 0);
-  const IndexedLoops loops(f, f.input_shape(ir::ScatterAdd::x), f.output_shape());
-  f.line("const int is_in_range = {};", loops.is_in_range);
-  f.line("y[is_in_range ? {} : 0] += is_in_range ? x[{}] : NAN;", loops.in_table, loops.in_listed);
+  f.line("int has_bad_index = 0;");
+  {
+    const Function::Scope scope(f);
+    const IndexedLoops loops(f, f.input_shape(ir::ScatterAdd::x), f.output_shape());
+    f.line("if ({}) y[{}] += x[{}];", loops.is_in_range, loops.in_table, loops.in_listed);
+    f.line("else has_bad_index = 1;");
+  }
+  f.open("if (has_bad_index)");
+  fill_array(f, "y", f.output_shape().size(), NAN);
 }
 
 void write_resample(Function& f) {

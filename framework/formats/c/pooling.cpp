@@ -66,6 +66,12 @@ class PoolWriter {
             advanced("x", sum_of({{sample_, g_.input_cells() * g_.channels}, {"position", g_.channels}})));
   }
 
+  int64_t most_taps() const {
+    int64_t taps = 1;
+    for (const PoolAxis& axis : g_.axes) taps *= std::ranges::max(axis.windows, {}, &Window::count).count;
+    return taps;
+  }
+
   void for_channels(const std::string& statement) { f_.lanes(g_.channels, statement); }
 
   void for_taps(const std::string& statement) {
@@ -100,8 +106,15 @@ class PoolWriter {
 
   void write_average() {
     f_.kind = "average_pool";
-    for_channels("out[j] = 0.0f;");
-    for_taps("out[j] += in[j];");
+    if (most_taps() > most_terms_of_plain_sum) {
+      write_long_sums(f_, "out", g_.channels, most_taps(), [&] {
+        open_taps();
+        return "in";
+      });
+    } else {
+      for_channels("out[j] = 0.0f;");
+      for_taps("out[j] += in[j];");
+    }
     std::string divisor = "1.0f";
     for (size_t i = 0; i < g_.axes.size(); ++i) {
       const std::string factor = field(i, &Window::divisor, "divisor");
@@ -116,7 +129,7 @@ class PoolWriter {
     f_.kind = "lp_pool";
     const std::string channel = sum_of({{f_.loop("channel", g_.channels)}});
     f_.line("float largest = 0.0f;");
-    f_.line("float total = 0.0f;");
+    f_.line("{} total = 0;", most_taps() > most_terms_of_plain_sum ? "double" : "float");
     const std::string power = literal(static_cast<float>(kind_.power));
     for (const std::string& statement : {fmt::format("largest = maximum(largest, fabsf(in[{}]));", channel),
                                          fmt::format("total += powf(fabsf(in[{}]) / largest, {});", channel, power)}) {
@@ -125,8 +138,8 @@ class PoolWriter {
       open_taps();
       f_.line("{}", statement);
     }
-    f_.line("out[{}] = largest > 0.0f && largest < INFINITY ? largest * powf(total, 1.0f / {}) : largest;", channel,
-            power);
+    f_.line("out[{}] = largest > 0.0f && largest < INFINITY ? largest * powf((float)total, 1.0f / {}) : largest;",
+            channel, power);
   }
 
   Function& f_;

@@ -94,18 +94,27 @@ Tensor packed_weights(const Product& p, const Tensor& weights, int64_t width) {
   return {{p.groups, ceil_divide(p.columns, width), depth, width}, to, Device::host()};
 }
 
+/// Packed weights fill whole tiles. Flash is dear, so they may grow by a quarter, or by 4 kB.
+bool is_worth_packing(const Product& p, Tile tile) {
+  constexpr int64_t free_growth = 1024;
+  const int64_t rows_of_weights = p.groups * count_along(p.depth);
+  const int64_t growth = rows_of_weights * (round_up(p.columns, tile.columns) - p.columns);
+  return tile.rows > 1 && growth <= std::max(rows_of_weights * p.columns / 4, free_growth);
+}
+
 class ProductWriter {
  public:
   ProductWriter(Function& f, const Product& product)
       : f_(f),
         p_(product),
         rows_(count_along(p_.rows)),
-        tile_(choose_tile(p_, f.constant(1).defined())),
-        packs_(f.constant(1).defined() && tile_.rows > 1) {}
+        packs_(f.constant(1).defined() && is_worth_packing(p_, choose_tile(p_, true))),
+        tile_(choose_tile(p_, packs_)) {}
 
   void write() {
     f_.input(0, "x");
     if (packs_) {
+      f_.line("/* The weights are (groups, tiles of columns, depth, columns of a tile). */");
       f_.table(packed_weights(p_, f_.constant(1), tile_.columns), "weights");
     } else {
       f_.input(1, "weights");
@@ -190,8 +199,8 @@ class ProductWriter {
   Function& f_;
   const Product& p_;
   int64_t rows_;
-  Tile tile_;
   bool packs_;
+  Tile tile_;
   std::string group_;  ///< These three are variables of the C.
   std::string column_;
   std::string row_;

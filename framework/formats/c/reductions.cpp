@@ -26,6 +26,8 @@ std::string combining(Reduction code, const std::string& total, const std::strin
   fail_for_enumerator(code);
 }
 
+bool is_long_sum(Reduction code, int64_t terms) { return code == Reduction::sum && terms > most_terms_of_plain_sum; }
+
 /// Declares `total`, and reduces a row into it. A compiler may not reorder a sum, so the lanes are spelled out.
 void reduce_row(Function& f, Reduction code, const std::string& total, const std::string& row, int64_t size) {
   constexpr int64_t lane_count = 8;
@@ -35,8 +37,13 @@ void reduce_row(Function& f, Reduction code, const std::string& total, const std
     const Function::Scope scope(f);
     f.open("");
     f.line("float lanes[{}];", lane_count);
-    f.line("for (int j = 0; j < {}; ++j) lanes[j] = {}[j];", lane_count, row);
-    {
+    if (is_long_sum(code, whole / lane_count)) {
+      write_long_sums(f, "lanes", lane_count, whole / lane_count, [&] {
+        f.open(fmt::format("for (long i = 0; i < {}; i += {})", whole, lane_count));
+        return row + " + i";
+      });
+    } else {
+      f.line("for (int j = 0; j < {}; ++j) lanes[j] = {}[j];", lane_count, row);
       const Function::Scope of_blocks(f);
       f.open(fmt::format("for (long i = {0}; i < {1}; i += {0})", lane_count, whole));
       f.lanes(lane_count, combining(code, "lanes[j]", row + "[i + j]"));
@@ -65,6 +72,28 @@ void write_position(Function& f, Reduction code, const AxisSplit& split) {
 
 }  // namespace
 
+void write_long_sums(Function& f, const std::string& totals, int64_t columns, int64_t terms,
+                     const std::function<std::string()>& open_terms) {
+  constexpr int64_t most_columns_on_stack = 64;
+  const int64_t width = std::min(columns, most_columns_on_stack);
+  const Function::Scope scope(f);
+  f.open("");
+  const std::string first = f.blocks("first", columns, width);
+  f.line("/* Each block of terms has a sum of its own, since a single running sum would drift. */");
+  f.line("float of_block[{0}] = {{0}}, of_all[{0}] = {{0}};", width);
+  f.line("long in_block = 0;");
+  {
+    const Function::Scope of_terms(f);
+    f.line("const float* term = {};", advanced(open_terms(), sum_of({{first}})));
+    f.lanes(width, "of_block[j] += term[j];");
+    f.open(fmt::format("if (++in_block == {})", std::llround(std::sqrt(terms))));
+    f.lanes(width, "of_all[j] += of_block[j];");
+    f.lanes(width, "of_block[j] = 0.0f;");
+    f.line("in_block = 0;");
+  }
+  f.lanes(width, fmt::format("{}[{}] = of_all[j] + of_block[j];", totals, sum_of({{first}, {"j"}})));
+}
+
 void write_reduction(Function& f, const ir::Reduce& kind) {
   const AxisSplit split = split_at(f.input_shape(0), kind.first, kind.last);
   f.kind = "reduce";
@@ -83,6 +112,12 @@ void write_reduction(Function& f, const ir::Reduce& kind) {
     return;
   }
   f.line("float* totals = {};", advanced("y", sum_of({{outer, split.inner}})));
+  if (is_long_sum(kind.code, split.size)) {
+    write_long_sums(f, "totals", split.inner, split.size, [&] {
+      return advanced("in", sum_of({{f.loop("i", split.size), split.inner}}));
+    });
+    return;
+  }
   f.lanes(split.inner, fmt::format("totals[j] = {};", literal(identity_of(kind.code))));
   const std::string i = f.loop("i", split.size);
   f.lanes(split.inner, combining(kind.code, "totals[j]", fmt::format("in[{}]", sum_of({{i, split.inner}, {"j"}}))));

@@ -8,15 +8,21 @@ concept AnyOf = (std::same_as<Kind, Listed> || ...);
 
 /// The kinds that lowering replaces, those that only training or a backend makes, and a user's own ops.
 template <class Kind>
-concept Unwritten = Kind::is_fused ||
-    AnyOf<Kind, ir::Custom, ir::ConvInputGradient, ir::ConvFilterGradient, ir::PoolGradient, ir::ChannelMoments,
-          ir::BatchNorm, ir::BatchNormSums, ir::BatchNormGradient, ir::Random, ir::OptimizerStep, ir::AllReduce>;
+concept Unwritten =
+    Kind::is_fused || AnyOf<Kind, ir::Custom, ir::ConvFilterGradient, ir::PoolGradient, ir::ChannelMoments,
+                            ir::BatchNorm, ir::BatchNormSums, ir::BatchNormGradient, ir::OptimizerStep, ir::AllReduce>;
 
 /// One overload for each kind, so a new kind does not compile until it is written or listed.
 struct NodeWriter {
   Function& f;
 
-  void operator()(const Unwritten auto& /*kind*/) const { fail("tarn has no C for it"); }
+  void operator()(const Unwritten auto& /*kind*/) const { fail("tarn has no C for this op"); }
+  void operator()(const ir::Random& /*kind*/) const {
+    fail("the model draws random numbers as it predicts, as dropout with training=True does, and the C has none");
+  }
+  void operator()(const ir::ConvInputGradient& /*kind*/) const {
+    fail("the kernel of a transposed convolution must be a weight, and this one is computed from the input");
+  }
   void operator()(
       const AnyOf<ir::UnaryFunction, ir::BinaryFunction, ir::Select, ir::Cast, ir::Broadcast> auto& /*kind*/) const {
     write_elementwise(f);
@@ -41,11 +47,26 @@ struct NodeWriter {
   void operator()(const ir::Resample& /*kind*/) const { write_resample(f); }
 };
 
+/// Integer arithmetic is done in floats. Afterwards, what they cannot hold becomes NaN, and uint8 wraps around.
+void write_integer_limits(Function& f) {
+  const ir::Node& node = f.node();
+  const DType dtype = f.dtype_of(node.outputs[0]);
+  if (is_floating(dtype) || dtype == DType::boolean) return;
+  const bool computes = node.kind.is<ir::UnaryFunction, ir::BinaryFunction, ir::Matmul, ir::Reduce, ir::ScatterAdd>();
+  const bool narrows = node.kind.is<ir::Cast>() && dtype == DType::uint8;
+  if (!computes && !narrows) return;
+  f.line("for (long i = 0; i < {}; ++i) y[i] = {};", f.output_shape().size(),
+         dtype == DType::uint8 ? "floor_mod(if_exact(y[i]), 256.0f) + 0.0f" : "if_exact(y[i])");
+}
+
 }  // namespace
 
 void write_node(Function& f) {
-  const Function::Scope scope(f);
-  std::visit(NodeWriter{f}, f.node().kind);
+  {
+    const Function::Scope scope(f);
+    std::visit(NodeWriter{f}, f.node().kind);
+  }
+  write_integer_limits(f);
 }
 
 }  // namespace tarn::c99

@@ -34,6 +34,12 @@ void write_matmul(Function& f);
 void write_recurrence(Function& f, const ir::Recurrence& kind);
 void write_pool(Function& f, const ir::Pool& kind);
 void write_reduction(Function& f, const ir::Reduce& kind);
+/// One running float drifts by up to 3e-5 over this many terms, and by more in proportion.
+inline constexpr int64_t most_terms_of_plain_sum = 1024;
+/// Sets totals[j] for each j below `columns` to a sum of up to `terms` terms, which it adds in blocks. `open_terms`
+/// opens the loops over the terms, and gives a pointer to the term of the first column.
+void write_long_sums(Function& f, const std::string& totals, int64_t columns, int64_t terms,
+                     const std::function<std::string()>& open_terms);
 void write_softmax(Function& f, bool takes_log);
 
 void write_copy(Function& f);

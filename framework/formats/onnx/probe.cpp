@@ -77,11 +77,11 @@ void Probe::run(const FileNode& node) {
     worked_sizes_[node.outputs.back()] = call.worked_sizes();
     return outputs;
   };
-  Tensors outputs = at_place([&] { return node.place(); },
-                             [&] {
-                               const ShapeInference inference;
-                               return results();
-                             });
+  Tensors outputs = in_context([&] { return node.place(); },
+                               [&] {
+                                 const ShapeInference inference;
+                                 return results();
+                               });
   if (is_known) {
     int64_t growth = 0;
     for (const Tensor& output : outputs) growth = checked_add(growth, bytes_of(output));
@@ -90,7 +90,7 @@ void Probe::run(const FileNode& node) {
     if (known_bytes_ > most_known_bytes) {
       fail("{}: the graph makes constants of more than {} MiB", node.place(), most_known_bytes >> 20);
     }
-    outputs = at_place([&] { return node.place(); }, results);
+    outputs = in_context([&] { return node.place(); }, results);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     values_[node.outputs[i]] = {is_known ? outputs[i] : TensorData::placeholder(outputs[i].spec(), Device::host()),
@@ -110,7 +110,14 @@ ProbedGraph::ProbedGraph(GraphFile given, const std::vector<Shape>& sample_shape
     if (!input.shape && sample_shapes.empty()) fail("input '{}' has no shape; give one with --input-shape", input.name);
     Shape shape = input.shape.value_or(Shape{unknown});
     if (shape.rank() == 0) fail("input '{}' is a single number; a model's input needs a first axis", input.name);
-    if (!sample_shapes.empty()) {
+    const bool is_whole_shape =
+        !sample_shapes.empty() && input.shape && sample_shapes[declared_.size()].rank() == shape.rank();
+    if (is_whole_shape) {
+      const Shape& whole = sample_shapes[declared_.size()];
+      if (!compatible(shape, whole))
+        fail("input '{}' has the shape {}, which {} does not fit", input.name, shape, whole);
+      shape = whole;
+    } else if (!sample_shapes.empty()) {
       const Shape& sample = sample_shapes[declared_.size()];
       if (input.shape && !compatible(shape.from(1), sample)) {
         warn(
