@@ -5,6 +5,7 @@
 #include <tarn/deploy.hpp>
 #include <tarn/tarn.hpp>
 
+#include <opencv2/core/opengl.hpp>  // Without its class Arrays, clang-tidy takes tarn's for the one that is meant.
 #include <opencv2/imgproc.hpp>
 
 #include <iostream>

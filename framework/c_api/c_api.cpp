@@ -60,7 +60,7 @@ tarn_model* handle_for(const Load& load) noexcept {
       if (!input.shape.from(1).is_known())
         fail("the input shape {} has free sizes; fix them with `tarn export --input-shape`", input.shape);
     }
-    handle = new tarn_model{model};
+    handle = new tarn_model{model};  // NOLINT(bugprone-unhandled-exception-at-new): status_of catches it.
   });
   return handle;
 }

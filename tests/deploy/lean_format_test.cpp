@@ -62,7 +62,7 @@ TEST_CASE("the weights lie under their paths, and load into a model with other n
 TEST_CASE("weights follow the names that a user gave, with their optimizer's state, but not automatic names") {
   const auto two_branches = [](const std::string& first, const std::string& second) {
     const Symbol x = Input({3});
-    const Model model({x}, {Dense({.units = 2, .name = first})(x), Dense({.units = 2, .name = second})(x)});
+    Model model({x}, {Dense({.units = 2, .name = first})(x), Dense({.units = 2, .name = second})(x)});
     model.compile({.optimizer = Adam({.learning_rate = 0.1}), .loss = "mse"});
     return model;
   };

@@ -101,7 +101,8 @@ FileRows FileSampleReader::read(const std::vector<std::string>& paths, const Tar
       files.places.push_back(place);
       for (size_t i = 0; i < sample.arrays.size(); ++i) {
         const Tensor& array = sample.arrays[i];
-        if (i == writers.size()) writers.emplace_back(array.spec(), std::min(options_.memory_bytes, options_.file_memory_bytes), count);
+        if (i == writers.size())
+          writers.emplace_back(array.spec(), std::min(options_.memory_bytes, options_.file_memory_bytes), count);
         bytes.resize(array.size() * size_of(array.dtype()));
         array.read(array.dtype(), bytes.data());
         writers[i].append(bytes.data(), 1);

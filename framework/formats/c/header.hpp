@@ -8,7 +8,8 @@ namespace tarn::c99 {
 
 struct Interface {
   /// For the C file at `path`.
-  Interface(const std::string& path, const Model& model, std::vector<Shape> inputs, std::vector<Shape> outputs);
+  Interface(const std::string& path, const Model& exported, std::vector<Shape> input_shapes,
+            std::vector<Shape> output_shapes);
 
   /// "input", or "input_0" for one of several.
   std::string input_name(size_t number) const;
