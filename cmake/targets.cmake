@@ -38,12 +38,12 @@ function(tarn_configure target)
     # GCC 12 reports overlapping copies inside std::string's operator+ that cannot happen.
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
   endif()
-  # Only the kernels gain from -O3, and the layers and the program only set work up. More would just be larger and slower
+  # Only the kernels gain from -O3, and code that only sets work up is kept small. More would just be larger and slower
   # to compile. A project that names no build type gets the same, since unoptimised kernels are of no use.
   set(level -O2)
   if(target STREQUAL "tarn_backends")
     set(level -O3)
-  elseif(target MATCHES "^tarn_(layers|cli)$")
+  elseif(target MATCHES "^tarn_(layers|framework_setup|cli)$")
     set(level -Os)
   endif()
   target_compile_options(${target} PRIVATE
@@ -83,16 +83,21 @@ function(tarn_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
+# The flags of code that goes into one of tarn's libraries. Users may link the static ones into shared ones of their own.
+function(tarn_configure_library target)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition -ffunction-sections -fdata-sections)
+  tarn_configure(${target})
+endfunction()
+
 # A library tarn::<name>, whose public headers are in the include/ folder beside its CMakeLists.txt.
 function(tarn_library name)
   add_library(tarn_${name} ${ARGN})
   add_library(tarn::${name} ALIAS tarn_${name})
-  target_include_directories(tarn_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_compile_features(tarn_${name} PUBLIC cxx_std_20)
-  # Users may link the static libraries into shared ones of their own.
-  set_target_properties(tarn_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON SOVERSION ${PROJECT_VERSION})
-  target_compile_options(tarn_${name} PRIVATE -fno-semantic-interposition -ffunction-sections -fdata-sections)
-  tarn_configure(tarn_${name})
+  set_target_properties(tarn_${name} PROPERTIES EXPORT_NAME ${name} SOVERSION ${PROJECT_VERSION})
+  tarn_configure_library(tarn_${name})
 endfunction()
 
 # Tells a target's sources which of the optional libraries there are, as TARN_WITH_<NAME> of 0 or 1.

@@ -6,9 +6,17 @@ list(APPEND io_sources data/open_dataset.cpp data/predict_files.cpp data/arrays/
 
 tarn_sources(sources data formats models reporting training ${PROJECT_SOURCE_DIR}/backends/support/files)
 list(REMOVE_ITEM sources ${io_sources})
+# These have no loops over data, so they are compiled for size.
+tarn_sources(setup_sources formats/c models reporting training/callbacks training/losses training/metrics)
+list(REMOVE_ITEM setup_sources ${io_sources})
+list(REMOVE_ITEM sources ${setup_sources})
+add_library(tarn_framework_setup OBJECT ${setup_sources})
+target_link_libraries(tarn_framework_setup PRIVATE tarn::layers)
+tarn_configure_library(tarn_framework_setup)
+
 include(${PROJECT_SOURCE_DIR}/cmake/builtin_optimizers.cmake)
 tarn_list_optimizers(sources)
-tarn_library(framework ${sources})
+tarn_library(framework ${sources} $<TARGET_OBJECTS:tarn_framework_setup>)
 tarn_define_options(tarn_framework ZLIB)
 target_link_libraries(tarn_framework PUBLIC tarn::layers PRIVATE Threads::Threads)
 if(TARN_WITH_ZLIB)

@@ -3,6 +3,8 @@
 
 #include <tarn/ops/sequence.hpp>
 
+#include <algorithm>
+
 #include "autograd/core/tensor_data.hpp"
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"

@@ -4,6 +4,8 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
+#include <initializer_list>
+
 namespace tarn::reference {
 
 #ifdef TARN_OPENBLAS_FOLDER

@@ -3,6 +3,7 @@
 #include <tarn/ops.hpp>
 #include <tarn/pretrained.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 

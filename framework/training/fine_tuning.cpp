@@ -4,6 +4,8 @@
 #include <tarn/ops.hpp>
 #include <tarn/tape.hpp>
 
+#include <algorithm>
+
 #include "backends/support/fail.hpp"
 #include "framework/models/head.hpp"
 #include "framework/training/samples.hpp"

@@ -1,5 +1,7 @@
 #include "framework/data/folders/folders.hpp"
 
+#include <algorithm>
+
 #include "backends/support/fail.hpp"
 #include "framework/data/readers.hpp"
 

@@ -3,6 +3,7 @@
 
 #include <tarn/deploy.hpp>
 
+#include <algorithm>
 #include <map>
 #include <set>
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "framework/formats/c/writers.hpp"

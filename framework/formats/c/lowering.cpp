@@ -2,6 +2,8 @@
 
 #include <tarn/ops.hpp>
 
+#include <algorithm>
+
 #include "autograd/capture/op_rewriter.hpp"
 #include "autograd/capture/passes.hpp"
 #include "autograd/core/tensor_data.hpp"

@@ -1,5 +1,7 @@
 // All pooling, from the same tables of windows that the backends use.
 
+#include <algorithm>
+
 #include "framework/formats/c/writers.hpp"
 
 namespace tarn::c99 {

@@ -6,6 +6,7 @@
 #include "framework/formats/onnx/probe.hpp"
 
 #include <numeric>
+#include <utility>
 
 #include "autograd/core/dispatch.hpp"
 #include "autograd/core/tensor_data.hpp"

@@ -1,5 +1,6 @@
 // Muon (Jordan et al., 2024): Newton and Schulz's iteration brings all singular values of a matrix's step near 1.
 
+#include <algorithm>
 #include <cmath>
 #include <regex>
 

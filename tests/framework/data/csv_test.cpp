@@ -1,5 +1,6 @@
 #include <zlib.h>
 
+#include "backends/support/fail.hpp"
 #include "tests/support/support.hpp"
 
 using namespace tarn;

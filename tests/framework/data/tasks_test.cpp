@@ -1,5 +1,6 @@
 #include <tarn/tasks.hpp>
 
+#include <cmath>
 #include <filesystem>
 #include <numbers>
 
