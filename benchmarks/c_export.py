@@ -104,8 +104,8 @@ def table_row(tarn: Path, model: Path, folder: Path) -> str:
     own_time, peer_time, library_time = map(statistics.median, zip(*times, strict=True))
     memory = f"{(workspace + ours.frame_bytes) / 1e3:.0f} | {peer.frame_bytes / 1e3:.0f}"
     name = model.stem.split("-")[0]
-    times = f"{own_time:.3g} | {peer_time:.3g} | {peer_time / own_time:.0f}x | {library_time:.3g}"
-    return f"| {name} | {times} | {memory} |"
+    speeds = f"{own_time:.3g} | {peer_time:.3g} | {peer_time / own_time:.0f}x | {library_time:.3g}"
+    return f"| {name} | {speeds} | {memory} |"
 
 
 def main() -> None:
