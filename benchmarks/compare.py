@@ -12,6 +12,7 @@ import io
 import json
 import os
 import statistics
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -76,6 +77,8 @@ def onnx_runtime_step(model: bytes, x: Any, threads: int) -> Step:
 
 
 def openvino_step(model: bytes, x: Any, threads: int) -> Step:
+    # Importing OpenVINO reports its use over the network, unless this package cannot be imported.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     core = openvino.Core()
