@@ -4,7 +4,7 @@
 
 #include "autograd/ops/builtin_op.hpp"
 #include "autograd/ops/common.hpp"
-#include "backends/core/layouts.hpp"
+#include "backends/core/block_layout.hpp"
 
 namespace tarn {
 namespace {
@@ -42,17 +42,6 @@ struct Placer : Placement {
     steps[axis] = step;
     const int64_t distance = (place(range.stop, step < 0) - starts[axis]) * (step > 0 ? 1 : -1);
     block[axis] = distance > 0 ? ceil_divide(distance, std::abs(step)) : 0;
-  }
-};
-
-/// Where a block lies in the whole. For the example above, that is offset 4 with strides {5, -2}.
-struct BlockLayout : RowMajor {
-  explicit BlockLayout(const Placement& at) : RowMajor(at.whole) {
-    Layout& layout = **this;
-    for (int axis = 0; axis < at.whole.rank(); ++axis) {
-      layout.offset += at.starts[axis] * layout.strides[axis];
-      if (at.block[axis] > 1) layout.strides[axis] *= at.steps[axis];
-    }
   }
 };
 

@@ -8,6 +8,7 @@
 #include "backends/support/arithmetic.hpp"
 #include "backends/support/fork.hpp"
 #include "backends/support/team.hpp"
+#include "framework/data/images/luma.hpp"
 #include "framework/models/classes.hpp"
 #include "framework/models/model_impl.hpp"
 #include "framework/training/batch_reader.hpp"
@@ -73,8 +74,7 @@ void copy_pixels(const ImageView& image, const ImageOptions& wanted, float* inpu
       const uint8_t* from = image.pixels + y * pitch + x * image.channels;
       float* to = input + (y * image.width + x) * pixel_step;
       if (wanted.channels == 1) {
-        const int luma = (299 * from[red] + 587 * from[green] + 114 * from[blue] + 500) / 1000;
-        to[0] = static_cast<float>(luma);
+        to[0] = static_cast<float>(luma_of(from[red], from[green], from[blue]));
         continue;
       }
       to[0] = from[red];

@@ -7,6 +7,7 @@
 #include "backends/support/fail.hpp"
 #include "backends/support/files/files.hpp"
 #include "framework/data/images/decode.hpp"
+#include "framework/data/images/luma.hpp"
 #include "framework/data/images/resize.hpp"
 
 namespace tarn {
@@ -26,7 +27,7 @@ Raster<Value> with_channels(const Raster<Value>& from, int64_t channels) {
     const Value* values = from.at(y, x);
     if (c == 3) return has_alpha ? values[from.channels - 1] : std::numeric_limits<Value>::max();
     if (is_grey) return values[0];
-    return channels == 1 ? (299 * values[0] + 587 * values[1] + 114 * values[2] + 500) / 1000 : values[c];
+    return channels == 1 ? luma_of(values[0], values[1], values[2]) : values[c];
   });
 }
 

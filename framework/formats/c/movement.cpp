@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "backends/core/block_layout.hpp"
 #include "framework/formats/c/writers.hpp"
 
 namespace tarn::c99 {
@@ -37,15 +38,6 @@ void copy_block(Function& f, const Shape& block, const std::string& source, cons
 }
 
 Layout whole_layout(const Shape& shape, int64_t offset = 0) { return {offset, shape.strides()}; }
-
-Layout layout_of(const ir::Placement& at) {
-  Layout layout = whole_layout(at.whole);
-  for (int axis = 0; axis < at.whole.rank(); ++axis) {
-    layout.offset += at.starts[axis] * layout.strides[axis];
-    layout.strides[axis] *= at.steps[axis];
-  }
-  return layout;
-}
 
 void fill_array(Function& f, const char* array, int64_t size, float value) {
   f.line("for (long i = 0; i < {}; ++i) {}[i] = {};", size, array, literal(value));
@@ -93,7 +85,7 @@ void write_transpose(Function& f, const std::vector<int64_t>& axes) {
 void write_slice(Function& f, const ir::Placement& at) {
   f.kind = "slice";
   const std::string x = f.input(0, "x");
-  copy_block(f, at.block, x, layout_of(at), f.output(0, "y"), whole_layout(at.block));
+  copy_block(f, at.block, x, *BlockLayout(at), f.output(0, "y"), whole_layout(at.block));
 }
 
 void write_pad(Function& f, const ir::Pad& kind) {
@@ -102,7 +94,7 @@ void write_pad(Function& f, const ir::Pad& kind) {
   if (at.block.size() > 0) f.input(0, "x");
   f.output(0, "y");
   fill_array(f, "y", at.whole.size(), static_cast<float>(kind.background));
-  if (at.block.size() > 0) copy_block(f, at.block, "x", whole_layout(at.block), "y", layout_of(at));
+  if (at.block.size() > 0) copy_block(f, at.block, "x", whole_layout(at.block), "y", *BlockLayout(at));
 }
 
 void write_concatenation(Function& f, int axis) {
