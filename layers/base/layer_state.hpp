@@ -53,6 +53,9 @@ struct LayerState {
 /// `layer` and all the layers within it, outermost first, each once.
 Layers layers_within(const Layer& layer);
 
+/// Whether a layer of that class could have got the name by itself, as a Dense gets "dense" or "dense_7".
+bool is_automatic_name(const std::string& name, const std::string& class_name);
+
 /// "layer 'conv2d' (Conv2D)".
 std::string place_of(const Layer& layer);
 

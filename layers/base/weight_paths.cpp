@@ -30,11 +30,8 @@ class NameScope {
 
 /// "dense" for a Dense that is called "dense_7". Any other name stays as it is.
 std::string without_automatic_number(const Layer& layer) {
-  const std::string& name = layer.name();
-  const std::string stem = snake_case(without_package(layer.class_name()));
-  const bool is_numbered =
-      name.starts_with(stem + "_") && name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
-  return is_numbered ? stem : name;
+  const std::string class_name = without_package(layer.class_name());
+  return is_automatic_name(layer.name(), class_name) ? snake_case(class_name) : layer.name();
 }
 
 class PathCollector {
@@ -80,6 +77,13 @@ std::string hint_for_path(std::string_view path, const std::vector<std::string>&
 }
 
 }  // namespace
+
+bool is_automatic_name(const std::string& name, const std::string& class_name) {
+  const std::string stem = snake_case(class_name);
+  const bool is_numbered =
+      name.starts_with(stem + "_") && name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
+  return name == stem || is_numbered;
+}
 
 std::vector<NamedWeight> Layer::named_weights() const {
   PathCollector collector;

@@ -80,6 +80,7 @@ TEST_CASE("weights follow the names that a user gave, with their optimizer's sta
     CHECK_CLOSE(swapped.predict(Tensors{x})[place_of_first], saved.predict(Tensors{x})[0], 1e-6);
   };
   check("left", "right", 1);
+  check("dense1", "dense2", 1);
   check("dense", "dense_1", 0);
 }
 

@@ -47,9 +47,7 @@ struct ListedWeight {
   /// Whether its layer's name, such as "dense_7", only tells how many such layers the program had made before.
   bool has_automatic_name() const {
     const std::string layers = path.substr(0, path.rfind('/'));
-    const std::string layer = layers.substr(layers.rfind('/') + 1);
-    const std::string stem = snake_case(layer_class);
-    return layer.starts_with(stem) && layer.find_first_not_of("_0123456789", stem.size()) == std::string::npos;
+    return is_automatic_name(layers.substr(layers.rfind('/') + 1), layer_class);
   }
 };
 
